@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <tuple>
 
 #include "kernels/common/portable.h"
 #include "kernels/common/warp.cuh"
@@ -35,29 +36,28 @@ CUDACOURSE_SHARED int elements_to_alignment(const T* address) {
   return (kPackBytes - misalignment(address)) % kPackBytes / sizeof(T);
 }
 
-template <class T>
-__device__ Pack<T> to_pack(uint4 word) {
-  Pack<T> pack;
-  memcpy(static_cast<void*>(&pack), &word, kPackBytes);
-  return pack;
-}
+// What one access of that many bytes moves.
+template <size_t kBytes>
+using Bits = std::tuple_element_t<std::countr_zero(kBytes),
+                                  std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
 
-template <class T>
-__device__ uint4 to_word(const Pack<T>& pack) {
-  uint4 word;
-  memcpy(&word, &pack, kPackBytes);
-  return word;
+template <class To, class From>
+__device__ To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(to));
+  return to;
 }
 
 // These three take aligned addresses. Plain C++ would let the compiler split the stores.
 template <class T>
 __device__ void store_pack(T* address, const Pack<T>& pack) {
-  __stwb(reinterpret_cast<uint4*>(address), to_word(pack));
+  __stwb(reinterpret_cast<uint4*>(address), same_bits<uint4>(pack));
 }
 
 template <class T>
 __device__ void store_shared_pack(T* address, const Pack<T>& pack) {
-  const uint4 word = to_word(pack);
+  const uint4 word = same_bits<uint4>(pack);
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_shared(address)),
                "r"(word.x), "r"(word.y), "r"(word.z), "r"(word.w)
                : "memory");
@@ -65,7 +65,7 @@ __device__ void store_shared_pack(T* address, const Pack<T>& pack) {
 
 template <class T>
 __device__ Pack<T> load_shared_pack(const T* address) {
-  return to_pack<T>(*reinterpret_cast<const uint4*>(address));
+  return same_bits<Pack<T>>(*reinterpret_cast<const uint4*>(address));
 }
 
 // The 16 bytes that start `bytes` into `low` and run on into `high`. Registers cannot be indexed at
@@ -103,7 +103,7 @@ class Fetch {
   }
 
   __device__ Pack<T> get() const {
-    return to_pack<T>(kAligned ? low_ : shift_words<T>(low_, high_, shift_));
+    return same_bits<Pack<T>>(kAligned ? low_ : shift_words<T>(low_, high_, shift_));
   }
 
  private:

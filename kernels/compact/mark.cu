@@ -38,7 +38,7 @@ __device__ int mark_packs(const uint8_t* tile, uint32_t* words) {
   int count = 0;
 #pragma unroll
   for (int k = 0; k < kPacks; ++k) {
-    const uint4 bytes = to_word(fetches[k].get());
+    const uint4 bytes = same_bits<uint4>(fetches[k].get());
     const uint32_t bits = nonzero_bits(bytes.x) | nonzero_bits(bytes.y) << 4 |
                           nonzero_bits(bytes.z) << 8 | nonzero_bits(bytes.w) << 12;
     reinterpret_cast<uint16_t*>(words)[k * MarkTuning::kThreads + threadIdx.x] = bits;

@@ -28,7 +28,7 @@ class WindowCounters {
         seat_(seat),
         totals_(totals),
         team_(static_cast<char*>(shared) + seat.member * plan.member_pitch),
-        own_(team_ + (seat.rank & (plan.copies - 1)) * plan.copy_pitch),
+        own_(opaque(static_cast<uint32_t>(__cvta_generic_to_shared(team_)) + (seat.rank & (plan.copies - 1)) * plan.copy_pitch)),
         bins_(least(plan.window_bins, binning.bins - seat.first_bin)) {
     const int count = plan.members * (plan.window_bins + 1) * plan.copies;
     for (int i = threadIdx.x; i < count; i += blockDim.x) static_cast<Cell*>(shared)[i] = Cell{};
@@ -73,7 +73,7 @@ class WindowCounters {
     return static_cast<std::make_unsigned_t<Bin>>(bin) - seat_.first_bin;
   }
   __device__ Cell* counter(unsigned place) const {
-    return reinterpret_cast<Cell*>(own_ + place * plan_.bin_pitch);
+    return static_cast<Cell*>(__cvta_shared_to_generic(own_ + place * plan_.bin_pitch));
   }
 
   const Binning& binning_;
@@ -81,7 +81,7 @@ class WindowCounters {
   const Seat& seat_;
   Total* totals_;
   char* team_;
-  char* own_;
+  uint32_t own_;  // the shared address of this thread's copy of the first bin
   unsigned bins_;
 };
 

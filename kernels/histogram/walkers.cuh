@@ -1,6 +1,7 @@
 // A walker reads one thread's elements and sends them to its block's counters.
 #pragma once
 
+#include "kernels/common/opaque.cuh"
 #include "kernels/common/pack.cuh"
 #include "kernels/common/types.cuh"
 #include "kernels/histogram/keys.h"
@@ -87,8 +88,9 @@ class Batch {
       Of<T> stored;
 #pragma unroll
       for (int k = 0; k < size(); ++k) {
-        stored[k] = *address;
-        if (has(k + 1)) address += steps_[n];
+        stored[k] = same_bits<T>(__ldg(reinterpret_cast<const Bits<sizeof(T)>*>(address)));
+        // A compiler that saw the repeats would make each load wait for the one before.
+        address = opaque(has(k + 1) ? address + steps_[n] : address);
       }
 #pragma unroll
       for (int k = 0; k < size(); ++k) values[k] = cast<To>(stored[k]);

@@ -2,8 +2,6 @@
 // `hold`, and writes the output. A strip is one pack wide and a few rows high.
 #pragma once
 
-#include <tuple>
-
 #include "kernels/common/types.cuh"
 #include "kernels/stencil/rows.cuh"
 
@@ -39,22 +37,9 @@ __device__ Pack<A> repeat(A value) {
   return pack;
 }
 
-// What one access of that many bytes moves.
-template <size_t kBytes>
-using Bits = std::tuple_element_t<std::countr_zero(kBytes),
-                                  std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
-
 // A pack of cells as a tensor of type T stores it.
 template <class A, class T>
 using PackWord = Bits<kPackSize<A> * sizeof(T)>;
-
-template <class To, class From>
-__device__ To same_bits(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof(to));
-  return to;
-}
 
 template <class A, class T>
 __device__ Pack<A> widen(PackWord<A, T> word) {

@@ -5,22 +5,10 @@
 // that single accesses still coalesce.
 #pragma once
 
+#include "kernels/common/opaque.cuh"
 #include "kernels/stencil/tile.cuh"
 
 namespace cudacourse::kernels {
-
-// Hides how a pointer was worked out, so that the compiler keeps it instead of doing that again for
-// each access.
-template <class T>
-__device__ T* opaque(T* pointer) {
-  asm("" : "+l"(pointer));
-  return pointer;
-}
-
-__device__ inline uint32_t opaque(uint32_t bits) {
-  asm volatile("" : "+r"(bits));
-  return bits;
-}
 
 // The shape of a tile's rows. A kernel that knows it at compile time gets tighter loops.
 struct Rows {
