@@ -117,6 +117,11 @@ CASES = [
     _extra("stencil 2D 5pt f32 {} GPU weights", Stencil(HEAT, weights_on_gpu=True), PLANE),
     _extra("stencil 2D 3x3 f32 {}", Stencil(box(2, 1)), (200_000, 28, 28)),
     _extra("stencil 2D 15x15 f32 {}", Stencil(box(2, 7), only_eager=True), (48, 1024, 1024)),
+    _extra(
+        "stencil 1D r3 f32 {} source and hold, 32 steps",
+        Stencil(LINE, 32, source=True, hold=True),
+        (2**26,),
+    ),
     _extra("backward 2D 5pt f32 {}", Stencil(HEAT).backward, PLANE),
     _extra("backward 2D 5x5 f32 {} reflect", Stencil(box(2, 2), mode="reflect").backward, PICTURES),
     _extra(
@@ -142,6 +147,17 @@ CASES = [
         "backward 3D 7pt f32 {} reflect, 16 steps",
         Stencil(star(3, 1), 16, "reflect").backward,
         CUBE,
+    ),
+    _extra(
+        "backward 2D 5pt f32 {} hold, 32 steps", Stencil(HEAT, 32, hold=True).backward, (8192, 8192)
+    ),
+    _extra(
+        "backward 3D 7pt f32 {} hold, 8 steps", Stencil(star(3, 1), 8, hold=True).backward, CUBE
+    ),
+    _extra(
+        "backward 3D 7pt f32 {} reflect",
+        Stencil(star(3, 1), mode="reflect").backward,
+        (4096, 32, 32, 32),
     ),
     *_pair("histc f32 {}, 256 bins", 1.02, Histc(256), VALUES, ODD_VALUES),
     *_pair("histc f32 {}, 2048 bins", 1.10, Histc(2048), VALUES, ODD_VALUES),

@@ -16,6 +16,7 @@ from benchmarks.job import Job, Run
 
 Step = Callable[[Tensor], Tensor]
 SCIPY_MODES = {"constant": "constant", "circular": "wrap"}
+HELD = 0.1  # of the points, at random
 LAUNCH_BOUND_BYTES = 4 << 20  # a compiled peer on a smaller grid is replayed as a CUDA graph
 
 
@@ -83,6 +84,14 @@ def separable_slices(axis: Tensor, mode: str) -> list[Step]:
 
     orders = itertools.permutations([axis[None], axis[:, None]])
     return [passes(a, b, pad_once) for a, b in orders for pad_once in (False, True)]
+
+
+def _with_fields(step: Step, source: Tensor | None, hold: Tensor | None) -> Step:
+    def whole_step(x: Tensor) -> Tensor:
+        moved = step(x) if source is None else step(x) + source
+        return moved if hold is None else torch.where(hold, x, moved)
+
+    return whole_step
 
 
 def _repeat(step: Step, steps: int, x: Tensor) -> Tensor:
@@ -153,27 +162,32 @@ class Stencil(_Maker):
     mode: str = "constant"
     dtype: torch.dtype = torch.float32
     weights_on_gpu: bool = False
+    source: bool = False
+    hold: bool = False
     only_eager: bool = False  # for windows whose slices would take minutes to compile
 
     def job(self, x: Tensor) -> Job:
         x, steps, mode = x.to(self.dtype), self.steps, self.mode
         on_device = self.weights.to(x)
-        peers: dict[str, Run] = {
-            "eager": functools.partial(_repeat, _convolution(on_device, mode), steps, x)
-        }
+        source = torch.randn_like(x) / steps if self.source else None
+        hold = torch.rand(x.shape) < HELD if self.hold else None
+        fields = [field for field in (source, hold) if field is not None]
+        eager = _with_fields(_convolution(on_device, mode), source, hold)
+        peers: dict[str, Run] = {"eager": functools.partial(_repeat, eager, steps, x)}
         if x.is_cuda and not self.only_eager:
-            compiled = torch.compile(shifted_slices(self.weights, mode), dynamic=False)
+            step = _with_fields(shifted_slices(self.weights, mode), source, hold)
+            compiled = torch.compile(step, dynamic=False)
             run = functools.partial(_repeat, compiled, steps, x)
             peers["torch.compile"] = _as_graph(run) if x.nbytes < LAUNCH_BOUND_BYTES else run
-        fits_cupy = steps == 1 and not x.requires_grad and x.dtype != torch.bfloat16
+        fits_cupy = steps == 1 and not (x.requires_grad or fields) and x.dtype != torch.bfloat16
         if x.is_cuda and fits_cupy and importlib.util.find_spec("cupy"):
             peers["CuPy"] = _with_cupy(x, on_device, mode)
 
         weights = on_device if self.weights_on_gpu else self.weights
         tolerance = max(1e-5, 4 * torch.finfo(x.dtype).eps)
         return Job(
-            2 * x.nbytes * steps,
-            lambda: cudacourse.stencil(x, weights, mode, steps=steps),
+            (2 * x.nbytes + sum(field.nbytes for field in fields)) * steps,
+            lambda: cudacourse.stencil(x, weights, mode, 0, source, hold, steps=steps),
             peers,
             tolerance,
         )

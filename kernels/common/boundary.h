@@ -41,6 +41,14 @@ CUDACOURSE_SHARED_CALL int64_t repeated(int64_t i, int64_t size, Boundary bounda
   return i;
 }
 
+// How far inside a mirroring end the element lies that a position `beyond` it repeats. The nearest
+// position is 1 beyond.
+CUDACOURSE_SHARED int mirrored(int beyond, int64_t size, Boundary boundary) {
+  if (boundary == Boundary::kReplicate) return 0;
+  if (beyond >= size) return static_cast<int>(repeated(-beyond, size, boundary));
+  return boundary == Boundary::kReflect ? beyond : beyond - 1;
+}
+
 // `i` may be any distance outside [0, size).
 CUDACOURSE_SHARED int64_t resolve(int64_t i, int64_t size, Boundary boundary) {
   if (within(i, size)) return i;

@@ -41,6 +41,7 @@ template <size_t kBytes>
 using Bits = std::tuple_element_t<std::countr_zero(kBytes),
                                   std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
 
+// For values in registers: it would read memory byte by byte.
 template <class To, class From>
 __device__ To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -65,7 +66,8 @@ __device__ void store_shared_pack(T* address, const Pack<T>& pack) {
 
 template <class T>
 __device__ Pack<T> load_shared_pack(const T* address) {
-  return same_bits<Pack<T>>(*reinterpret_cast<const uint4*>(address));
+  const uint4 word = *reinterpret_cast<const uint4*>(address);
+  return same_bits<Pack<T>>(word);
 }
 
 // The 16 bytes that start `bytes` into `low` and run on into `high`. Registers cannot be indexed at

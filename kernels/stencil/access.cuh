@@ -108,6 +108,7 @@ __device__ Strip<A, kRows> read_strip(const Stencil& s, const Tiling& tiling, co
     return row < place.rows ? row_table(tiling, field)[place.row + row] + plane : kBeyond;
   };
   const Range inside = columns.clipped(across.grid);
+  if (place.x + kPack <= columns.lo || place.x >= columns.hi) return {};
 
   Strip<A, kRows> strip;
   if (tiling.is_packed(field) && inside.lo <= place.x && place.x + kPack <= inside.hi) {
@@ -152,18 +153,22 @@ __device__ Strip<A, kRows> read_values(const Stencil& s, const Tiling& tiling, c
   return strip;
 }
 
-// A bit for each cell of the strip.
+// A bit for each cell of the strip. Whole packs are far faster to read, so some bits beside
+// `columns` may be set too.
 template <class A, size_t kRows>
 __device__ unsigned read_hold(const Stencil& s, const Tiling& tiling, const Tile& tile, Place place,
                               Range columns) {
   constexpr int kPack = kPackSize<A>;
-  const auto hold = read_strip<A, kRows, Bool>(s, tiling, tile, Stencil::kHold, place, columns);
+  const auto hold = read_strip<A, kRows, Bool>(s, tiling, tile, Stencil::kHold, place,
+                                               columns.rounded_out(kPack));
   unsigned bits = 0;
 #pragma unroll
   for (int bit = 0; bit < kRows * kPack; ++bit)
     bits |= (hold[bit / kPack][bit % kPack] != 0) << bit;
   return bits;
 }
+
+constexpr unsigned kAllCells = ~0U;
 
 // Sets each cell of a strip whose bit is set to value(row, i).
 template <class A, size_t kRows, class Value>
@@ -175,6 +180,11 @@ __device__ void replace(Strip<A, kRows>& strip, unsigned bits, Value value) {
   }
 }
 
+template <class A, size_t kRows>
+__device__ void add_where(Strip<A, kRows>& strip, unsigned bits, const Strip<A, kRows>& more) {
+  replace(strip, bits, [&](int row, int i) { return strip[row][i] + more[row][i]; });
+}
+
 // The `source` and `hold` of a strip.
 template <class A, size_t kRows, bool kConverts = true>
 struct StripFields {
@@ -184,15 +194,15 @@ struct StripFields {
   __device__ void read(const Stencil& s, const Tiling& tiling, const Tile& tile, Place place,
                        Range columns) {
     if (s.has(Stencil::kSource))
-      source = read_values<A, kRows, kConverts>(s, tiling, tile, Stencil::kSource, place, columns);
+      source = read_values<A, kRows, kConverts>(s, tiling, tile, Stencil::kSource, place,
+                                                columns.rounded_out(kPackSize<A>));
     if (s.has(Stencil::kHold)) held = read_hold<A, kRows>(s, tiling, tile, place, columns);
   }
 
   // Turns correlations into the result of a step. before() is the strip before it.
   template <class Before>
   __device__ void apply(const Stencil& s, Strip<A, kRows>& sums, Before before) const {
-    if (s.has(Stencil::kSource))
-      replace(sums, ~0U, [&](int row, int i) { return sums[row][i] + source[row][i]; });
+    if (s.has(Stencil::kSource)) add_where(sums, kAllCells, source);
     if (held == 0) return;
     const Strip<A, kRows> old = before();
     replace(sums, held, [&](int row, int i) { return old[row][i]; });

@@ -16,6 +16,8 @@ struct Range {
   __device__ bool has(int cell) const { return static_cast<unsigned>(cell - lo) < size(); }
   __device__ Range grown(int by) const { return {lo - by, hi + by}; }
   __device__ Range moved(int by) const { return {lo + by, hi + by}; }
+  // To multiples of `unit`, a power of two.
+  __device__ Range rounded_out(int unit) const { return {lo & -unit, (hi + unit - 1) & -unit}; }
 
   // The part that is in `other` too. Even an empty one lies inside this range.
   __device__ Range clipped(Range other) const {

@@ -6,6 +6,7 @@
 // warps passed through shared memory a turn earlier, so one barrier serves all levels. The limit is
 // how fast one block can issue its multiply-adds. No registers are left to convert half types.
 #include "kernels/stencil/columns.h"
+#include "kernels/stencil/fields.cuh"
 #include "kernels/stencil/ghosts.cuh"
 #include "kernels/stencil/planes.cuh"
 #include "kernels/stencil/windows.cuh"
@@ -36,6 +37,11 @@ struct Cascade {
     Plane seams[kLevels - 1][2];  // each later level's plane, for this turn and the next
     Plane result;                 // for rows of the output that are not aligned
   };
+
+  // What held cells absorb may follow, for this turn's plane and the last.
+  static size_t shared_bytes(const Stencil& s) {
+    return sizeof(Shared) + (s.absorbs ? 2 * sizeof(typename Shared::Plane) : 0);
+  }
 };
 
 template <class A, int kRows>
@@ -59,6 +65,13 @@ struct Level {
     return result;
   }
 
+  // Where `hold` is transposed, what a plane has absorbed travels in the place of its source.
+  __device__ void absorb(Strip<A, kRows>& result, bool is_last) {
+    if (is_last) return add_where(result, kAllCells, fields.source);
+    add_where(fields.source, fields.held, result);
+    replace(result, fields.held, [](int, int) { return A{}; });
+  }
+
   __device__ void advance(const Strip<A, kRows>& above, const A* weights) {
     sums = {};
     add_plane(centre, 0, weights, sums);
@@ -76,7 +89,7 @@ struct Level {
   }
 };
 
-template <class A, int kLevels>
+template <class A, int kLevels, bool kAbsorbs>
 __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
                                   Cascade<A, kLevels>::kBlocks)
     cascade(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
@@ -100,6 +113,8 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
   const int planes = tile[kZ].core.hi + steps;
   const Range inside = tile[kZ].bounds;
   const auto ring = [&](int plane) { return shared.ring[(plane + 2U * kRing) % kRing]; };
+  auto* absorbed = reinterpret_cast<typename C::Shared::Plane*>(&shared + 1);
+  if constexpr (kAbsorbs) fill_cells(s, absorbed[0], 2 * C::kHeight * kPitch);
 
   // The first turns only fill the ring and the levels, and what they add up is never written.
   Level<A, kRows> levels[kLevels]{};
@@ -119,6 +134,10 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
     }
 
     const int now = turn & 1;
+    if (kAbsorbs && turn >= 0) {
+      levels[0].fields.source = take_absorbed<kRows>(absorbed[now ^ 1] + own, kPitch);
+      absorb_plane<kRows>(s, tiling, tile, turn, ring(turn), absorbed[now]);
+    }
     if (ghosts.any()) {
       ghosts.refresh<kLevels - 1>(s, tiling, tile, shared.seams[0][now], 2 * C::kHeight * kPitch);
       __syncthreads();
@@ -134,8 +153,11 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
       const int z = turn - 1 - level;
       const A* cells = level == 0 ? ring(z) : shared.seams[level - 1][now];
       auto result = levels[level].complete(above, cells + own, weights);
-      if constexpr (C::kGeneral)
+      if constexpr (kAbsorbs) {
+        levels[level].absorb(result, level == steps - 1);
+      } else if constexpr (C::kGeneral) {
         levels[level].fields.apply(s, result, [&] { return levels[level].centre; });
+      }
       levels[level].advance(above, weights);
       if (level > 0) {
         A* seams = shared.seams[level - 1][now ^ 1] + own;
@@ -147,7 +169,7 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
       }
       above = result;
       if (level < kLevels - 1 && (at_border || !inside.has(z)))
-        replace(above, inside.has(z) ? border : ~0U, [&](int, int) { return fill; });
+        replace(above, inside.has(z) ? border : kAllCells, [&](int, int) { return fill; });
     }
     if (const int z = turn - steps; z >= steps) writer.write(s, above, z, 0, shared.result);
   }
@@ -173,7 +195,7 @@ std::optional<Schedule> schedule_cascade(const Stencil& s, Pattern pattern, int6
     const double clocks = C::kWarps * C::kRows * (20 + depth * 16 + 25 * s.field_count());
     return schedule_columns(s,
                             {Schedule::Kernel::kCascade, C::kHeight, C::kWidth, C::kBlocks,
-                             sizeof(typename C::Shared), clocks, 1 << 12},
+                             C::shared_bytes(s), clocks, 1 << 12},
                             depth);
   });
 }
@@ -184,8 +206,9 @@ cudaError_t launch_cascade(const Stencil& s, Pattern pattern, const Schedule& sc
     using C = Cascade<A, kLevels>;
     const Tiling tiling = column_tiling(s, schedule, C::kHeight, C::kWidth, kLevels);
     const Grid grid{tiling.tiles(s), C::kWarps * kWarpSize,
-                    tiling.front_bytes + sizeof(typename C::Shared)};
-    return launch(cascade<A, kLevels>, grid, stream, s, tiling, HostWeights<A>(s, pattern));
+                    tiling.front_bytes + C::shared_bytes(s)};
+    return launch(s.absorbs ? cascade<A, kLevels, C::kGeneral> : cascade<A, kLevels, false>, grid,
+                  stream, s, tiling, HostWeights<A>(s, pattern));
   });
 }
 

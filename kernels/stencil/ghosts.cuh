@@ -2,6 +2,8 @@
 // grid. All threads of a block make each call.
 #pragma once
 
+#include <utility>
+
 #include "kernels/common/dtype.h"
 #include "kernels/stencil/tile.cuh"
 
@@ -42,7 +44,7 @@ class Ghosts {
     int source;
   };
 
-  // A tile that is kept one plane at a time has the same ghosts in each.
+  // A tile that is kept one plane at a time has the same ghosts in each. A fold sees to its own.
   static __device__ Shell shell(const Tiling& tiling, const Tile& tile) {
     Shell shell;
 #pragma unroll
@@ -50,6 +52,7 @@ class Ghosts {
       shell.outer[a] = a == kZ && tiling.slice == 0 ? Range{tile[a].core.lo, tile[a].core.lo + 1}
                                                     : tile[a].loaded;
       shell.inner[a] = shell.outer[a].clipped(tile[a].bounds);
+      if (tile[a].fold > 0) shell.outer[a] = shell.inner[a];
     }
     return shell;
   }
@@ -90,34 +93,35 @@ __device__ uint64_t border_bits(const Tile& tile, int y, int x) {
   return bits;
 }
 
-// The transpose of a refresh: adds each ghost that a step computed to the cell that it stands for,
-// unless that is held. Axis by axis, one thread takes each line, so the order of the additions is
-// fixed.
-template <class A>
-__device__ void fold_ghosts(const Stencil& s, const Tiling& tiling, const Tile& tile, int left,
-                            A* cells) {
-  const auto is_held = [&](const Cell& cell) {
-    if (!s.has(Stencil::kHold)) return false;
-    const Field& hold = s.fields[Stencil::kHold];
-    const int64_t at = row_table(tiling, Stencil::kHold)[tiling.row(cell)] +
-                       tile[kX].offset(s.axes[kX], cell[kX], hold.strides[kX]);
-    return at >= 0 && static_cast<const Bool*>(hold.data)[at] != Bool{};
-  };
-  Box box = tile.computed(left);
+// The transpose of a refresh: calls add(cell, value) with each ghost that a step computed and the
+// cell that it stands for, and leaves zeros beyond the end. Axis by axis, one thread takes each
+// line, so the order of the additions is fixed.
+template <class A, class Add>
+__device__ void fold_ghosts(const Stencil& s, const Tiling& tiling, const Tile& tile, A* cells,
+                            Add add) {
+  Box box = tile.box(&Extent::loaded);
 #pragma unroll
   for (int a = kZ; a <= kX; ++a) {
     const Range all = box[a], inside = all.clipped(tile[a].bounds);
-    if (inside.size() == all.size()) continue;
+    const int radius = tile[a].fold;
+    if (radius == 0 || inside.size() == all.size()) continue;
     box[a] = {0, 1};
-    Strips<1, 1>(box).share([&](Cell ghost) {
-      Cell target = ghost;
+    Strips<1, 1>(box).share([&](const Cell& line) {
+      const auto fold_end = [&](int end, int inwards) {
+        const auto cell = [&](int depth) {
+          Cell at = line;
+          at[a] = end + depth * inwards;
+          return at;
+        };
 #pragma unroll 1
-      for (int k = all.lo; k < all.hi - inside.size(); ++k) {
-        ghost[a] = k < inside.lo ? k : k + inside.size();
-        target[a] =
-            repeated(tile[a].corner + ghost[a], s.axes[a].in, s.axes[a].boundary) - tile[a].corner;
-        if (!is_held(target)) cells[tiling.offset(target)] += cells[tiling.offset(ghost)];
-      }
+        for (int beyond = 1; beyond <= radius; ++beyond) {
+          add(cell(mirrored(beyond, s.axes[a].in, s.axes[a].boundary)),
+              std::exchange(cells[tiling.offset(cell(-beyond))], 0));
+          cells[tiling.offset(cell(-beyond - radius))] = 0;
+        }
+      };
+      if (all.lo < inside.lo) fold_end(inside.lo, 1);
+      if (all.hi > inside.hi) fold_end(inside.hi - 1, -1);
     });
     __syncthreads();
     box[a] = inside;

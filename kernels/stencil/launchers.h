@@ -42,6 +42,16 @@ template <class A>
 cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling,
                          cudaStream_t stream);
 
+// A sweep steps from one copy of its tile to another.
+inline int tile_copies(const Stencil& s) {
+  return s.has_extra() ? 3 : 2;
+}
+
+// What it keeps in shared memory: the copies, the weights, and a byte of `hold` for each pack.
+inline int64_t sweep_bytes(const Stencil& s, int64_t cells, int copies, int64_t weights) {
+  return (copies * cells + weights) * cell_bytes(s) + (s.has_fields() ? cells / pack_cells(s) : 0);
+}
+
 std::optional<Schedule> schedule_resident(const Stencil& s, Pattern pattern);
 cudaError_t launch_resident(const Stencil& s, Pattern pattern, const Schedule& schedule,
                             cudaStream_t stream);
@@ -57,6 +67,10 @@ cudaError_t launch_cascade(const Stencil& s, Pattern pattern, const Schedule& sc
 // This cannot fold either. It takes square windows with an odd side.
 std::optional<Schedule> schedule_separable(const Stencil& s);
 cudaError_t launch_separable(const Stencil& s, const Schedule& schedule, cudaStream_t stream);
+
+// Adds the folds of axis `a` to one step that left them out. It takes only some stars.
+std::optional<double> arms_clocks(const Stencil& s, Pattern pattern, int a);
+cudaError_t launch_arms(const Stencil& s, Pattern pattern, int a, cudaStream_t stream);
 
 // Whether the input's rows are dense, and offsets within a plane fit in an int, even once padded.
 inline bool has_plain_planes(const Stencil& s) {

@@ -72,6 +72,14 @@ __device__ void copy_share(const Tiling& tiling, Rows rows, Team team, Share sha
       });
 }
 
+template <class A>
+__device__ void fill_cells(const Stencil& s, A* cells, int count) {
+  const Pack<A> value = repeat(s.outside<A>());
+#pragma unroll 1
+  for (int i = threadIdx.x * kPackSize<A>; i < count; i += blockDim.x * kPackSize<A>)
+    store_shared_pack(cells + i, value);
+}
+
 // Gives the fill value to a column, where fill_rows does not.
 template <class A>
 __device__ void fill_column(const Stencil& s, const Tiling& tiling, Rows rows, Team team,
@@ -111,7 +119,7 @@ struct Columns {
     constexpr int kPack = kPackSize<A>;
     const Range loaded = tile[kX].loaded;
     const Range wanted = tiling.halo_in_body ? loaded : tile[kX].core;
-    body = Range{wanted.lo & -kPack, (wanted.hi + kPack - 1) & -kPack}.clipped(tile[kX].grid);
+    body = wanted.rounded_out(kPack).clipped(tile[kX].grid);
     before = max(body.lo - loaded.lo, 0);
     beside = before + max(loaded.hi - body.hi, 0);
     packed = tiling.is_packed(Stencil::kInput) && body.hi % kPack == 0;

@@ -5,6 +5,7 @@
 // output plane whose window covers it; those wait in registers. So there is next to no halo in z,
 // and memory bandwidth is the limit.
 #include "kernels/stencil/columns.h"
+#include "kernels/stencil/fields.cuh"
 #include "kernels/stencil/planes.cuh"
 #include "kernels/stencil/windows.cuh"
 
@@ -31,6 +32,11 @@ struct March {
              kPackSize<A>];  // for rows of the output that are not aligned
     A weights[3 * 3 * 3];
   };
+
+  // A plane for what held cells absorb may follow.
+  static size_t shared_bytes(const Stencil& s) {
+    return sizeof(Shared) + (s.absorbs ? sizeof(Shared::ring[0]) : 0);
+  }
 
   // Adds a plane to the sums that it reaches, and returns those that are now complete.
   static __device__ Strip<A, kRows> add_plane(const A* cells, const A* weights,
@@ -62,10 +68,13 @@ __global__ void __launch_bounds__(March<A, F>::kWarps* kWarpSize,
   const A* weights = host_weights.template read_by<F>(shared.weights);
   const int y = threadIdx.x / kWarpSize * M::kRows + M::kRadius;
   const int x = M::kMargin + lane_id() * kPackSize<A>;
+  const int own = y * M::kWidth + x;
   const int planes = tile[kZ].loaded.hi;
   const PlaneLoader<A, M::kHeight, M::kWidth, M::kWarps, 4 * M::kRadius> loader(s, tiling, tile,
                                                                                 shared.ring);
   const StripWriter<A, M::kRows> writer(s, tiling, tile, y, x);
+  A* absorbed = reinterpret_cast<A*>(&shared + 1);
+  if (kFields && s.absorbs) fill_cells(s, absorbed, M::kHeight * M::kWidth);
 
   // The first turns only fill the ring, and what they add up is never written.
   Strip<A, M::kRows> waiting[2 * M::kRadius]{};
@@ -78,14 +87,19 @@ __global__ void __launch_bounds__(March<A, F>::kWarps* kWarpSize,
     }
     __pipeline_commit();
 
-    auto sums = M::add_plane(shared.ring[(turn + M::kRing + 0U) % M::kRing] + y * M::kWidth + x,
-                             weights, waiting);
+    A* plane = shared.ring[(turn + M::kRing + 0U) % M::kRing];
+    if (kFields && s.absorbs && turn >= 0) {
+      absorb_plane<M::kRows>(s, tiling, tile, turn, plane, absorbed);
+      add_where(waiting[M::kRadius - 1], kAllCells,
+                take_absorbed<M::kRows>(absorbed + own, M::kWidth));
+    }
+    auto sums = M::add_plane(plane + own, weights, waiting);
     const int z = turn - M::kRadius;
     if (z < M::kRadius) continue;
     if constexpr (kFields) {
       const Place place{y, M::kRows, x, z};
       StripFields<A, M::kRows> fields;
-      fields.read(s, tiling, tile, place, tile[kX].core);
+      if (!s.absorbs) fields.read(s, tiling, tile, place, tile[kX].core);
       fields.apply(s, sums, [&] {
         return read_values<A, M::kRows>(s, tiling, tile, Stencil::kInput, place, tile[kX].core);
       });
@@ -116,11 +130,10 @@ std::optional<Schedule> schedule_march(const Stencil& s, Pattern pattern) {
     // Blocks that stay close to each other in memory get the most bandwidth, if nothing else binds.
     const bool ragged = s.axes[kX].out % kPackSize<A> != 0;
     const int longest = M::kLongest * (s.has_fields() || converts ? 8 : ragged ? 2 : 1);
-    return schedule_columns(
-        s,
-        {Schedule::Kernel::kMarch, M::kHeight, M::kWidth, s.has_fields() ? 2 : M::kBlocks,
-         sizeof(typename M::Shared), clocks, longest},
-        1);
+    return schedule_columns(s,
+                            {Schedule::Kernel::kMarch, M::kHeight, M::kWidth,
+                             s.has_fields() ? 2 : M::kBlocks, M::shared_bytes(s), clocks, longest},
+                            1);
   });
 }
 
@@ -130,7 +143,7 @@ cudaError_t launch_march(const Stencil& s, Pattern pattern, const Schedule& sche
     using M = March<A, F>;
     const Tiling tiling = column_tiling(s, schedule, M::kHeight, M::kWidth, M::kRadius);
     const Grid grid{tiling.tiles(s), M::kWarps * kWarpSize,
-                    tiling.front_bytes + sizeof(typename M::Shared)};
+                    tiling.front_bytes + M::shared_bytes(s)};
     return launch(s.has_fields() ? march<A, F, true> : march<A, F, false>, grid, stream, s, tiling,
                   HostWeights<A>(s, pattern));
   });

@@ -10,14 +10,6 @@
 
 namespace cudacourse::kernels {
 
-template <class A>
-__device__ void fill_cells(const Stencil& s, A* cells, int count) {
-  const Pack<A> value = repeat(s.outside<A>());
-#pragma unroll 1
-  for (int i = threadIdx.x * kPackSize<A>; i < count; i += blockDim.x * kPackSize<A>)
-    store_shared_pack(cells + i, value);
-}
-
 // Copies a lane's share of those rows whose offset is not negative. `room` is as in a Share.
 template <int kRows, class A, class T, class Offset>
 __device__ void copy_body(bool packed, int room, const T* data, const Offset* rows, A* cells,

@@ -17,7 +17,7 @@ struct Site {
 class Sites {
  public:
   // `size` is &Axis::out or &Axis::window.
-  Sites(const Stencil& stencil, int64_t Axis::* size) : count_(stencil.batch.count) {
+  Sites(const Stencil& stencil, int64_t Axis::*size) : count_(stencil.batch.count) {
     for (int a = kZ; a <= kX; ++a) {
       sizes_[a] = Divider(stencil.axes[a].*size);
       count_ *= stencil.axes[a].*size;
@@ -63,13 +63,17 @@ struct Pointwise {
                                    site.grid[field] + from.offset(site.point));
   }
 
+  static CUDACOURSE_SHARED bool is_held(const Stencil& s, const Site& site) {
+    return s.has(Stencil::kHold) && read(s, Stencil::kHold, site) != 0;
+  }
+
   // The input that the weight at `tap` multiplies, for the output at `site`.
   static CUDACOURSE_SHARED A under_tap(const Stencil& s, Site site, const Point& tap) {
     for (int a = kZ; a <= kX; ++a) {
       site.point[a] = s.axes[a].resolve(site.point[a] + tap[a] - s.axes[a].origin);
       if (site.point[a] == kOutside) return s.outside<A>();
     }
-    return read(s, Stencil::kInput, site);
+    return s.absorbs && is_held(s, site) ? 0 : read(s, Stencil::kInput, site);
   }
 
   static CUDACOURSE_SHARED A add_window(const Stencil& s, const Site& site, A sum) {
@@ -89,8 +93,9 @@ struct Pointwise {
     A sum = 0;
     for_each_image(s.axes[kZ], site.point[kZ], [&](int64_t z) {
       for_each_image(s.axes[kY], site.point[kY], [&](int64_t y) {
-        for_each_image(s.axes[kX], site.point[kX],
-                       [&](int64_t x) { sum = add_window(s, {site.grid, {z, y, x}}, sum); });
+        for_each_image(s.axes[kX], site.point[kX], [&](int64_t x) {
+          sum = add_window(s, {site.grid, {z, y, x}}, sum);
+        });
       });
     });
     return sum;
@@ -98,8 +103,9 @@ struct Pointwise {
 
   // Applies `source` and `hold` to a correlation.
   static CUDACOURSE_SHARED A finish(const Stencil& s, const Site& site, A sum) {
-    if (s.has(Stencil::kHold) && read(s, Stencil::kHold, site) != 0) {
-      return read(s, Stencil::kInput, site);
+    if (is_held(s, site)) {
+      const A before = read(s, Stencil::kInput, site);
+      return s.absorbs ? sum + before : before;
     }
     return s.has(Stencil::kSource) ? sum + read(s, Stencil::kSource, site) : sum;
   }

@@ -22,22 +22,48 @@ struct ResidentTuning {
 // Two rows for each warp, twice over, so that a step needs only one barrier.
 constexpr int kSeamPacksPerWarp = 4 * kWarpSize;
 
+// What a step does beside the correlation. One that adds a source holds too.
+enum class Extras : uint8_t { kNone, kHold, kSource, kAbsorb };
+
 template <class A, class F, int kRows>
 struct Band {
   static constexpr int kPack = kPackSize<A>;
   static constexpr int kPitch = kWarpSize * kPack;
 
   Strip<A, kRows> rows;
-  uint64_t held = 0;   // a bit for each cell
-  int idle_steps = 0;  // the last ones, from which this band can no longer reach the core
+  Strip<A, kRows> absorbed{};  // takes no registers unless `hold` is transposed
+  uint64_t held = 0;           // a bit for each cell
+  int idle_steps = 0;          // the last ones, from which this band can no longer reach the core
 
   static __device__ int warp() { return threadIdx.x / kWarpSize; }
   static __device__ int offset(int row) {
     return (warp() * kRows + row) * kPitch + lane_id() * kPack;
   }
 
-  template <bool kHolds, bool kSource>
+  // Testing the bits afresh in each step is cheaper than what the compiler would keep instead.
+  __device__ auto held_cells() const {
+    const std::array words{opaque(static_cast<uint32_t>(held)),
+                           opaque(static_cast<uint32_t>(held >> 32))};
+    return
+        [=](int row, int i) { return words[(row * kPack + i) / 32] >> (row * kPack + i) % 32 & 1; };
+  }
+
+  // Sets aside the values of the held cells, which leaves them zero.
+  __device__ void absorb() {
+    const auto is_held = held_cells();
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+#pragma unroll
+      for (int i = 0; i < kPack; ++i) {
+        if (is_held(row, i)) absorbed[row][i] += std::exchange(rows[row][i], 0);
+      }
+    }
+  }
+
+  template <Extras kExtras>
   __device__ void step(int steps, const A* weights, A* seams, const A* source) {
+    constexpr bool kSource = kExtras == Extras::kSource;
+    constexpr bool kHolds = kSource || kExtras == Extras::kHold;
     const int warps = blockDim.x / kWarpSize;
     const auto seam = [&](int of_warp, int side) {
       return seams + (4 * of_warp + side) * kPitch + lane_id() * kPack;
@@ -47,6 +73,7 @@ struct Band {
     const A* below = seam(min(warp() + 1, warps - 1), 0);
     int half = 0;
     const auto share_seams = [&] {
+      if constexpr (kExtras == Extras::kAbsorb) absorb();
       store_shared_pack(own + half, rows.front());
       store_shared_pack(own + half + kPitch, rows.back());
       __syncthreads();
@@ -54,9 +81,7 @@ struct Band {
 #pragma unroll 1
     for (; steps > idle_steps; --steps, half ^= 2 * kPitch) {
       share_seams();
-      // Testing the bits afresh in each step is cheaper than what the compiler would keep instead.
-      const uint32_t words[] = {opaque(static_cast<uint32_t>(held)),
-                                opaque(static_cast<uint32_t>(held >> 32))};
+      const auto is_held = held_cells();
       Strip<A, kRows> sums{};
 #pragma unroll
       for (int row = 0; row < kRows + 2; ++row) {
@@ -69,7 +94,7 @@ struct Band {
         const Pack<A> added = kSource ? load_shared_pack(source + offset(done)) : Pack<A>{};
 #pragma unroll
         for (int i = 0; i < kPack; ++i) {
-          if (kHolds && (words[(done * kPack + i) / 32] >> (done * kPack + i) % 32 & 1)) continue;
+          if (kHolds && is_held(done, i)) continue;
           rows[done][i] = kSource ? sums[done][i] + added[i] : sums[done][i];
         }
       }
@@ -80,8 +105,18 @@ struct Band {
   }
 };
 
-template <class A, class F, int kRows>
-__global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize)
+// For a cell that another thread may own.
+__device__ bool is_held(const Stencil& s, const Tiling& tiling, const Tile& tile,
+                        const Cell& cell) {
+  if (!s.has(Stencil::kHold)) return false;
+  const Field& hold = s.fields[Stencil::kHold];
+  const int64_t at = row_table(tiling, Stencil::kHold)[tiling.row(cell)] +
+                     tile[kX].offset(s.axes[kX], cell[kX], hold.strides[kX]);
+  return at >= 0 && static_cast<const Bool*>(hold.data)[at] != Bool{};
+}
+
+template <class A, class F, int kRows, bool kAbsorbs = false>
+__global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize, 1)
     step_in_registers(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
                       const __grid_constant__ HostWeights<A> host_weights) {
   using Band = Band<A, F, kRows>;
@@ -95,11 +130,10 @@ __global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize)
 
   Band band;
   band.held = border_bits<A, kRows>(tile, Band::warp() * kRows, lane_id() * Band::kPack);
-  const bool holds = s.has(Stencil::kHold) || tile[kY].fills || tile[kX].fills;
   const bool mirrors = tile.repeats();
   const Range core = tile[kY].core.moved(-Band::warp() * kRows);
   band.idle_steps = mirrors ? 0 : max(0, max(core.lo - kRows + 1, 1 - core.hi));
-  const Ghosts ghosts = mirrors ? Ghosts(tiling, s, tile) : Ghosts();
+  const Ghosts ghosts = mirrors && !s.folds() ? Ghosts(tiling, s, tile) : Ghosts();
 
   await_earlier_kernels();
   start_load(s, tiling, tile, rows, cells);
@@ -108,26 +142,31 @@ __global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize)
 #pragma unroll 1
   for (int row = 0; row < kRows && s.has_fields(); row += kPiece) {
     const Place place{Band::warp() * kRows + row, kPiece, lane_id() * Band::kPack};
-    const Range columns = tile[kX].computed(s.steps - 1);
+    const Range columns = tile.under_fields(s)[kX].rounded_out(Band::kPack);
     if (s.has(Stencil::kHold))
       band.held |= uint64_t{read_hold<A, kPiece>(s, tiling, tile, place, columns)}
                    << (row * Band::kPack);
-    if (s.has(Stencil::kSource)) {
+    if (!kAbsorbs && s.has(Stencil::kSource)) {
       keep_strip(read_values<A, kPiece>(s, tiling, tile, Stencil::kSource, place, columns),
                  source + Band::offset(row), Band::kPitch);
     }
   }
   await_loads();
+  const bool holds =
+      s.has(Stencil::kHold) ? __syncthreads_or(band.held != 0) : tile[kY].fills || tile[kX].fills;
 
   const int burst = mirrors ? 1 : s.steps;
   for (int left = s.steps - burst;; --left) {
     band.rows = kept_strip<kRows>(cells + Band::offset(0), Band::kPitch);
-    if (s.has(Stencil::kSource)) {
-      band.template step<true, true>(burst, weights, seams, source);
+    if constexpr (kAbsorbs) {
+      band.template step<Extras::kAbsorb>(burst, weights, seams, source);
+      if (left == 0) add_where(band.rows, kAllCells, band.absorbed);
+    } else if (s.has(Stencil::kSource)) {
+      band.template step<Extras::kSource>(burst, weights, seams, source);
     } else if (holds) {
-      band.template step<true, false>(burst, weights, seams, source);
+      band.template step<Extras::kHold>(burst, weights, seams, source);
     } else {
-      band.template step<false, false>(burst, weights, seams, source);
+      band.template step<Extras::kNone>(burst, weights, seams, source);
     }
     if (left == 0 && !(mirrors && s.folds()) && writes_packs<A>(tiling, tile)) {
       const int x = lane_id() * Band::kPack;
@@ -142,8 +181,13 @@ __global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize)
     }
     keep_strip(band.rows, cells + Band::offset(0), Band::kPitch);
     __syncthreads();
-    if (mirrors && s.folds()) fold_ghosts(s, tiling, tile, left, cells);
+    if (mirrors && s.folds()) {
+      fold_ghosts(s, tiling, tile, cells, [&](const Cell& cell, A ghost) {
+        if (kAbsorbs || !is_held(s, tiling, tile, cell)) cells[tiling.offset(cell)] += ghost;
+      });
+    }
     if (left == 0) break;
+    if (!ghosts.any()) continue;
     ghosts.refresh(s, tiling, tile, cells);
     __syncthreads();
   }
@@ -169,7 +213,7 @@ std::optional<Schedule> schedule_resident(const Stencil& s, Pattern pattern) {
   const int width = kWarpSize * pack_cells(s);
   const int64_t grids = s.batch.count * s.axes[kZ].out;
   // For one row of one warp.
-  const double step_clocks = pattern.taps(s) + 1.5 + s.field_count();
+  const double step_clocks = pattern.taps(s) + 1.5 + s.field_count() + s.absorbs;
 
   std::optional<Schedule> best;
   for (const int wanted : ResidentTuning::kDepths) {
@@ -177,6 +221,7 @@ std::optional<Schedule> schedule_resident(const Stencil& s, Pattern pattern) {
     const int depth = ceil_div(s.steps, passes);
     const int across = width - 2 * halo(s, kX, depth);
     for (const int rows : {ResidentTuning::kShortRows, ResidentTuning::kTallRows}) {
+      if (s.absorbs && rows != ResidentTuning::kShortRows) continue;  // for lack of registers
       for (int warps = 2; warps <= ResidentTuning::kMostWarps; warps += 2) {
         const int down = warps * rows - 2 * halo(s, kY, depth);
         const int fit = least(device.shared_bytes_per_block / shared_bytes(s, warps, rows),
@@ -218,7 +263,8 @@ cudaError_t launch_resident(const Stencil& s, Pattern pattern, const Schedule& s
                   shared_bytes(s, warps, schedule.strip_rows), true};
   return with_float_type(s, [&]<class A>() {
     const auto run = [&]<class F>() {
-      return launch(schedule.strip_rows == ResidentTuning::kTallRows
+      return launch(s.absorbs ? step_in_registers<A, F, ResidentTuning::kShortRows, true>
+                    : schedule.strip_rows == ResidentTuning::kTallRows
                         ? step_in_registers<A, F, ResidentTuning::kTallRows>
                         : step_in_registers<A, F, ResidentTuning::kShortRows>,
                     grid, stream, s, tiling, HostWeights<A>(s, pattern));

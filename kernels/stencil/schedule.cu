@@ -48,6 +48,19 @@ std::optional<Schedule> with_repairs(const Stencil& s, Pattern pattern,
   return schedule;
 }
 
+// Likewise for one step, by adding only what the folds change.
+std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern,
+                                  std::optional<Schedule> schedule) {
+  for (int a = kZ; a <= kX && schedule; ++a) {
+    if (!s.axes[a].folded) continue;
+    const auto clocks = arms_clocks(s, pattern, a);
+    if (!clocks) return std::nullopt;
+    schedule->clocks += *clocks;
+    schedule->folds_arms = true;
+  }
+  return schedule;
+}
+
 cudaError_t sweep(const Stencil& s, Pattern pattern, const Tiling& tiling, cudaStream_t stream) {
   return with_compute_type(s,
                            [&]<class A>() { return launch_sweep<A>(s, pattern, tiling, stream); });
@@ -119,16 +132,17 @@ Schedule schedule(const Stencil& stencil) {
       found->clocks *= 1.0 * passes * depth / s.steps;
       if (!best || found->clocks < best->clocks) best = found;
     };
+    const auto consider_unfolded = [&](std::optional<Schedule> found) {
+      consider(with_repairs(s, pattern, found));
+      if (s.folds() && depth == 1) consider(with_arms(s, pattern, found));
+    };
     consider(schedule_sweep(s, pattern, depth));
     if (pattern.rank == 3) {
-      consider(with_repairs(
-          s, pattern,
-          depth == 1 ? schedule_march(s, pattern) : schedule_cascade(s, pattern, depth)));
+      consider_unfolded(depth == 1 ? schedule_march(s, pattern)
+                                   : schedule_cascade(s, pattern, depth));
     }
-    if (s.column.count > 0) consider(with_repairs(s, pattern, schedule_separable(s)));
-    if (s.folds() && depth == 1) {
-      consider(with_repairs(s, pattern, schedule_sweep(unfolded(s), pattern, 1)));
-    }
+    if (s.column.count > 0) consider_unfolded(schedule_separable(s));
+    if (s.folds() && depth == 1) consider_unfolded(schedule_sweep(unfolded(s), pattern, 1));
   }
   Schedule chosen = best.value_or(Schedule{});
   chosen.needs_upload =
@@ -140,9 +154,10 @@ cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStre
   if (schedule.kernel == Schedule::Kernel::kPoints) return launch_points(stencil, stream);
   const Stencil s = stack_batch(stencil);
   const Pattern pattern = find_pattern(s);
-  const bool repairs = schedule.repairs != decltype(schedule.repairs){};
+  const bool repairs = schedule.folds_arms || schedule.repairs != decltype(schedule.repairs){};
   CUDACOURSE_TRY(launch_pass(repairs ? unfolded(s) : s, pattern, schedule, stream));
   for (int a = kZ; a <= kX; ++a) {
+    if (schedule.folds_arms && s.axes[a].folded) CUDACOURSE_TRY(launch_arms(s, pattern, a, stream));
     if (schedule.repairs[a][a] == 0) continue;
     CUDACOURSE_TRY(sweep(s, pattern, sweep_tiling(s, schedule.repairs[a], a), stream));
   }

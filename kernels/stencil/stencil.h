@@ -90,6 +90,9 @@ struct Stencil {
   DType out_dtype{};
   DType compute{};  // float32, float64, int32 or int64
   int64_t steps = 1;
+  // `hold` is transposed: x = correlate(hold ? 0 : x, weights) + (hold ? x : 0). There is then no
+  // source, and the fill value is zero.
+  bool absorbs = false;
 
   Taps weights;
   Taps column;  // if not empty, the window is the outer product of this and the row `weights`
@@ -100,13 +103,15 @@ struct Stencil {
 
   CUDACOURSE_SHARED bool has_fields() const { return has(kSource) || has(kHold); }
 
+  // Whether a kernel keeps one more value for each point: its source, or what it has absorbed.
+  CUDACOURSE_SHARED bool has_extra() const { return has(kSource) || absorbs; }
+
   CUDACOURSE_SHARED bool folds() const {
     return axes[kZ].folded || axes[kY].folded || axes[kX].folded;
   }
 
   int field_count() const { return (has(kSource) ? 1 : 0) + (has(kHold) ? 1 : 0); }
   bool converts() const { return fields[kInput].dtype != compute || out_dtype != compute; }
-  bool is_plain() const { return steps == 1 && !folds() && !has_fields(); }
 
   CUDACOURSE_SHARED int64_t taps() const {
     return axes[kZ].window * axes[kY].window * axes[kX].window;
@@ -152,6 +157,7 @@ struct Schedule {
   bool needs_upload = false;  // the weights must be on the device
   // Where not 0, the kernel leaves the ends of that axis to a sweep with this core.
   std::array<std::array<int, 3>, 3> repairs{};
+  bool folds_arms = false;  // the kernel leaves every fold to arms.cu
 };
 
 // The others take a separable stencil only if this says so.

@@ -6,6 +6,7 @@
 // so one step of a small window runs at copy bandwidth. Fused steps are limited by shared memory's.
 #pragma once
 
+#include "kernels/stencil/fields.cuh"
 #include "kernels/stencil/ghosts.cuh"
 #include "kernels/stencil/load.cuh"
 #include "kernels/stencil/windows.cuh"
@@ -18,50 +19,44 @@ struct SweepTuning {
   static constexpr int kPacksPerThread = 6;
 };
 
-// Correlates each strip of a box. The sums go to the tile `to`, or if that is null to the output.
-template <class Window, class A>
+// Correlates each strip of a box, and calls finish(sums, offset, rows). The sums then go to the
+// tile `to`, or if that is null to the output.
+template <class Window, class A, class Finish>
 __device__ void correlate_box(const Stencil& s, const Tiling& tiling, const Tile& tile,
-                              const Box& box, const A* weights, const A* from, A* to) {
+                              const Box& box, const A* weights, const A* from, A* to,
+                              Finish finish) {
   const int64_t out = tile[kX].out;
   Strips<Window::kRows, kPackSize<A>>(box).share([&](const Cell& cell) {
     const int at = tiling.offset(cell), rows = box[kY].hi - cell[kY];
-    const auto sums = Window::correlate(s, from + at, tiling.pitch(), tiling.slice, weights);
+    auto sums = Window::correlate(s, from + at, tiling.pitch(), tiling.slice, weights);
+    finish(sums, at, rows);
     if (to == nullptr) return write_strip(s, tiling, sums, tiling.row(cell), rows, out + cell[kX]);
     keep_strip(sums, to + at, tiling.pitch(), rows);
   });
 }
 
-// Applies `source` and `hold` to the correlations in `to`.
-template <class A>
-__device__ void finish_box(const Stencil& s, const Tiling& tiling, const Tile& tile, const Box& box,
-                           const A* from, A* to) {
-  constexpr int kRows = 4;
-  Strips<kRows, kPackSize<A>>(box).share([&](const Cell& cell) {
-    const int at = tiling.offset(cell), pitch = tiling.pitch();
-    const Place place{tiling.row(cell), box[kY].hi - cell[kY], cell[kX]};
-    auto sums = kept_strip<kRows>(to + at, pitch, place.rows);
-    StripFields<A, kRows> fields;
-    fields.read(s, tiling, tile, place, box[kX]);
-    fields.apply(s, sums, [&] { return kept_strip<kRows>(from + at, pitch, place.rows); });
-    keep_strip(sums, to + at, pitch, place.rows);
-  });
-}
+// The most that a kernel can do. Each takes more registers than the one before.
+enum class Work : uint8_t { kOneStep, kStepsAndFolds, kFields };
 
-// kPlain promises one step with no fold, source or hold, which takes fewer registers. `first_half`
-// picks the row of a separable window, or is -1.
-template <class A, class Windows, class FirstHalves, bool kPlain>
+// `first_half` picks the row of a separable window, or is -1.
+template <class A, class Windows, class FirstHalves, Work kWork>
 __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
     sweep_tiles(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
                 const __grid_constant__ HostWeights<A> host_weights, int window, int first_half,
                 int buffers) {
-  const Tile& tile = block_tile<A>(s, tiling, blockIdx.x, !kPlain && s.has_fields());
+  constexpr bool kPlain = kWork == Work::kOneStep, kFields = kWork == Work::kFields;
+  const Tile& tile = block_tile<A>(s, tiling, blockIdx.x, kFields);
   const Rows rows{tiling.rows, tiling.pitch(), tiling.row_packs, static_cast<int>(blockDim.x)};
   A* from = first_cell<A>(tiling, tile);
   A* to = from + tiling.buffer;
   A* staged = from + buffers * tiling.buffer;
+  const TileFields<A> fields(tiling, to + tiling.buffer,
+                             reinterpret_cast<uint8_t*>(staged + host_weights.staged()));
   start_load(s, tiling, tile, rows, from);
   host_weights.stage(s, staged);
+  if constexpr (kFields) fields.stage(s, tile);
   await_loads();
+  if (kFields && s.absorbs) fields.absorb(tile, from);
 
   const auto box_at = [&](int left) {
     return kPlain ? tile.box(&Extent::core) : tile.computed(left);
@@ -69,7 +64,7 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
   FirstHalves::pick(first_half, [&]<class Window>() {
     Box box = box_at(0);
     box[kY] = tile[kY].loaded;
-    correlate_box<Window, A>(s, tiling, tile, box, staged, from, to);
+    correlate_box<Window, A>(s, tiling, tile, box, staged, from, to, [](auto&&...) {});
     __syncthreads();
     std::swap(from, to);
     staged += s.weights.count;
@@ -78,18 +73,23 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
   const bool direct = kPlain && writes_packs<A>(tiling, tile);
   const Ghosts ghosts = !kPlain && s.steps > 1 ? Ghosts(tiling, s, tile) : Ghosts();
   for (int left = s.steps - 1;; --left) {
+    const auto finish = [&](auto& sums, int at, int rows) {
+      if constexpr (kFields) fields.apply(s, sums, from, at, rows, left == 0);
+    };
     Windows::pick(window, [&]<class Window>() {
       const A* weights = host_weights.template read_by<Window>(staged);
-      correlate_box<Window, A>(s, tiling, tile, box_at(left), weights, from, direct ? nullptr : to);
+      correlate_box<Window, A>(s, tiling, tile, box_at(left), weights, from, direct ? nullptr : to,
+                               finish);
     });
     if (direct) return;
     __syncthreads();
     if constexpr (kPlain) break;
 
-    if (s.folds()) fold_ghosts(s, tiling, tile, left, to);
-    if (s.has_fields()) {
-      finish_box(s, tiling, tile, box_at(left), from, to);
-      __syncthreads();
+    if (s.folds()) {
+      fold_ghosts(s, tiling, tile, to, [&](const Cell& cell, A ghost) {
+        const int at = tiling.offset(cell);
+        if (!kFields || !fields.intercepts(s, at, ghost, left == 0)) to[at] += ghost;
+      });
     }
     if (left == 0) break;
     if (ghosts.any()) {
@@ -101,20 +101,22 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
   store(s, tiling, tile, rows, to);
 }
 
-template <class A, class Windows, class FirstHalves, bool kPlain>
+template <class A, class Windows, class FirstHalves, Work kWork>
 cudaError_t launch_tiles(const Stencil& s, Pattern pattern, const Tiling& tiling, int window,
                          int first_half, cudaStream_t stream) {
-  const bool direct =
-      kPlain && tiling.is_packed(Tiling::kOutput) && s.axes[kX].out % kPackSize<A> == 0;
-  const int buffers = direct && s.column.count == 0 ? 1 : 2;
+  const bool direct = kWork == Work::kOneStep && tiling.is_packed(Tiling::kOutput) &&
+                      s.axes[kX].out % kPackSize<A> == 0;
+  const int buffers = direct && s.column.count == 0 ? 1 : tile_copies(s);
   const HostWeights<A> weights(s, pattern);
+  const bool doubled = s.steps > 1 || s.has_fields();
   const unsigned wanted =
-      tiling.buffer * (kPlain ? 1 : 2) / (SweepTuning::kPacksPerThread * kPackSize<A>);
+      tiling.buffer * (doubled ? 2 : 1) / (SweepTuning::kPacksPerThread * kPackSize<A>);
   const unsigned threads = std::clamp<unsigned>(std::bit_floor(wanted), SweepTuning::kFewestThreads,
                                                 SweepTuning::kMostThreads);
   const Grid grid{tiling.tiles(s), threads,
-                  tiling.front_bytes + (buffers * tiling.buffer + weights.staged()) * sizeof(A)};
-  return launch(sweep_tiles<A, Windows, FirstHalves, kPlain>, grid, stream, s, tiling, weights,
+                  static_cast<size_t>(tiling.front_bytes +
+                                      sweep_bytes(s, tiling.buffer, buffers, weights.staged()))};
+  return launch(sweep_tiles<A, Windows, FirstHalves, kWork>, grid, stream, s, tiling, weights,
                 window, first_half, buffers);
 }
 
@@ -134,10 +136,12 @@ cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling
     using Windows = std::conditional_t<!kIsFloat<A>, IntegerWindows,
                                        std::conditional_t<kSmall, SmallWindows, OtherWindows>>;
     using FirstHalves = std::conditional_t<kSmall, NoWindows, WindowSet<1, AnyRow>>;
-    // Integer stencils are always plain.
-    auto* launcher = launch_tiles<A, Windows, FirstHalves, true>;
+    // Integer stencils are box sums, which take one step.
+    auto* launcher = launch_tiles<A, Windows, FirstHalves, Work::kOneStep>;
     if constexpr (kIsFloat<A>) {
-      if (!s.is_plain()) launcher = launch_tiles<A, Windows, FirstHalves, false>;
+      if (s.steps > 1 || s.folds())
+        launcher = launch_tiles<A, Windows, FirstHalves, Work::kStepsAndFolds>;
+      if (s.has_fields()) launcher = launch_tiles<A, Windows, FirstHalves, Work::kFields>;
     }
     return launcher(s, pattern, tiling, Windows::template find<Window>(), separable ? 0 : -1,
                     stream);

@@ -57,11 +57,10 @@ class Shape {
   double cells() const { return 1.0 * spans_[kZ] * spans_[kY] * spans_[kX]; }
   int64_t tiles() const { return s_->batch.count * count(kZ) * count(kY) * count(kX); }
 
-  // With two copies of the tile.
   double bytes(int64_t weights) const {
     if (cells() > INT_MAX) return cells();
     return front_bytes(*s_, spans_[kZ] * spans_[kY]) +
-           (2 * buffer_cells(*s_, spans_) + weights) * cell_bytes(*s_);
+           sweep_bytes(*s_, buffer_cells(*s_, spans_), tile_copies(*s_), weights);
   }
 
   // In an average step.
@@ -127,10 +126,12 @@ class Shape {
 // The clocks for one step, if `fit` blocks share a multiprocessor.
 double estimate(const Stencil& s, Pattern pattern, int64_t depth, const Shape& shape, int fit) {
   const double per_cell =
-      (pattern.rank > 0 ? 1.3 : 2) * pattern.taps(s) + 16 + 24 * s.field_count();
-  const double per_step = (depth > 1 ? 800 : 200) + (s.folds() ? 3000 : 0);
+      (pattern.rank > 0 ? 1.3 : 2) * pattern.taps(s) + 16 + 8 * (s.field_count() + s.absorbs);
+  const double per_step =
+      (depth > 1 ? 800 : 200) + (s.folds() ? 400 + 200 * s.axes[kX].radius() : 0);
   const double stepping =
-      (depth * shape.computed() * per_cell + 20 * shape.cells()) / (32 * pack_cells(s)) +
+      (depth * shape.computed() * per_cell + (20 + 20 * s.field_count()) * shape.cells()) /
+          (32 * pack_cells(s)) +
       depth * per_step;
   const double moving = memory_clocks(s, shape.outputs());
   const int64_t turns = ceil_div(shape.tiles(), device_limits().multiprocessors);
@@ -146,11 +147,12 @@ bool is_worth_growing(const Stencil& s, Pattern pattern, const Shape& shape, con
   const double packs = next.outputs() / pack_cells(s);
   if (packs > TileTuning::kFewestPacks && next.tiles() < 2 * device_limits().multiprocessors)
     return false;
-  const bool light =
-      pattern.rank < 3 && pattern.taps(s) <= 9 && size_of(s.out_dtype) >= 4 && !s.has_fields();
+  const bool light = pattern.rank < 3 && pattern.taps(s) <= 9 && size_of(s.out_dtype) >= 4 &&
+                     !s.has_fields() && !s.folds();
   const double halo = shape.cells() / shape.outputs();
+  const bool saves_halo = next.cells() / next.outputs() < halo;
   return (packs <= (light ? TileTuning::kLightPacks : TileTuning::kPacks) && fit >= 3) ||
-         (pattern.rank < 3 && halo > 1.3 && fit >= 2) || halo > 6;
+         (pattern.rank < 3 && halo > 1.3 && saves_halo && fit >= 2) || halo > 6;
 }
 
 }  // namespace

@@ -75,12 +75,17 @@ struct Tile {
 
   __device__ bool repeats() const { return axes[kY].repeats || axes[kX].repeats; }
 
-  __device__ Box box(Range Extent::* range) const {
+  __device__ Box box(Range Extent::*range) const {
     return {axes[kZ].*range, axes[kY].*range, axes[kX].*range};
   }
 
   __device__ Box computed(int left) const {
     return {axes[kZ].computed(left), axes[kY].computed(left), axes[kX].computed(left)};
+  }
+
+  // The cells whose `source` and `hold` matter.
+  __device__ Box under_fields(const Stencil& s) const {
+    return s.absorbs ? box(&Extent::loaded) : computed(s.steps - 1);
   }
 };
 
@@ -146,7 +151,7 @@ __device__ const Tile& block_tile(const Stencil& s, const Tiling& tiling, int64_
     };
     list(Stencil::kInput, tile[kZ].loaded, tile[kY].loaded);
     if (fields) {
-      const Box box = tile.computed(s.steps - 1);
+      const Box box = tile.under_fields(s);
       list(Stencil::kSource, box[kZ], box[kY]);
       list(Stencil::kHold, box[kZ], box[kY]);
     }

@@ -256,7 +256,7 @@ class HostWeights {
   }
 
   // How many weights `stage` copies.
-  int staged() const { return staged_; }
+  CUDACOURSE_SHARED int staged() const { return staged_; }
 
   // Brings the weights from either side to shared memory. They are ready after the next barrier.
   __device__ void stage(const Stencil& s, A* shared) const {
@@ -267,6 +267,11 @@ class HostWeights {
       shared[i] =
           taps.on_host ? values_[i] : static_cast<const A*>(taps.data)[i < first ? i : i - first];
     }
+  }
+
+  // The taps of a star along an axis.
+  __device__ const A* arm(int a) const {
+    return values_ + a * kLongestArm;
   }
 
   // A star's weights come from the host, and stay in constant memory, where they take no registers.
@@ -293,7 +298,7 @@ struct WindowSet {
 
   // Calls `f.operator()<Window>()`, unless the index is -1.
   template <class F>
-  static __device__ void pick([[maybe_unused]] int index, [[maybe_unused]] F f) {
+  static __device__ __forceinline__ void pick([[maybe_unused]] int index, [[maybe_unused]] F f) {
     static_cast<void>(((index-- == 0 && (f.template operator()<Windows>(), true)) || ...));
   }
 };

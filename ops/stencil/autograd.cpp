@@ -22,64 +22,74 @@ OptionalTensor if_defined(const Tensor& tensor) {
   return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
 }
 
-// Calls `stencil` or its adjoint.
+// Calls the operator for a form of step.
 struct Stepper {
-  bool transposed;
+  Form form;
   Tensor weights;
   std::string_view mode;
   double value = 0;
 
   Tensor operator()(const Tensor& x, const Tensor& source = {}, const Tensor& hold = {},
                     int64_t steps = 1) const {
-    if (transposed)
+    if (form.absorbs && hold.defined())
+      return stencil_absorbing(x, weights, mode, hold, form.transposed, steps);
+    if (form.transposed)
       return stencil_adjoint(x, weights, mode, if_defined(source), if_defined(hold), steps);
     return cudacourse::stencil(x, weights, mode, value, if_defined(source), if_defined(hold),
                                steps);
   }
+
+  // `hold` shuts out either what enters the correlation, or what leaves it.
+  Tensor entering(const Tensor& x, const Tensor& hold) const {
+    return form.absorbs ? unless_held(x, hold) : x;
+  }
+  Tensor leaving(const Tensor& y, const Tensor& hold) const {
+    return form.absorbs ? y : unless_held(y, hold);
+  }
 };
 
-// Backward through the steps is steps of the transpose, with held points kept at zero. The source
-// gets the sum of the states that this passes through, which is again such steps, with a source of
-// their own. A held point gets what that sum spreads to it. So all are fused, and none is saved.
+// Backward through the steps is steps of the transpose. The source gets the sum of the states that
+// this passes through, which is again steps, with a source of their own. So all are fused, and none
+// is saved.
 //
 // `x` is saved only for the weights' gradient, and there is then one step.
-Gradients steps_backward(const Tensor& gradient, Needs needs, bool transposed, const Tensor& x,
-                         const Tensor& weights, const std::string& mode, double value,
-                         const Shape& source_shape, const Tensor& hold, int64_t steps) {
+Gradients steps_backward(const Tensor& gradient, Needs needs, bool transposed, bool absorbs,
+                         const Tensor& x, const Tensor& weights, const std::string& mode,
+                         double value, const Shape& source_shape, const Tensor& hold,
+                         int64_t steps) {
   if (steps == 0) {
     return {gradient, needs[1] ? weights.new_zeros_symint(weights.sym_sizes()) : Tensor(),
             needs[2] ? gradient.new_zeros_symint(source_shape) : Tensor()};
   }
-  const Stepper back{!transposed, weights, mode};
-  const Tensor moving = unless_held(gradient, hold);
-  Tensor states;
-  if (needs[2] || (needs[0] && hold.defined() && steps > 1)) {
-    states = moving.to(compute_dtype(moving));
-    if (steps > 1) states = back(states, states, hold, steps - 1);
-  }
-
+  const Stepper back{{!transposed, !absorbs}, weights, mode};
+  const Tensor moving = needs[1] || needs[2] ? back.entering(gradient, hold) : Tensor();
   Gradients result(3);
-  if (needs[0] && hold.defined() && steps > 1) {
-    result[0] = at::where(hold, back(states, gradient).to(gradient.scalar_type()),
-                          back(moving, {}, hold, steps));
-  } else if (needs[0]) {
-    result[0] = back(moving, hold.defined() ? at::where(hold, gradient, 0) : Tensor(), {}, steps);
+  if (needs[0]) {
+    // A held point adds up many steps, which a half type would soon stop registering.
+    const bool widens = hold.defined() && steps > 1;
+    result[0] = back(widens ? gradient.to(compute_dtype(gradient)) : gradient, {}, hold, steps)
+                    .to(gradient.scalar_type());
   }
   if (needs[1]) {
-    result[1] = stencil_weight_gradient(transposed ? moving : x, transposed ? x : moving,
+    const Tensor read = back.leaving(x, hold);
+    result[1] = stencil_weight_gradient(transposed ? moving : read, transposed ? read : moving,
                                         weights.sym_sizes(), mode, value)
                     .to(weights.options());
   }
-  if (needs[2]) result[2] = sum_to(states, source_shape);
+  if (needs[2]) {
+    Tensor states = moving.to(compute_dtype(moving));
+    if (steps > 1) states = Stepper{{!transposed}, weights, mode}(states, states, hold, steps - 1);
+    result[2] = sum_to(states, source_shape);
+  }
   return result;
 }
 
 Tensor steps_autograd(const Stepper& step, const Tensor& x, const Tensor& source,
                       const Tensor& hold, int64_t steps) {
-  const auto& [transposed, weights, mode, value] = step;
+  const auto& [form, weights, mode, value] = step;
   if (steps > 1 && (needs_gradient(weights) || has_tangent(weights))) {
     // A derivative in the weights needs the input of every step.
-    check_stencil(transposed, x, weights, mode, source, hold, steps);
+    check_stencil(form.transposed, x, weights, mode, source, hold, steps);
     Tensor state = x;
     for (int64_t i = 0; i < steps; ++i) state = steps_autograd(step, state, source, hold, 1);
     return state;
@@ -87,18 +97,18 @@ Tensor steps_autograd(const Stepper& step, const Tensor& x, const Tensor& source
 
   Tensor out = below_autograd([&] { return step(x, source, hold, steps); });
   if (needs_gradient(x, weights, source)) {
-    record<steps_backward>("CudacourseStencilBackward", out, {x, weights, source}, transposed,
-                           needs_gradient(weights) ? x : Tensor(), weights, std::string(mode),
-                           value, source.defined() ? source.sym_sizes() : c10::SymIntArrayRef(),
-                           hold, steps);
+    record<steps_backward>(
+        "CudacourseStencilBackward", out, {x, weights, source}, form.transposed, form.absorbs,
+        needs_gradient(weights) ? x : Tensor(), weights, std::string(mode), value,
+        source.defined() ? source.sym_sizes() : c10::SymIntArrayRef(), hold, steps);
   }
   if (has_tangent(x, weights, source)) {
-    const Stepper linear{transposed, primal(weights), mode};
+    const Stepper linear{form, primal(weights), mode};
     Tensor change =
         linear(tangent(x), has_tangent(source) ? tangent(source) : Tensor(), hold, steps);
     if (has_tangent(weights) && steps == 1) {
-      const Stepper changed{transposed, tangent(weights), mode, value};
-      change = cudacourse::add(change, unless_held(changed(primal(x)), hold));
+      const Stepper changed{form, tangent(weights), mode, value};
+      change = cudacourse::add(change, step.leaving(changed(step.entering(primal(x), hold)), hold));
     }
     set_tangent(out, change);
   }
@@ -107,13 +117,19 @@ Tensor steps_autograd(const Stepper& step, const Tensor& x, const Tensor& source
 
 Tensor stencil_autograd(const Tensor& x, const Tensor& weights, std::string_view mode, double value,
                         const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
-  return steps_autograd({false, weights, mode, value}, x, or_undefined(source), or_undefined(hold),
+  return steps_autograd({{}, weights, mode, value}, x, or_undefined(source), or_undefined(hold),
                         steps);
 }
 
 Tensor adjoint_autograd(const Tensor& x, const Tensor& weights, std::string_view mode,
                         const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
-  return steps_autograd({true, weights, mode}, x, or_undefined(source), or_undefined(hold), steps);
+  return steps_autograd({{.transposed = true}, weights, mode}, x, or_undefined(source),
+                        or_undefined(hold), steps);
+}
+
+Tensor absorbing_autograd(const Tensor& x, const Tensor& weights, std::string_view mode,
+                          const Tensor& hold, bool transposed, int64_t steps) {
+  return steps_autograd({{transposed, true}, weights, mode}, x, {}, hold, steps);
 }
 
 Gradients weight_gradient_backward(const Tensor& like_weights, Needs needs, const Tensor& x,
@@ -144,6 +160,7 @@ Tensor weight_gradient_autograd(const Tensor& x, const Tensor& gradient, c10::Sy
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("stencil", TORCH_FN(stencil_autograd));
   m.impl("_stencil_adjoint", TORCH_FN(adjoint_autograd));
+  m.impl("_stencil_absorbing", TORCH_FN(absorbing_autograd));
   m.impl("_stencil_weight_gradient", TORCH_FN(weight_gradient_autograd));
 }
 

@@ -54,6 +54,10 @@ void load_line(const Stencil& s, const Site& site, int64_t tap_z, int64_t tap_y,
     if (begin < end) convert_strided(row + (left + begin) * step, step, end - begin, line + begin);
     for (int64_t i = end; i < length; ++i) line[i] = beyond(i);
   });
+  for (int64_t i = 0; s.absorbs && i < length; ++i) {
+    const int64_t x = axis.resolve(left + i);
+    if (x != kOutside && At<A>::is_held(s, {site.grid, {z, y, x}})) line[i] = 0;
+  }
 }
 
 // The correlation of `count` outputs of one row. Each tap is one loop that vectorises.

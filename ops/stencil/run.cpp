@@ -34,6 +34,7 @@ struct Problem {
   Tensor weights{};
   Tensor column{};
   Tensor stored_fill{};
+  bool absorbs = false;
 };
 
 // Weights as a kernel takes them, on the device that they were given on.
@@ -83,6 +84,7 @@ Stencil describe(Problem& problem, at::IntArrayRef shape, int64_t steps) {
   s.out_dtype = to_dtype(result_dtype(x));
   s.compute = to_dtype(problem.compute);
   s.steps = steps;
+  s.absorbs = problem.absorbs;
   s.weights = describe_taps(problem.weights);
   s.column = describe_taps(problem.column);
   s.fill = problem.fill;
@@ -190,16 +192,17 @@ Tensor run_axes(StencilDevice& device, const Window& window, Tensor x, at::Tenso
 
 }  // namespace
 
-Tensor run_stencil(StencilDevice&& device, bool transposed, const Tensor& x, const Tensor& weights,
+Tensor run_stencil(StencilDevice&& device, Form form, const Tensor& x, const Tensor& weights,
                    std::string_view mode, double value, const Tensor& source, const Tensor& hold,
                    int64_t steps) {
   const auto compute = compute_dtype(x);
-  Problem problem{check_stencil(transposed, x, weights, mode, source, hold, steps),
+  Problem problem{check_stencil(form.transposed, x, weights, mode, source, hold, steps),
                   compute,
                   to_number(value),
                   {x, source, hold}};
   if (steps == 0) return x.clone(at::MemoryFormat::Contiguous);
-  problem.weights = as_taps(weights, compute, transposed);
+  problem.weights = as_taps(weights, compute, form.transposed);
+  problem.absorbs = form.absorbs;
   // Half types fuse steps in 3D only as float32, so they are that from the first step to the last.
   const bool widens =
       x.scalar_type() != compute && weights.dim() == 3 && steps >= kFewestWidenedSteps;

@@ -25,7 +25,7 @@ class StencilDevice {
 };
 
 // These check their arguments and allocate their results.
-Tensor run_stencil(StencilDevice&& device, bool transposed, const Tensor& x, const Tensor& weights,
+Tensor run_stencil(StencilDevice&& device, Form form, const Tensor& x, const Tensor& weights,
                    std::string_view mode, double value, const Tensor& source, const Tensor& hold,
                    int64_t steps);
 Tensor run_separable(StencilDevice&& device, bool transposed, const Tensor& x,
@@ -41,15 +41,19 @@ void implement_stencils(torch::Library& m) {
   using Mode = std::string_view;
   m.impl("stencil", [](const Tensor& x, const Tensor& weights, Mode mode, double value,
                        const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
-    return run_stencil(Device(x), false, x, weights, mode, value, or_undefined(source),
+    return run_stencil(Device(x), {}, x, weights, mode, value, or_undefined(source),
                        or_undefined(hold), steps);
   });
   m.impl("_stencil_adjoint",
          [](const Tensor& x, const Tensor& weights, Mode mode, const OptionalTensor& source,
             const OptionalTensor& hold, int64_t steps) {
-           return run_stencil(Device(x), true, x, weights, mode, 0, or_undefined(source),
-                              or_undefined(hold), steps);
+           return run_stencil(Device(x), {.transposed = true}, x, weights, mode, 0,
+                              or_undefined(source), or_undefined(hold), steps);
          });
+  m.impl("_stencil_absorbing", [](const Tensor& x, const Tensor& weights, Mode mode,
+                                  const Tensor& hold, bool transposed, int64_t steps) {
+    return run_stencil(Device(x), {transposed, true}, x, weights, mode, 0, {}, hold, steps);
+  });
   m.impl("separable_stencil", [](const Tensor& x, at::TensorList weights, Mode mode, double value) {
     return run_separable(Device(x), false, x, weights, mode, value);
   });

@@ -27,6 +27,11 @@ Tensor adjoint_meta(const Tensor& x, const Tensor& weights, std::string_view mod
       steps);
 }
 
+Tensor absorbing_meta(const Tensor& x, const Tensor& weights, std::string_view mode,
+                      const Tensor& hold, bool transposed, int64_t steps) {
+  return empty_after(check_stencil(transposed, x, weights, mode, {}, hold, steps), x, steps);
+}
+
 Tensor separable_meta(const Tensor& x, at::TensorList weights, std::string_view mode,
                       double /*value*/) {
   return empty_after(check_separable(false, x, weights, mode), x);
@@ -55,6 +60,13 @@ Tensor stencil_adjoint(const Tensor& gradient, const Tensor& weights, std::strin
   return op.call(gradient, weights, mode, source, hold, steps);
 }
 
+Tensor stencil_absorbing(const Tensor& x, const Tensor& weights, std::string_view mode,
+                         const Tensor& hold, bool transposed, int64_t steps) {
+  static const auto op =
+      find_operator<decltype(stencil_absorbing)>("cudacourse::_stencil_absorbing");
+  return op.call(x, weights, mode, hold, transposed, steps);
+}
+
 Tensor separable_adjoint(const Tensor& gradient, at::TensorList weights, std::string_view mode) {
   static const auto op =
       find_operator<decltype(separable_adjoint)>("cudacourse::_separable_adjoint");
@@ -79,6 +91,9 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m,
          "_stencil_adjoint(Tensor gradient, Tensor weights, str mode, Tensor? source=None, "
          "Tensor? hold=None, *, int steps=1) -> Tensor");
+  define(m,
+         "_stencil_absorbing(Tensor x, Tensor weights, str mode, Tensor hold, bool transposed, *, "
+         "int steps=1) -> Tensor");
   define(m, "_separable_adjoint(Tensor gradient, Tensor[] weights, str mode) -> Tensor");
   define(m,
          "_stencil_weight_gradient(Tensor x, Tensor gradient, SymInt[] window, str mode, "
@@ -90,6 +105,7 @@ TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
   m.impl("separable_stencil", TORCH_FN(separable_meta));
   m.impl("box_sum", TORCH_FN(box_sum_meta));
   m.impl("_stencil_adjoint", TORCH_FN(adjoint_meta));
+  m.impl("_stencil_absorbing", TORCH_FN(absorbing_meta));
   m.impl("_separable_adjoint", TORCH_FN(separable_adjoint_meta));
   m.impl("_stencil_weight_gradient", TORCH_FN(weight_gradient_meta));
 }

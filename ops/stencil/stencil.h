@@ -12,12 +12,22 @@ namespace cudacourse::ops {
 Tensor stencil_adjoint(const Tensor& gradient, const Tensor& weights, std::string_view mode,
                        const OptionalTensor& source = std::nullopt,
                        const OptionalTensor& hold = std::nullopt, int64_t steps = 1);
+// Either kind of step with `hold` transposed: held points spread nothing, and add what reaches them
+// to their value.
+Tensor stencil_absorbing(const Tensor& x, const Tensor& weights, std::string_view mode,
+                         const Tensor& hold, bool transposed, int64_t steps);
 Tensor separable_adjoint(const Tensor& gradient, at::TensorList weights, std::string_view mode);
 
 // For one step without source or hold. It is on the device of `x`, in the dtype that the stencil
 // computes in.
 Tensor stencil_weight_gradient(const Tensor& x, const Tensor& gradient, c10::SymIntArrayRef window,
                                std::string_view mode, double value);
+
+// Which parts of a step are transposed.
+struct Form {
+  bool transposed = false;  // the correlation
+  bool absorbs = false;     // `hold`
+};
 
 // What the arguments say about the axes of a window, outermost first.
 struct Window {

@@ -44,6 +44,7 @@ torch.library.register_fake(ops.masked_select.default, _masked_select)
 for _op in (
     ops.stencil,
     ops._stencil_adjoint,
+    ops._stencil_absorbing,
     ops.separable_stencil,
     ops._separable_adjoint,
     ops.histogram,

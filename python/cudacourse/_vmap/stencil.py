@@ -25,7 +25,13 @@ def _stencil_rule(op: Any) -> None:
         return op(x.full(), tensors[0] if single else tensors, *others, **kwargs)
 
 
-for _op in (ops.stencil, ops._stencil_adjoint, ops.separable_stencil, ops._separable_adjoint):
+for _op in (
+    ops.stencil,
+    ops._stencil_adjoint,
+    ops._stencil_absorbing,
+    ops.separable_stencil,
+    ops._separable_adjoint,
+):
     _stencil_rule(_op)
 
 

@@ -1,0 +1,50 @@
+"""Each stencil kernel, on a problem that picks it and is small enough for compute-sanitizer."""
+
+import pytest
+import torch
+from support import random, star
+from torch.testing import assert_close
+
+import cudacourse
+
+pytestmark = pytest.mark.gpu
+
+# The kernel, then the grid, the window's radius, steps, mode, and whether it has fields.
+PROBLEMS = [
+    ("sweep_tiles", (40, 28, 28), (2, 2), 1, "reflect", False),
+    ("sweep_tiles", (200, 261), (2, 2), 6, "symmetric,circular", False),
+    ("sweep_tiles", (200, 260), (2, 2), 6, "replicate", True),
+    ("sweep_tiles", (50_001,), (1, 3), 9, "reflect", True),
+    ("step_in_registers", (200, 301), (2, 1), 9, "reflect,constant", False),
+    ("step_in_registers", (200, 300), (2, 1), 9, "constant,symmetric", True),
+    ("march", (30, 100, 250), (3, 4), 1, "constant,circular,constant", True),
+    ("fold_arms", (30, 100, 252), (3, 4), 1, "reflect", False),
+    ("cascade", (60, 112, 240), (3, 1), 4, "circular,constant,constant", True),
+    ("cascade", (60, 112, 239), (3, 1), 4, "constant,reflect,constant", False),
+]
+
+
+def forward_and_back(device, shape, window, steps, mode, fields):
+    torch.manual_seed(0)
+    x, source, seed = (random(shape).to(device) for _ in range(3))
+    hold = (torch.rand(shape) < 0.1).to(device)
+    weights = star(*window)
+    out = cudacourse.stencil(
+        x.requires_grad_(), weights, mode, 0.5, *((source, hold) if fields else ()), steps=steps
+    )
+    return out.cpu(), torch.autograd.grad(out, x, seed)[0].cpu()
+
+
+@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
+def test_it_agrees_with_the_cpu(problem):
+    assert_close(*(forward_and_back(device, *problem[1:]) for device in ("cuda", "cpu")))
+
+
+@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
+def test_the_profiler_sees_that_kernel(problem):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("other cards may pick other kernels")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        forward_and_back("cuda", *problem[1:])
+    names = [event.name for event in profile.events() if "cudacourse::kernels" in event.name]
+    assert any(problem[0] in name for name in names), names
