@@ -73,8 +73,8 @@ void lay_out_copies(Plan& plan, int64_t affordable, int cell_bytes, bool interle
 
 }  // namespace
 
-bool fits_windows(int64_t bins, int cell_bytes) {
-  return bins <= Tuning::kMostWindows * widest_window(cell_bytes);
+bool fits_windows(int64_t bins, int cell_bytes, int windows) {
+  return bins <= windows * widest_window(cell_bytes);
 }
 
 Plan make_plan(const Binning& binning, const Demands& demands) {
@@ -82,7 +82,8 @@ Plan make_plan(const Binning& binning, const Demands& demands) {
   const int64_t slices = binning.slices.count;
   const int64_t length = binning.elements.count;
   const bool counts = demands.cell_bytes > 0;
-  const bool windowed = counts && fits_windows(binning.bins, demands.cell_bytes);
+  const bool windowed =
+      counts && fits_windows(binning.bins, demands.cell_bytes, demands.most_windows);
   const bool interleaved = are_interleaved(binning);
 
   Plan plan;

@@ -12,10 +12,11 @@ namespace cudacourse::kernels {
 struct ScatterTuning {
   static constexpr int kMostThreads = 1024;
   static constexpr int kFewestThreads = 256;
-  static constexpr int kPacks = 4;               // in flight for each thread
-  static constexpr int kBatch = 8;               // likewise, in elements
-  static constexpr int kBinsPerThread = 8;       // to clear and merge, where a team can grow
-  static constexpr int kMostWindows = 8;         // each reads all the elements, mostly from L2
+  static constexpr int kPacks = 4;            // in flight for each thread
+  static constexpr int kBatch = 8;            // likewise, in elements
+  static constexpr int kBinsPerThread = 8;    // to clear and merge, where a team can grow
+  static constexpr int kMostPackWindows = 8;  // each reads all the elements, mostly from L2
+  static constexpr int kMostBatchWindows = 4;
   static constexpr int kLongestShare = 1 << 30;  // keeps 32-bit counters from overflowing
   static constexpr int kSlots = 2048;            // of a block's hash table
   static constexpr int kHashedShare = 1 << 14;   // elements, after which a block's table is stale
@@ -55,11 +56,12 @@ struct Plan {
 struct Demands {
   int cell_bytes = 0;  // of one counter, or 0 for none
   int round = 0;       // the elements that a thread loads at a time
+  int most_windows = 0;
   int64_t table_bytes = 0;
 };
 
-// Whether a few windows cover the bins. Beyond that, blocks use a hash table.
-bool fits_windows(int64_t bins, int cell_bytes);
+// Whether that many windows cover the bins. Beyond that, blocks use a hash table.
+bool fits_windows(int64_t bins, int cell_bytes, int windows);
 
 Plan make_plan(const Binning& binning, const Demands& demands);
 

@@ -1,5 +1,5 @@
 // The range of each slice's finite values, as a histogram with one bin whose tally keeps extremes.
-// That bin is every thread's favourite, so the work stays in registers until the end.
+// The work stays in registers until the end, since that bin is every thread's favourite.
 #include "kernels/histogram/scatter.cuh"
 
 namespace cudacourse::kernels {
@@ -46,6 +46,24 @@ struct Extremes {
   static __device__ void merge(Cell* total, Cell item) { add(total, item); }
 };
 
+// Contiguous slices are read in packs, and compared as keys.
+template <class T>
+struct WalkExtremes {
+  static constexpr int kRound = WalkPacks<T>::kRound;
+
+  template <class Counters>
+  static __device__ void walk(const Binning& binning, const Plan& /*plan*/, const Seat& seat,
+                              const OneBinFinder& /*finder*/, const Extremes& tally,
+                              const Counters& counters) {
+    using Key = KeyOf<T>;
+    Key min = cuda::std::numeric_limits<Key>::infinity(), max = -min;
+    visit_packs<T>(binning, seat, [&](T x) {
+      if (const auto key = cast<Key>(x); isfinite(key)) min = fmin(min, key), max = fmax(max, key);
+    });
+    counters.add(0, Extremes::combine(tally.item(min, 0), tally.item(max, 0)));
+  }
+};
+
 __global__ void decode_bounds(double* bounds, int64_t count) {
   const int64_t i = global_thread();
   if (i >= count) return;
@@ -58,7 +76,13 @@ __global__ void decode_bounds(double* bounds, int64_t count) {
 cudaError_t find_range(const Binning& binning, double* bounds, cudaStream_t stream) {
   Binning in_pairs = binning;
   for (auto& strides : in_pairs.slices.strides) strides[Binning::kCells] /= 2;
-  CUDACOURSE_TRY((scatter<WalkBatches, OneBinFinder>(in_pairs, {}, Extremes{}, bounds, stream)));
+  const auto with_walker = [&]<class Walker>() {
+    return scatter<Walker, OneBinFinder>(in_pairs, {}, Extremes{}, bounds, stream);
+  };
+  CUDACOURSE_TRY(Types::all(binning.x.dtype, [&]<class T>() {
+    return has_packs(binning) ? with_walker.template operator()<WalkExtremes<T>>()
+                              : with_walker.template operator()<WalkBatches>();
+  }));
   const int64_t count = 2 * binning.slices.count;
   return launch(decode_bounds, thread_for_each(count), stream, bounds, count);
 }

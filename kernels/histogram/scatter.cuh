@@ -48,11 +48,15 @@ __global__ void __launch_bounds__(ScatterTuning::kMostThreads)
   counters.merge();
 }
 
-// Whether WalkPacks can count this. Very short slices would be all ragged ends.
+// Very short slices would be all ragged ends.
+inline bool has_packs(const Binning& binning) {
+  return binning.elements.is_contiguous(Binning::kX) &&
+         binning.elements.count * size_of(binning.x.dtype) >= 4 * kPackBytes;
+}
+
 inline bool counts_in_packs(const Binning& binning) {
-  return binning.weights.data == nullptr && binning.elements.is_contiguous(Binning::kX) &&
-         binning.elements.count * size_of(binning.x.dtype) >= 4 * kPackBytes &&
-         fits_windows(binning.bins, sizeof(Count::Cell));
+  return binning.weights.data == nullptr && has_packs(binning) &&
+         fits_windows(binning.bins, sizeof(Count::Cell), ScatterTuning::kMostPackWindows);
 }
 
 // Writes every one of the binning.cells() totals.
@@ -60,10 +64,14 @@ template <class Walker, class Finder, class Tally>
 cudaError_t scatter(const Binning& binning, const typename Finder::Rule& rule, Tally tally,
                     void* out, cudaStream_t stream) {
   auto* totals = static_cast<typename Tally::Total*>(out);
-  const Plan plan =
-      make_plan(binning, {sizeof(typename Tally::Cell), Walker::kRound, table_bytes(rule)});
-  auto* kernel = scatter_share<Walker, Finder, Tally, WindowCounters<Tally>>;
-  if constexpr (std::is_same_v<Walker, WalkBatches>) {
+  constexpr bool kBatches = std::is_same_v<Walker, WalkBatches>;
+  const int windows = kBatches ? ScatterTuning::kMostBatchWindows : ScatterTuning::kMostPackWindows;
+  const Plan plan = make_plan(
+      binning, {sizeof(typename Tally::Cell), Walker::kRound, windows, table_bytes(rule)});
+  using WindowWalker =
+      std::conditional_t<kBatches && std::is_same_v<Tally, Count>, CountBatches, Walker>;
+  auto* kernel = scatter_share<WindowWalker, Finder, Tally, WindowCounters<Tally>>;
+  if constexpr (kBatches) {
     if (plan.window_bins == 0) kernel = scatter_share<Walker, Finder, Tally, HashedCounters<Tally>>;
   }
   if (plan.window_bins == 0 || plan.shares.divisor() > 1) {

@@ -14,8 +14,7 @@ namespace cudacourse::kernels {
 
 using Word = unsigned long long;  // the 64-bit integer that CUDA's atomics take
 
-template <class V>
-__device__ void add_shared(V* cell, V item) {
+__device__ inline void add_shared(unsigned* cell, unsigned item) {
   if (item != 0) atomicAdd(cell, item);
 }
 
@@ -26,6 +25,35 @@ __device__ inline void add_shared(Word* cell, Word item) {
   const auto low = static_cast<unsigned>(item);
   const bool carry = low != 0 && atomicAdd(halves, low) + low < low;
   add_shared(halves + 1, static_cast<unsigned>(item >> 32) + carry);
+}
+
+// Of the `lanes` that have one key, the first receives the sum of their items and the others 0. In
+// each round, every other lane of a group hands its sum to the one before it.
+__device__ __noinline__ inline double sum_by_key(unsigned lanes, uint32_t key, double item) {
+  const unsigned group = __match_any_sync(lanes, key);
+  const int rank = __popc(group & ((1U << lane_id()) - 1));
+  unsigned later = group & (~1U << lane_id());
+  for (int bit = 1; __any_sync(lanes, later != 0); bit *= 2) {
+    const double next = __shfl_sync(lanes, item, later != 0 ? __ffs(later) - 1 : lane_id());
+    if (later != 0) item += next;
+    later &= ~__ballot_sync(lanes, rank & bit);
+  }
+  return rank == 0 ? item : 0;
+}
+
+// Adding a double is a retry loop, which lanes that want the same cell would win one at a time. If
+// a look at a few pairs finds such rivals, they first add up their items.
+__device__ inline void add_shared(double* cell, double item) {
+  constexpr int kApart = 8;  // lanes, which then share a copy if there are few
+  if (item == 0) return;
+  const unsigned lanes = __activemask();
+  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(cell));
+  const bool same = __shfl_xor_sync(lanes, address, kApart) == address;
+  if (__any_sync(lanes, same && (lanes >> (lane_id() ^ kApart) & 1))) {
+    item = sum_by_key(lanes, address, item);
+    if (item == 0) return;
+  }
+  atomicAdd(cell, item);
 }
 
 template <class C, class T>

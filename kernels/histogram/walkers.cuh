@@ -9,8 +9,37 @@
 
 namespace cudacourse::kernels {
 
-// Counts contiguous slices, 16 bytes at a time. Counting has no order, so the ragged ends are
-// peeled off. Lanes that count the same address are merged by the hardware, so skew costs nothing.
+// Calls visit(x) for a thread's elements of a contiguous slice, which it reads 16 bytes at a time.
+// Their order does not matter, so the ragged ends are peeled off.
+template <class T, class Visit>
+__device__ void visit_packs(const Binning& binning, const Seat& seat, Visit visit) {
+  constexpr int kPacks = ScatterTuning::kPacks;
+  const T* x = static_cast<const T*>(binning.x.data) + seat.start[Binning::kX];
+  const int64_t length = binning.elements.count, threads = seat.threads;
+  const int head = least(elements_to_alignment(x), length);
+  const int64_t packs = (length - head) / kPackSize<T>;
+  const int64_t body = packs * kPackSize<T>;
+#pragma unroll 1
+  for (int64_t i = seat.thread; i < length - body; i += threads) visit(x[i < head ? i : i + body]);
+
+  for (int64_t p = seat.thread; p < packs; p += kPacks * threads) {
+    Fetch<T, true> fetches[kPacks];
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k) {
+      if (p + k * threads < packs) fetches[k].start(x + head + (p + k * threads) * kPackSize<T>);
+    }
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k) {
+      if (p + k * threads >= packs) break;
+      const Pack<T> pack = fetches[k].get();
+#pragma unroll
+      for (int i = 0; i < kPackSize<T>; ++i) visit(pack[i]);
+    }
+  }
+}
+
+// Counts contiguous slices. Lanes that count the same address are merged by the hardware, so skew
+// costs nothing.
 template <class T>
 struct WalkPacks {
   static constexpr int kRound = ScatterTuning::kPacks * kPackSize<T>;
@@ -20,37 +49,8 @@ struct WalkPacks {
                               const Finder& finder, const Tally& /*count*/,
                               const Counters& counters) {
     finder.with_function([&](auto bin_of) {
-      visit_each(static_cast<const T*>(binning.x.data) + seat.start[Binning::kX],
-                 binning.elements.count, seat.thread, seat.threads,
-                 [&](T x) { counters.count(bin_of(x)); });
+      visit_packs<T>(binning, seat, [&](T x) { counters.count(bin_of(x)); });
     });
-  }
-
- private:
-  template <class Visit>
-  static __device__ void visit_each(const T* x, int64_t length, int64_t thread, int64_t threads,
-                                    Visit visit) {
-    constexpr int kPacks = ScatterTuning::kPacks;
-    const int head = least(elements_to_alignment(x), length);
-    const int64_t packs = (length - head) / kPackSize<T>;
-    const int64_t body = packs * kPackSize<T>;
-#pragma unroll 1
-    for (int64_t i = thread; i < length - body; i += threads) visit(x[i < head ? i : i + body]);
-
-    for (int64_t p = thread; p < packs; p += kPacks * threads) {
-      Fetch<T, true> fetches[kPacks];
-#pragma unroll
-      for (int k = 0; k < kPacks; ++k) {
-        if (p + k * threads < packs) fetches[k].start(x + head + (p + k * threads) * kPackSize<T>);
-      }
-#pragma unroll
-      for (int k = 0; k < kPacks; ++k) {
-        if (p + k * threads >= packs) break;
-        const Pack<T> pack = fetches[k].get();
-#pragma unroll
-        for (int i = 0; i < kPackSize<T>; ++i) visit(pack[i]);
-      }
-    }
   }
 };
 
@@ -109,9 +109,28 @@ class Batch {
   int count_;
 };
 
-// Takes any layout, rule and tally. Most shared-memory atomics other than counting are retry loops,
-// which a hot bin would make very slow. So a thread adds up one favourite bin in registers, and
-// keeps it for as long as each batch has an element there.
+// Counts in any layout, by any rule.
+struct CountBatches {
+  static constexpr int kRound = ScatterTuning::kBatch;
+
+  template <class Finder, class Tally, class Counters>
+  static __device__ void walk(const Binning& binning, const Plan& plan, const Seat& seat,
+                              const Finder& finder, const Tally& /*count*/,
+                              const Counters& counters) {
+    for (int64_t b = seat.thread; b < plan.batching.count; b += seat.threads) {
+      const Batch batch(binning, plan.batching, seat.start, b);
+      const auto bins = finder.find(batch);
+#pragma unroll
+      for (int k = 0; k < Batch::size(); ++k) {
+        if (batch.has(k)) counters.count(bins[k]);
+      }
+    }
+  }
+};
+
+// Takes any tally and counters too. Most shared-memory atomics other than counting are retry loops,
+// which a hot bin would make very slow. So a thread adds up one favourite bin in registers. It
+// prefers one that comes twice running, and keeps it while each batch has an element there.
 struct WalkBatches {
   static constexpr int kRound = ScatterTuning::kBatch;
 
@@ -135,6 +154,10 @@ struct WalkBatches {
       if (favourite < 0 || !seen) {
         if (favourite >= 0) counters.add(favourite, kept);
         favourite = places[0];
+#pragma unroll
+        for (int k = 1; k < Batch::size(); ++k) {
+          if (places[k] >= 0 && places[k] == places[k - 1]) favourite = places[k];
+        }
         kept = {};
       }
 #pragma unroll
