@@ -17,8 +17,10 @@ prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.nati
 
 SANITIZED = tests/test_add.py tests/test_sum.py tests/test_bincount.py tests/test_masked_select.py \
             tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
-            tests/test_stencil.py tests/test_steps.py tests/test_separable.py \
-            tests/contract/test_values.py
+            tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
+            tests/test_stencil_kernels.py tests/contract/test_values.py
+# These need the caching allocator or the profiler, or would take hours.
+UNSANITIZED = graph or memory_does or profiler or fill_the_device
 
 .PHONY: demo heat calibrate test test-gpu sanitize bench lint build clean
 
@@ -38,7 +40,8 @@ test-gpu:
 sanitize:
 	@$(call prepare,test) && for tool in memcheck racecheck; do \
 	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    --kernel-name kns=cudacourse "$$py" -m pytest --require-gpu -m gpu -k 'not graph and not memory_does' \
+	    --kernel-name kns=cudacourse "$$py" -m pytest --require-gpu -m gpu \
+	    -k 'not ($(UNSANITIZED))' \
 	    $(SANITIZED) $(ARGS) || exit; \
 	done
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,7 +10,15 @@ from torch.nn import functional
 
 import cudacourse
 from benchmarks import cub
-from benchmarks.histograms import Bincount, Histc, confusion, points, rows_of_bytes, uneven_bins
+from benchmarks.histograms import (
+    Bincount,
+    Histc,
+    automatic_range,
+    bytes_along,
+    confusion,
+    points,
+    uneven_bins,
+)
 from benchmarks.job import Job, Run, with_torch
 from benchmarks.stencils import Separable, Stencil, box, star
 
@@ -165,9 +174,11 @@ CASES = [
     *_pair("histogram f32 {}, 256 bins", 1.50, uneven_bins, VALUES, ODD_VALUES),
     *_pair("bincount i64 {}, 361 bins", 1.03, Bincount(361), (2**27,), (125_000_003,)),
     *_pair("bincount weighted {}, 1024 bins", 1.50, WEIGHTED, (2**26,), (62_500_003,)),
-    *_pair("bincount u8 {} per row", 1.30, rows_of_bytes, (768, 262144), (767, 262143)),
+    *_pair("bincount u8 {} per row", 1.30, partial(bytes_along, 1), (768, 262144), (767, 262143)),
     _extra("bincount i64 {}, 256 bins", Bincount(256), (2**16,)),
-    _extra("bincount u8 {} per row", rows_of_bytes, (6144, 4096)),
+    _extra("bincount u8 {} per row", partial(bytes_along, 1), (6144, 4096)),
+    _extra("bincount u8 {} per column", partial(bytes_along, 0), (2**25, 3)),
+    _extra("histc f32 {}, 256 bins, automatic range", automatic_range, VALUES),
     _extra("histc bf16 {}, 2048 bins", Histc(2048, torch.bfloat16), VALUES),
     _extra("bincount2d i64 {}, 19 classes", confusion, (2**26,)),
     _extra("histogramdd f32 {} points, 128x128 bins", points, (2**26,)),

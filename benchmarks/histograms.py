@@ -65,14 +65,15 @@ class Bincount:
         return replace(job, ours=run, baselines={"default": job.ours})
 
 
-def rows_of_bytes(rows: int, length: int) -> Job:
-    x = torch.randint(256, (rows, length), dtype=torch.uint8)
+def bytes_along(dim: int, *shape: int) -> Job:
+    x = torch.randint(256, shape, dtype=torch.uint8)
+    counts = [256 if d == dim else size for d, size in enumerate(shape)]
 
     def scatter(x: Tensor) -> Tensor:
         ones = torch.ones(1, dtype=torch.int64, device=x.device).expand(x.shape)
-        return ones.new_zeros(rows, 256).scatter_add(1, x.long(), ones)
+        return ones.new_zeros(counts).scatter_add(dim, x.long(), ones)
 
-    return Job(x.nbytes, lambda: cudacourse.bincount(x, 256, dim=1), with_torch(scatter, x))
+    return Job(x.nbytes, lambda: cudacourse.bincount(x, 256, dim=dim), with_torch(scatter, x))
 
 
 def confusion(n: int) -> Job:
@@ -83,6 +84,12 @@ def confusion(n: int) -> Job:
     return Job(row.nbytes + col.nbytes, lambda: cudacourse.bincount2d(row, col, 19, 19), peers)
 
 
+def _exact_normal(n: int) -> Tensor:
+    """Peers round in float32, so the values are multiples of 2^-20 that they bin exactly."""
+    x = (torch.randn(n) * 2**20).round() / 2**20
+    return torch.where(x.abs() < REACH, x, x / 2)
+
+
 @dataclass
 class Histc:
     bins: int
@@ -90,9 +97,7 @@ class Histc:
     half_zeros: bool = False
 
     def __call__(self, n: int) -> Job:
-        """Peers round in float32, so the values are multiples of 2^-20 that they bin exactly."""
-        x = (torch.randn(n) * 2**20).round() / 2**20
-        x = torch.where(x.abs() < REACH, x, x / 2).to(self.dtype)
+        x = _exact_normal(n).to(self.dtype)
         x[x == REACH] = 1  # CUB leaves out the last edge
         if self.half_zeros:
             x *= torch.rand(n) < 0.5
@@ -104,6 +109,14 @@ class Histc:
             job.tolerance = 1e-4 * n  # torch counts in float32, and one bin is far past 2^24
             job.baselines["uniform"] = replace(self, half_zeros=False)(n).ours
         return job
+
+
+def automatic_range(n: int) -> Job:
+    """The range is read first. It is [-REACH, REACH], so that the peer bins exactly."""
+    x = _exact_normal(n)
+    x[0], x[-1] = -REACH, REACH
+    peers: dict[str, Run] = {"eager": lambda: torch.histc(x, 256)}
+    return Job(2 * x.nbytes, lambda: cudacourse.histc(x, 256), peers)
 
 
 def _buckets(x: Tensor, edges: Tensor) -> Tensor:

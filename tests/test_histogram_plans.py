@@ -53,6 +53,17 @@ def test_slices_lengths_and_bins(slices, length, bins, dim, device):
     assert torch.equal(torch.autograd.grad(sums, weights, seed)[0], expected)
 
 
+@pytest.mark.parametrize("channels", [2, 3, 4, 17, 225, 230])
+def test_the_channels_of_pictures(channels, device):
+    pixels = torch.randint(256, (3 * 2001 * channels + 1,), dtype=torch.uint8, device=device)
+    pictures = pixels[1:].view(3, 2001, channels)
+    for bins in (256, 100):
+        check("bincount", pictures, bins, dim=1)
+        check("bincount", pictures.flatten(0, 1), bins, dim=0)
+        check("bincount", pictures[:, :5], bins, dim=1)
+        check("bincount", pictures[..., 1:], bins, dim=1)
+
+
 def test_a_million_short_slices(device):
     check("bincount", torch.randint(5, (1_000_000, 6), dtype=torch.uint8, device=device), 4, dim=1)
 

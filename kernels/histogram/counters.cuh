@@ -28,7 +28,8 @@ class WindowCounters {
         seat_(seat),
         totals_(totals),
         team_(static_cast<char*>(shared) + seat.member * plan.member_pitch),
-        own_(opaque(static_cast<uint32_t>(__cvta_generic_to_shared(team_)) + (seat.rank & (plan.copies - 1)) * plan.copy_pitch)),
+        own_(opaque(static_cast<uint32_t>(__cvta_generic_to_shared(team_)) +
+                    (seat.rank & (plan.copies - 1)) * plan.copy_pitch)),
         bins_(least(plan.window_bins, binning.bins - seat.first_bin)) {
     const int count = plan.members * (plan.window_bins + 1) * plan.copies;
     for (int i = threadIdx.x; i < count; i += blockDim.x) static_cast<Cell*>(shared)[i] = Cell{};

@@ -9,10 +9,15 @@
 
 namespace cudacourse::kernels {
 
+struct StayPut {
+  __device__ void operator()(int64_t /*index*/) const {}
+};
+
 // Calls visit(x) for a thread's elements of a contiguous slice, which it reads 16 bytes at a time.
-// Their order does not matter, so the ragged ends are peeled off.
-template <class T, class Visit>
-__device__ void visit_packs(const Binning& binning, const Seat& seat, Visit visit) {
+// Their order does not matter, so the ragged ends are peeled off. Before each run of neighbours, it
+// calls seek(index of the first).
+template <class T, class Visit, class Seek = StayPut>
+__device__ void visit_packs(const Binning& binning, const Seat& seat, Visit visit, Seek seek = {}) {
   constexpr int kPacks = ScatterTuning::kPacks;
   const T* x = static_cast<const T*>(binning.x.data) + seat.start[Binning::kX];
   const int64_t length = binning.elements.count, threads = seat.threads;
@@ -20,7 +25,11 @@ __device__ void visit_packs(const Binning& binning, const Seat& seat, Visit visi
   const int64_t packs = (length - head) / kPackSize<T>;
   const int64_t body = packs * kPackSize<T>;
 #pragma unroll 1
-  for (int64_t i = seat.thread; i < length - body; i += threads) visit(x[i < head ? i : i + body]);
+  for (int64_t i = seat.thread; i < length - body; i += threads) {
+    const int64_t index = i < head ? i : i + body;
+    seek(index);
+    visit(x[index]);
+  }
 
   for (int64_t p = seat.thread; p < packs; p += kPacks * threads) {
     Fetch<T, true> fetches[kPacks];
@@ -32,6 +41,7 @@ __device__ void visit_packs(const Binning& binning, const Seat& seat, Visit visi
     for (int k = 0; k < kPacks; ++k) {
       if (p + k * threads >= packs) break;
       const Pack<T> pack = fetches[k].get();
+      seek(head + (p + k * threads) * kPackSize<T>);
 #pragma unroll
       for (int i = 0; i < kPackSize<T>; ++i) visit(pack[i]);
     }
