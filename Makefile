@@ -40,9 +40,8 @@ test-gpu:
 sanitize:
 	@$(call prepare,test) && for tool in memcheck racecheck; do \
 	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    --kernel-name kns=cudacourse "$$py" -m pytest --require-gpu -m gpu \
-	    -k 'not ($(UNSANITIZED))' \
-	    $(SANITIZED) $(ARGS) || exit; \
+	    --target-processes all --kernel-name kns=cudacourse "$$py" -m pytest --require-gpu -m gpu \
+	    --hypothesis-profile brief -k 'not ($(UNSANITIZED))' $(SANITIZED) $(ARGS) || exit; \
 	done
 
 bench: build/cub_peers.so

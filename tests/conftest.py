@@ -12,6 +12,9 @@ hypothesis.settings.register_profile(
     max_examples=150,
     suppress_health_check=list(hypothesis.HealthCheck),
 )
+hypothesis.settings.register_profile(
+    "brief", hypothesis.settings.get_profile("seeded"), max_examples=15
+)
 hypothesis.settings.load_profile("seeded")
 
 HAS_GPU = torch.cuda.is_available() and cudacourse.built_with_cuda()

@@ -17,7 +17,7 @@ struct Site {
 class Sites {
  public:
   // `size` is &Axis::out or &Axis::window.
-  Sites(const Stencil& stencil, int64_t Axis::*size) : count_(stencil.batch.count) {
+  Sites(const Stencil& stencil, int64_t Axis::* size) : count_(stencil.batch.count) {
     for (int a = kZ; a <= kX; ++a) {
       sizes_[a] = Divider(stencil.axes[a].*size);
       count_ *= stencil.axes[a].*size;
@@ -77,11 +77,21 @@ struct Pointwise {
   }
 
   static CUDACOURSE_SHARED A add_window(const Stencil& s, const Site& site, A sum) {
-    const A* weight = static_cast<const A*>(s.weights.data);
-    for (int64_t z = 0; z < s.axes[kZ].window; ++z) {
-      for (int64_t y = 0; y < s.axes[kY].window; ++y) {
-        for (int64_t x = 0; x < s.axes[kX].window; ++x, ++weight) {
-          if (*weight != 0) sum = multiply_add(*weight, under_tap(s, site, {z, y, x}), sum);
+    // A fold reads zeros beyond the ends. Skipping those spares a corner's many images most taps.
+    Point first{};
+    Point end{};
+    for (int a = kZ; a <= kX; ++a) {
+      const Axis& axis = s.axes[a];
+      const int64_t before = axis.origin - site.point[a];
+      first[a] = axis.folded && before > 0 ? before : 0;
+      end[a] = axis.folded ? least(before + axis.in, axis.window) : axis.window;
+    }
+    for (int64_t z = first[kZ]; z < end[kZ]; ++z) {
+      for (int64_t y = first[kY]; y < end[kY]; ++y) {
+        const A* row =
+            static_cast<const A*>(s.weights.data) + (z * s.axes[kY].window + y) * s.axes[kX].window;
+        for (int64_t x = first[kX]; x < end[kX]; ++x) {
+          if (row[x] != 0) sum = multiply_add(row[x], under_tap(s, site, {z, y, x}), sum);
         }
       }
     }
@@ -93,9 +103,8 @@ struct Pointwise {
     A sum = 0;
     for_each_image(s.axes[kZ], site.point[kZ], [&](int64_t z) {
       for_each_image(s.axes[kY], site.point[kY], [&](int64_t y) {
-        for_each_image(s.axes[kX], site.point[kX], [&](int64_t x) {
-          sum = add_window(s, {site.grid, {z, y, x}}, sum);
-        });
+        for_each_image(s.axes[kX], site.point[kX],
+                       [&](int64_t x) { sum = add_window(s, {site.grid, {z, y, x}}, sum); });
       });
     });
     return sum;

@@ -75,7 +75,7 @@ struct Tile {
 
   __device__ bool repeats() const { return axes[kY].repeats || axes[kX].repeats; }
 
-  __device__ Box box(Range Extent::*range) const {
+  __device__ Box box(Range Extent::* range) const {
     return {axes[kZ].*range, axes[kY].*range, axes[kX].*range};
   }
 

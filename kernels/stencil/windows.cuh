@@ -270,9 +270,7 @@ class HostWeights {
   }
 
   // The taps of a star along an axis.
-  __device__ const A* arm(int a) const {
-    return values_ + a * kLongestArm;
-  }
+  __device__ const A* arm(int a) const { return values_ + a * kLongestArm; }
 
   // A star's weights come from the host, and stay in constant memory, where they take no registers.
   template <class Window>
