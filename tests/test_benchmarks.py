@@ -75,13 +75,12 @@ def test_per_call_times_every_column(monkeypatch):
     assert all(row[column] > 0 for row in rows for column in per_call.COLUMNS)
 
 
-def test_the_docs_show_a_stored_run_and_name_each_case_that_it_lacks(tmp_path):
+def test_the_docs_show_a_stored_run_of_every_case(tmp_path):
     page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
     runs = [json.loads(path.read_text()) for path in (ROOT / "benchmarks/results").glob("*.json")]
-    shown = next(run for run in runs if report.tables(run) + report.untimed(run) in page)
-    timed = [case["name"] for case in shown["cases"]]
-    assert timed == [case.name for case in CASES if case.name in timed]
-    assert all(case.name in report.untimed(shown) for case in CASES if case.name not in timed)
+    shown = next(run for run in runs if report.tables(run) in page)
+    assert [case["name"] for case in shown["cases"]] == [case.name for case in CASES]
+    assert [call["name"] for call in shown["per_call"]] == list(per_call.CALLS)
 
     (tmp_path / "benchmarks.md").write_text(f"before\n{report.START}old\n{report.END}after\n")
     report.publish(shown, tmp_path)
