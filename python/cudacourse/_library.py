@@ -38,4 +38,12 @@ _check_torch(build)
 torch.ops.load_library(_LIB / "libcudacourse.so")
 
 ops = torch.ops.cudacourse
+# These take x and then weights, which may be on the CPU.
+STENCILS = (
+    ops.stencil,
+    ops._stencil_adjoint,
+    ops._stencil_absorbing,
+    ops.separable_stencil,
+    ops._separable_adjoint,
+)
 cmake_prefix_path = str(_LIB / "cmake")

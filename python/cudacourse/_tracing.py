@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from cudacourse._library import ops
+from cudacourse._library import STENCILS, ops
 
 
 def _masked_select(x: Tensor, mask: Tensor) -> Tensor:
@@ -41,14 +41,5 @@ def _with_constants_beside_input(
 
 
 torch.library.register_fake(ops.masked_select.default, _masked_select)
-for _op in (
-    ops.stencil,
-    ops._stencil_adjoint,
-    ops._stencil_absorbing,
-    ops.separable_stencil,
-    ops._separable_adjoint,
-    ops.histogram,
-    ops.histogramdd,
-    ops._histogram_labels,
-):
+for _op in (*STENCILS, ops.histogram, ops.histogramdd, ops._histogram_labels):
     torch.library.register_torch_dispatch(_op.default, FakeTensorMode, _with_constants_beside_input)

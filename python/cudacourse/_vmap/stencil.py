@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from cudacourse._library import ops
+from cudacourse._library import STENCILS, ops
 from cudacourse._vmap.batch import Batch, each_sample, rule
 
 
@@ -25,13 +25,7 @@ def _stencil_rule(op: Any) -> None:
         return op(x.full(), tensors[0] if single else tensors, *others, **kwargs)
 
 
-for _op in (
-    ops.stencil,
-    ops._stencil_adjoint,
-    ops._stencil_absorbing,
-    ops.separable_stencil,
-    ops._separable_adjoint,
-):
+for _op in STENCILS:
     _stencil_rule(_op)
 
 
