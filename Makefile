@@ -19,7 +19,7 @@ SANITIZED = tests/test_add.py tests/test_sum.py tests/test_bincount.py tests/tes
             tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
             tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
             tests/test_stencil_kernels.py tests/contract/test_values.py
-# These need the caching allocator or the profiler, or would take hours.
+# These need the caching allocator or the profiler, or are too slow under racecheck.
 UNSANITIZED = graph or memory_does or profiler or fill_the_device
 
 .PHONY: demo heat calibrate test test-gpu sanitize bench lint build clean
