@@ -1,9 +1,14 @@
 """C++ programs find the library with CMake, and run without Python."""
 
+import shutil
+from pathlib import Path
+
+import pytest
 import torch
 from support import ROOT, build_and_run, run
 
 import cudacourse
+from scripts.native import find_cmake
 
 
 def test_example(tmp_path):
@@ -19,3 +24,18 @@ def test_example(tmp_path):
 def test_the_linker_keeps_a_library_that_is_only_used_by_name(tmp_path):
     build_and_run(ROOT / "tests/by_name", "by_name", cudacourse.cmake_prefix_path, tmp_path)
     assert "libcudacourse.so" in run("ldd", tmp_path / "by_name")
+
+
+@pytest.mark.parametrize(
+    ("project", "program"), [("examples/libtorch", "example"), ("tests/by_name", "by_name")]
+)
+def test_a_package_that_is_not_beside_torch(project, program, tmp_path):
+    """As after `pip install --user`, where the library's own search path leads nowhere."""
+    package = shutil.copytree(Path(cudacourse.__file__).parent, tmp_path / "cudacourse")
+    script = tmp_path / "forget.cmake"
+    script.write_text(f'file(RPATH_REMOVE FILE "{package}/lib/libcudacourse.so")')
+    run(find_cmake(), "-P", script)
+    build_and_run(ROOT / project, program, package / "lib/cmake", tmp_path / "build")
+    libraries = run("ldd", tmp_path / "build" / program)
+    assert str(package) in libraries
+    assert "not found" not in libraries
