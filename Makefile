@@ -1,6 +1,7 @@
 # make demo [IMAGE=photo.jpg]   find the edges of a photograph, beside torch
 # make heat [ARGS=--help]       heat on a plate, beside torch.compile
 # make calibrate [ARGS=--help]  percentiles of a network's activations, beside torch
+# make returns [ARGS=--help]    returns and advantages of episodes, beside a Python loop
 # make test [ARGS='-k sum']     the tests; those that need a GPU skip without one
 # make test-gpu                 the same, but a missing GPU is a failure
 # make sanitize                 the kernels' tests under compute-sanitizer
@@ -15,19 +16,20 @@ export IMAGE FILTER
 # Sets $py to a Python that has torch and these extras, and builds the library for its torch.
 prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.native
 
-SANITIZED = tests/test_add.py tests/test_sum.py tests/test_bincount.py tests/test_masked_select.py \
+SANITIZED = tests/test_add.py tests/test_reductions.py tests/test_scans.py \
+            tests/test_bincount.py tests/test_masked_select.py \
             tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
             tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
             tests/test_stencil_kernels.py tests/contract/test_values.py
 # These need the caching allocator or the profiler, or are too slow under racecheck.
-UNSANITIZED = graph or memory_does or profiler or fill_the_device
+UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load
 
-.PHONY: demo heat calibrate test test-gpu sanitize bench lint build clean
+.PHONY: demo heat calibrate returns test test-gpu sanitize bench lint build clean
 
 demo:
 	@$(call prepare,demo) && "$$py" examples/edges.py $${IMAGE:+-- "$$IMAGE"}
 
-heat calibrate:
+heat calibrate returns:
 	@$(call prepare,demo) && "$$py" examples/$@.py $(ARGS)
 
 test:

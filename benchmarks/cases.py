@@ -20,6 +20,7 @@ from benchmarks.histograms import (
     uneven_bins,
 )
 from benchmarks.job import Job, Run, with_torch
+from benchmarks.reductions import Reduce, dot, linear_scan
 from benchmarks.stencils import Separable, Stencil, box, star
 
 
@@ -46,15 +47,6 @@ def add_row(*shape: int) -> Job:
 
 def add_misaligned(n: int) -> Job:
     return _add(torch.randn(n + 1).bfloat16()[1:], torch.randn(n + 1).bfloat16()[:-1])
-
-
-def sum_all(n: int) -> Job:
-    x = torch.randn(n)
-    peers = with_torch(lambda x: x.sum(), x)
-    if cub.serves(x):
-        out = torch.empty(())
-        peers["CUB"] = cub.prepare("cub_sum", out, x, out)
-    return Job(x.nbytes, lambda: cudacourse.sum(x), peers, 1e-5 * n**0.5)
 
 
 def select_half(n: int) -> Job:
@@ -94,13 +86,15 @@ HEAT = torch.tensor([[0, 0.1, 0], [0.1, 0.6, 0.1], [0, 0.1, 0]])
 PLANE, PICTURES, FRAMES = (16384, 16384), (192, 1024, 1024), (24, 1080, 1920)
 VALUES, ODD_VALUES = (2**28,), (250_000_003,)
 WEIGHTED = Bincount(1024, weighted=True)
+MATRIX, ODD_MATRIX = (32768, 8192), (32001, 8191)
+BF16 = torch.bfloat16
 CUBE, ODD_CUBE = (512, 512, 512), (501, 509, 511)
 
 CASES = [
     *_pair("add f32 {}", 1.00, add_dense, VALUES, ODD_VALUES),
     *_pair("add bf16 {} + row", 1.02, add_row, (16384, 8192), (16001, 8191)),
     *_pair("add bf16 {} misaligned", 1.03, add_misaligned, (2**27,), (125_000_003,)),
-    *_pair("sum f32 {}", 1.00, sum_all, VALUES, ODD_VALUES),
+    *_pair("sum f32 {}", 1.00, Reduce("sum"), VALUES, ODD_VALUES),
     *_pair("bincount u8 {} uniform", 1.03, Bincount(256, torch.uint8), (2**30,), (1_000_000_007,)),
     *_pair(
         "bincount u8 {} one value",
@@ -190,4 +184,33 @@ CASES = [
         for skew in ("half zeros", "long runs")
     ),
     _extra("bincount weighted {}, 1024 bins, repeatable", WEIGHTED.repeatable, (2**26,)),
+    _extra(
+        "bincount weighted {}, 20000 bins, one value, repeatable",
+        Bincount(20_000, torch.int32, "one value", weighted=True).repeatable,
+        (2**25,),
+    ),
+    _extra("sum f32 {}", Reduce("sum"), (2**22,)),
+    *_pair("sum bf16 {} dim 1", 1.00, Reduce("sum", 1, BF16), MATRIX, ODD_MATRIX),
+    *_pair("sum f32 {} dim 0", 1.01, Reduce("sum", 0), MATRIX, ODD_MATRIX),
+    *_pair("sum f32 {} dim 1", 1.02, Reduce("sum", 1), (2**24, 12), (15_000_001, 13)),
+    *_pair("sum f32 {} dim 0", 1.08, Reduce("sum", 0), (2**25, 3), (33_000_001, 3)),
+    *_pair("argmax f32 {}", 1.00, Reduce("argmax"), VALUES, ODD_VALUES),
+    *_pair("argmax bf16 {} dim 1", 1.40, Reduce("argmax", 1, BF16), (256, 151936), (255, 151937)),
+    *_pair("dot f32 {}", 1.00, dot, (2**27,), (125_000_003,)),
+    *_pair(
+        "var_mean bf16 {} dims 0, 2, 3",
+        1.20,
+        Reduce("var_mean", (0, 2, 3), BF16),
+        (128, 256, 56, 56),
+        (127, 255, 55, 57),
+    ),
+    *_pair(
+        "logsumexp bf16 {} dim 1", 1.10, Reduce("logsumexp", 1, BF16), (4096, 2**17), (4001, 131071)
+    ),
+    *_pair("cumsum f32 {}", 1.15, Reduce("cumsum", 0), VALUES, ODD_VALUES),
+    *_pair("cumsum i64 {}", 1.12, Reduce("cumsum", 0, torch.int64), (2**27,), (125_000_003,)),
+    *_pair("cumsum f32 {} dim 1", 1.08, Reduce("cumsum", 1), (32768, 4096), (32001, 4095)),
+    *_pair("cumsum f32 {} dim 1", 1.15, Reduce("cumsum", 1), (32, 2**22), (31, 4_000_037)),
+    *_pair("cumsum f32 {} dim 0", 1.35, Reduce("cumsum", 0), (2**20, 64), (1_000_003, 63)),
+    *_pair("linear_scan f32 {} dim 1", 1.15, linear_scan, (256, 2**17), (255, 131071)),
 ]

@@ -2,6 +2,7 @@
 // only reports how much scratch it needs.
 #include <cub/device/device_histogram.cuh>
 #include <cub/device/device_reduce.cuh>
+#include <cub/device/device_scan.cuh>
 #include <cub/device/device_select.cuh>
 
 extern "C" {
@@ -12,6 +13,21 @@ int cub_version() {
 
 int cub_sum(void* scratch, size_t* bytes, cudaStream_t stream, int n, const float* x, float* out) {
   return cub::DeviceReduce::Sum(scratch, *bytes, x, out, n, stream);
+}
+
+int cub_argmax(void* scratch, size_t* bytes, cudaStream_t stream, int n, const float* x,
+               int64_t* index, float* value) {
+  return cub::DeviceReduce::ArgMax(scratch, *bytes, x, value, index, n, stream);
+}
+
+int cub_cumsum(void* scratch, size_t* bytes, cudaStream_t stream, int n, const float* x,
+               float* out) {
+  return cub::DeviceScan::InclusiveSum(scratch, *bytes, x, out, n, stream);
+}
+
+int cub_cumsum_int64(void* scratch, size_t* bytes, cudaStream_t stream, int n, const int64_t* x,
+                     int64_t* out) {
+  return cub::DeviceScan::InclusiveSum(scratch, *bytes, x, out, n, stream);
 }
 
 int cub_histogram(void* scratch, size_t* bytes, cudaStream_t stream, int n, const uint8_t* x,

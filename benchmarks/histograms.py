@@ -7,7 +7,7 @@ from torch import Tensor
 
 import cudacourse
 from benchmarks import cub
-from benchmarks.job import Job, Run, with_torch
+from benchmarks.job import Job, Result, Run, with_torch
 
 REACH = 4  # histc covers [-REACH, REACH]
 RUN_LENGTH = 1000
@@ -55,7 +55,7 @@ class Bincount:
         """The peer stays as it is: torch refuses weights under deterministic algorithms."""
         job = self(n)
 
-        def run() -> Tensor:
+        def run() -> Result:
             torch.use_deterministic_algorithms(True)
             try:
                 return job.ours()

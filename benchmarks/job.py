@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-Run = Callable[[], Tensor]
+Result = Tensor | tuple[Tensor, ...]
+Run = Callable[[], Result]
 PEERS = ["eager", "torch.compile", "CUB", "CuPy"]
 # The most time that a job may take, as a multiple of an easier one's.
 BASELINES = {
@@ -14,6 +15,11 @@ BASELINES = {
     "uniform": 1.3,  # the same without skew in the data
     "default": 3.0,  # the same without deterministic algorithms
 }
+
+
+def _stacked(run: Run) -> Tensor:
+    result = run()
+    return torch.stack(result) if isinstance(result, tuple) else result
 
 
 @dataclass
@@ -27,9 +33,9 @@ class Job:
 
     def check(self) -> None:
         """Every contender must agree with eager torch."""
-        expected = self.peers["eager"]()
+        expected = _stacked(self.peers["eager"])
         for name, run in {"cudacourse": self.ours, **self.peers}.items():
-            result = run().to(expected.dtype)
+            result = _stacked(run).to(expected.dtype)
             if (
                 result.shape != expected.shape
                 or not (result - expected).abs().max() <= self.tolerance

@@ -16,6 +16,13 @@ SECONDS_PER_ROUND = 0.06
 CALLS = {
     "add": ("torch.add(x, x)", "x, x"),
     "sum": ("torch.sum(x)", "x"),
+    **{
+        name: (f"torch.{name}(x)", "x")
+        for name in ("mean", "amax", "amin", "aminmax", "argmax", "argmin", "var_mean")
+    },
+    "logsumexp": ("torch.logsumexp(x, 0)", "x, 0"),
+    "dot": ("torch.linalg.vecdot(x, x)", "x, x"),
+    "cumsum": ("torch.cumsum(x, 0)", "x, 0"),
     "bincount": ("torch.bincount(labels, minlength=256)", "labels, 256"),
     "bincount2d": (
         "torch.bincount(labels * 256 + labels, minlength=65536)",

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.job import Job, Run
+from benchmarks.job import Job, Result, Run
 
 Step = Callable[[Tensor], Tensor]
 SCIPY_MODES = {"constant": "constant", "circular": "wrap"}
@@ -106,7 +106,7 @@ def _as_graph(run: Run) -> Run:
     with torch.cuda.graph(graph):
         result = run()
 
-    def replay() -> Tensor:
+    def replay() -> Result:
         graph.replay()
         return result
 

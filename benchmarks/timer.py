@@ -8,7 +8,7 @@ import torch
 
 FLUSH_BYTES = 256 << 20
 BUDGET_US = 100_000
-FEWEST_CALLS, MOST_CALLS = 5, 51
+FEWEST_CALLS, SOME_CALLS, MOST_CALLS = 5, 11, 51
 
 
 @functools.cache
@@ -33,6 +33,12 @@ def microseconds(function: Callable[[], object]) -> float:
     estimate = _time_calls(function, 2)[-1]
     calls = min(max(int(BUDGET_US / estimate), FEWEST_CALLS), MOST_CALLS)
     return statistics.median(_time_calls(function, calls))
+
+
+def quick_microseconds(function: Callable[[], object]) -> float:
+    """For a function that compiles nothing. A call that outlasts the budget is timed once."""
+    first = _time_calls(function, 1)[0]
+    return first if first > BUDGET_US else statistics.median(_time_calls(function, SOME_CALLS))
 
 
 def copy_bytes_per_microsecond() -> float:

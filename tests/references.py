@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 import torch
-from support import assert_accurate, poison, wide
+from support import assert_accurate, poison, stacked, wide
 from torch.utils._pytree import tree_map, tree_map_only
 
 import cudacourse
@@ -33,6 +33,69 @@ def sum(x, dim=None, keepdim=False, *, dtype=None):
     elif dtype is not None:
         x = x.double()
     return torch.sum(x, dim, keepdim)
+
+
+def _every(x, dim):
+    return list(range(x.dim())) if dim is None or dim == [] else dim
+
+
+def mean(x, dim=None, keepdim=False, *, dtype=None):
+    return x.double().mean(_every(x, dim), keepdim)
+
+
+def amax(x, dim=None, keepdim=False):
+    return x.amax(_every(x, dim), keepdim)
+
+
+def amin(x, dim=None, keepdim=False):
+    return x.amin(_every(x, dim), keepdim)
+
+
+def aminmax(x, dim=None, keepdim=False):
+    return torch.stack([amin(x, dim, keepdim), amax(x, dim, keepdim)])
+
+
+argmax, argmin = torch.argmax, torch.argmin
+
+
+def var_mean(x, dim=None, *, correction=1, keepdim=False):
+    means = mean(x, dim, keepdim)
+    x = x - amax(x.detach(), dim, True)  # so that equal values leave exactly 0
+    squares = sum((x - mean(x, dim, True)).square(), dim, keepdim)
+    return torch.stack([squares / (x.numel() // max(means.numel(), 1) - correction), means])
+
+
+def logsumexp(x, dim=None, keepdim=False, *, dtype=None):
+    return x.double().logsumexp(_every(x, dim) if x.dim() > 0 else 0, keepdim)
+
+
+def dot(a, b, dim=-1):
+    return (a * b).sum(dim)
+
+
+def cumsum(x, dim, offsets=None, *, exclusive=False, reverse=False, dtype=None):
+    def scan(part):
+        sums = (part.flip(-1) if reverse else part).cumsum(-1)
+        sums = torch.nn.functional.pad(sums, (1, 0))[..., :-1] if exclusive else sums
+        return sums.flip(-1) if reverse else sums
+
+    if dtype is not None:
+        x = x.double() if dtype.is_floating_point else x.long()
+    lines = torch.atleast_1d(x).movedim(dim, -1)
+    parts = [lines] if offsets is None else lines.split(offsets.diff().tolist(), -1)
+    return torch.cat([scan(part) for part in parts], -1).movedim(-1, dim).reshape(x.shape)
+
+
+def linear_scan(a, b, dim, initial=None, *, reverse=False):
+    """By doubling: after each round, a and b stand for twice as many steps."""
+    shape, pad = b.shape, torch.nn.functional.pad
+    a, b = (torch.atleast_1d(v.expand(shape)).movedim(dim, -1) for v in (a, b))
+    a, b = (a.flip(-1), b.flip(-1)) if reverse else (a, b)
+    for k in range(max(b.shape[-1] - 1, 0).bit_length()):
+        gap = 1 << k
+        a, b = a * pad(a, (gap, -gap), value=1), a * pad(b, (gap, -gap)) + b
+    y = b + a * (0 if initial is None else initial[..., None])
+    return (y.flip(-1) if reverse else y).movedim(-1, dim).reshape(shape)
 
 
 def bincount(x, bins, weights=None, *, dim=None):
@@ -153,6 +216,10 @@ def _roundings(name, args, kwargs):
     if name in ("separable_stencil", "box_sum"):
         lengths = (2 * axis + 1 if name == "box_sum" else len(axis) for axis in args[1])
         return math.fsum(math.sqrt(length) + 2 for length in lengths)
+    if name == "linear_scan":  # in any order, each factor of a product adds a rounding
+        return math.sqrt(torch.atleast_1d(args[1]).shape[args[2]]) + 2
+    if name == "dot":
+        return math.log2(max(args[0].numel(), args[1].numel()) + 2) + 1
     return 2 if name == "add" else math.log2(args[0].numel() + 2)
 
 
@@ -162,21 +229,34 @@ def _absolute(value):
     return abs(value) if isinstance(value, float) else value
 
 
+def _magnitude(name, args, kwargs):
+    """What bounds the partial results, or None for an operator that never rounds."""
+    reference = globals()[name]
+    if name in ("masked_select", "amax", "amin", "aminmax"):
+        return None
+    if name == "logsumexp":
+        return reference(args[0].double().abs(), *args[1:], **kwargs) + 1
+    if name == "var_mean":
+        means = reference(args[0].abs(), *args[1:], **kwargs)[1]
+        return torch.stack([2 * reference(*args, **kwargs)[0], 2 * means])
+    if name.startswith("hist"):  # the weights come last, and the rest only choose bins
+        return reference(*args[:-1], args[-1].abs(), **kwargs)
+    if name in ("add", "sum", "mean", "cumsum"):
+        operands = 2 if name == "add" else 1
+        args = [
+            *tree_map_only(torch.Tensor, torch.Tensor.double, args[:operands]),
+            *args[operands:],
+        ]
+    args, kwargs = tree_map(_absolute, (args, kwargs))
+    return reference(*args, **kwargs)
+
+
 def check(name, *args, **kwargs):
     """Calls the operator on poisoned memory, and returns its result if the reference agrees."""
     poison(args[0].device)
-    actual = getattr(cudacourse, name)(*args, **kwargs)
-    reference = globals()[name]
+    actual = stacked(getattr(cudacourse, name)(*args, **kwargs))
     args, kwargs = tree_map_only(torch.Tensor, wide, (args, kwargs))
-    exact = reference(*args, **kwargs)
-    magnitude = None
-    if name != "masked_select" and actual.is_floating_point():
-        if name in ("add", "sum"):
-            args = [v.double() if isinstance(v, torch.Tensor) else v for v in args]
-        if name.startswith("hist"):  # the weights come last, and the rest only choose bins
-            args = (*args[:-1], args[-1].abs())
-        else:
-            args, kwargs = tree_map(_absolute, (args, kwargs))
-        magnitude = reference(*args, **kwargs)
+    exact = globals()[name](*args, **kwargs)
+    magnitude = _magnitude(name, args, kwargs) if actual.is_floating_point() else None
     assert_accurate(actual, exact, magnitude, _roundings(name, args, kwargs))
     return actual

@@ -6,7 +6,7 @@ from support import ROOT
 
 import cudacourse
 from benchmarks import __main__ as bench
-from benchmarks import per_call, report, stencils
+from benchmarks import per_call, report, stencils, sweep
 from benchmarks.cases import CASES
 from benchmarks.job import Job
 
@@ -69,6 +69,14 @@ def test_a_run_that_goes_wrong_loses_no_figures(fault, raised, kept, monkeypatch
     assert names("card.json") == [CASES[5].name]
 
 
+def test_a_sweep_is_judged_by_its_closest_shape():
+    shape = {"megabytes": 300, "cudacourse": 100}
+    shapes = [shape | {"columns": 2, "eager": 900}, shape | {"columns": 64, "eager": 90}]
+    results = {"card": "card", "versions": {}, "copy_gb_per_s": 1, "per_call": [], "cases": []}
+    page = report.tables(results | {"sweep": {"sum": shapes}})
+    assert "| sum | 3,000 | 3,000 | 0.90 x, at 64 columns | missed |" in page
+
+
 def test_per_call_times_every_column(monkeypatch):
     monkeypatch.setattr(per_call, "SECONDS_PER_ROUND", 0.001)
     rows = per_call.measure(list(per_call.CALLS), "cpu")
@@ -81,11 +89,13 @@ def test_the_docs_show_a_stored_run_of_every_case(tmp_path):
     shown = next(run for run in runs if report.tables(run) in page)
     assert [case["name"] for case in shown["cases"]] == [case.name for case in CASES]
     assert [call["name"] for call in shown["per_call"]] == list(per_call.CALLS)
+    assert list(shown["sweep"]) == list(sweep.PANELS)
 
     (tmp_path / "benchmarks.md").write_text(f"before\n{report.START}old\n{report.END}after\n")
     report.publish(shown, tmp_path)
     assert "old\n" not in (tmp_path / "benchmarks.md").read_text(encoding="utf-8")
-    assert (tmp_path / "benchmarks.png").read_bytes().startswith(b"\x89PNG")
+    for chart in ("benchmarks.png", "sweep.png"):
+        assert (tmp_path / chart).read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "circular"])

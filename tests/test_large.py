@@ -44,6 +44,23 @@ def test_dense_bytes(marked):
 
 
 @pytest.mark.gpu
+def test_reductions_and_scans(marked):
+    assert cudacourse.argmax(marked).item() == N - 1
+    assert cudacourse.argmax(marked[1:].view(-1, 2), 0).tolist() == [0, N // 2 - 1]
+    assert torch.stack(cudacourse.aminmax(marked)).tolist() == [0, 2]
+    assert cudacourse.mean(marked, dtype=torch.float64).item() == 3 / N
+    offsets = torch.tensor([0, N - 3, N], device="cuda")
+    sums = cudacourse.cumsum(marked, 0, offsets, dtype=torch.uint8)
+    assert sums[-5:].tolist() == [1, 1, 0, 0, 2]
+    assert cudacourse.sum(sums).item() == N - 1
+    del sums
+    x = marked.half()
+    assert cudacourse.dot(x, x).item() == 5
+    y = cudacourse.linear_scan(1, x, 0, reverse=True)
+    assert (y[0], y[1], y[-1]) == (3, 2, 2)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("window", [(3,), (3, 3), (1, 1, 3)], ids=str)
 def test_stencil(marked, window):
     x = marked[1:].half().view(*{1: [-1], 2: [-1, 1300], 3: [2, -1, 650]}[len(window)])

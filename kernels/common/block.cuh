@@ -21,23 +21,19 @@ __device__ T block_reduce(T value, Op op, int threads) {
   return warp_reduce(totals[(warp & -warps) + (lane_id() & (warps - 1))], op, warps);
 }
 
-template <class T>
-struct Prefix {
-  T before;  // the sum over earlier threads
-  T total;   // the sum over the block
-};
+// Scans each such group. Every thread has its result.
+template <class T, class Op>
+__device__ Prefix<T> block_scan(T value, Op op, int threads) {
+  if (threads <= kWarpSize) return warp_scan(value, op, threads);
 
-template <class T>
-__device__ Prefix<T> block_exclusive_sum(T value) {
   __shared__ T totals[kWarpSize];
   const int warp = threadIdx.x / kWarpSize;
-  const int warps = blockDim.x / kWarpSize;
-  const T through_lane = warp_inclusive_sum(value);
-  if (lane_id() == kWarpSize - 1) totals[warp] = through_lane;
+  const int warps = threads / kWarpSize;
+  const Prefix<T> lanes = warp_scan(value, op);
+  if (lane_id() == 0) totals[warp] = lanes.total;
   __syncthreads();
-  const T through_warp = warp_inclusive_sum(lane_id() < warps ? totals[lane_id()] : T{0});
-  const T before_warp = __shfl_sync(kAllLanes, through_warp, warp) - totals[warp];
-  return {before_warp + through_lane - value, __shfl_sync(kAllLanes, through_warp, kWarpSize - 1)};
+  const Prefix<T> group = warp_scan(totals[(warp & -warps) + (lane_id() & (warps - 1))], op, warps);
+  return {op(shuffle_from(group.before, warp), lanes.before), group.total};
 }
 
 }  // namespace cudacourse::kernels

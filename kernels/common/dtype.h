@@ -31,6 +31,12 @@ constexpr int64_t size_of(DType dtype) {
   return kSizes[static_cast<int>(dtype)];
 }
 
+// Elements whose type is known at run time.
+struct Input {
+  const void* data = nullptr;
+  DType dtype{};
+};
+
 // A stored bool. Any non-zero byte is true, which the built-in type does not promise.
 enum class Bool : uint8_t {};
 
@@ -41,6 +47,18 @@ constexpr bool kIsFloat = !std::is_integral_v<T> && !std::is_same_v<T, Bool>;
 template <class T>
 using Acc =
     std::conditional_t<kIsFloat<T>, std::conditional_t<sizeof(T) == 8, double, float>, int64_t>;
+
+// Calls `f.operator()<A>()` with that type for a dtype.
+template <class F>
+auto with_float_accumulator(DType dtype, F&& f) {
+  return dtype == DType::kFloat64 ? f.template operator()<double>()
+                                  : f.template operator()<float>();
+}
+
+template <class F>
+auto with_accumulator(DType dtype, F&& f) {
+  return is_float(dtype) ? with_float_accumulator(dtype, f) : f.template operator()<int64_t>();
+}
 
 template <class To, class From>
 CUDACOURSE_SHARED To cast(From value) {

@@ -2,11 +2,21 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 #include "kernels/common/portable.h"
 
 namespace cudacourse::kernels {
+
+template <class A>
+CUDACOURSE_SHARED bool is_nan(A value) {
+  if constexpr (std::is_floating_point_v<A>) {
+    return std::isnan(value);
+  } else {
+    return false;
+  }
+}
 
 // A reduction functor has a Value type, its identity, and an associative call operator.
 template <class A>
@@ -23,6 +33,36 @@ struct Sum {
     }
   }
 };
+
+// The greater of two, or the lesser. A NaN beats every number.
+template <class A, bool kGreater>
+struct Extreme {
+  using Value = A;
+  static CUDACOURSE_SHARED A identity() {
+    using Limits = std::numeric_limits<A>;
+    if constexpr (Limits::has_infinity) {
+      return kGreater ? -Limits::infinity() : Limits::infinity();
+    } else {
+      return kGreater ? Limits::min() : Limits::max();
+    }
+  }
+  CUDACOURSE_SHARED A operator()(A a, A b) const {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<A, float>) {
+      if (kGreater) asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      if (!kGreater) asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      return a;
+    }
+#endif
+    const A better = (kGreater ? a > b : a < b) ? a : b;
+    return is_nan(a) ? a : better;
+  }
+};
+
+template <class A>
+using Max = Extreme<A, true>;
+template <class A>
+using Min = Extreme<A, false>;
 
 // a * b + c, with one rounding.
 template <class A>

@@ -1,6 +1,8 @@
 // Marks the code that the CPU and the GPU share, and holds the integer maths that both need.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #ifdef __CUDACC__
@@ -15,8 +17,10 @@
 #endif
 
 #ifdef __CUDA_ARCH__
+#define CUDACOURSE_UNROLL _Pragma("unroll")
 #define CUDACOURSE_NO_UNROLL _Pragma("unroll 1")
 #else
+#define CUDACOURSE_UNROLL
 #define CUDACOURSE_NO_UNROLL
 #endif
 
@@ -33,6 +37,15 @@ CUDACOURSE_SHARED constexpr int64_t round_up(int64_t a, int64_t multiple) {
 // By value, unlike std::min, so that device code can pass a constexpr member.
 CUDACOURSE_SHARED constexpr int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;
+}
+
+// The power of two at or below `n`, and the one at or above it, from 1 to `most`.
+constexpr int round_down_bits(int64_t n, int64_t most) {
+  return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(n, 1, most)));
+}
+
+constexpr int round_up_bits(int64_t n, int64_t most) {
+  return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(n, 1, most)));
 }
 
 // Whether 0 <= index < size, in one comparison.

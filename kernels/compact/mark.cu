@@ -89,10 +89,11 @@ __global__ void __launch_bounds__(MarkTuning::kScanThreads)
     int warp_total = 0;
 #pragma unroll
     for (int k = 0; k < kCounts; ++k) {
-      sums[k] = warp_total + warp_inclusive_sum(sums[k]);
+      sums[k] = warp_total + warp_inclusive_scan(sums[k], Sum<int>{});
       warp_total = __shfl_sync(kAllLanes, sums[k], kWarpSize - 1);
     }
-    const auto [before, total] = block_exclusive_sum(lane_id() == kWarpSize - 1 ? warp_total : 0);
+    const auto [before, total] = block_scan(lane_id() == kWarpSize - 1 ? warp_total : 0, Sum<int>{},
+                                            MarkTuning::kScanThreads);
 
 #pragma unroll
     for (int k = 0; k < kCounts; ++k) {

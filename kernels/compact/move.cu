@@ -5,6 +5,7 @@
 // that both sides coalesce: an element's rank is its word's, plus the set bits below its own.
 // Values that are dropped are never loaded. Memory bandwidth is the limit.
 #include "kernels/common/block.cuh"
+#include "kernels/common/functors.h"
 #include "kernels/common/launch.cuh"
 #include "kernels/compact/compact.h"
 
@@ -24,7 +25,7 @@ class WarpMarks {
   __device__ explicit WarpMarks(const Marks& marks) {
     word_ = marks.words[global_thread()];
     tile_rank_ = blockIdx.x == 0 ? 0 : marks.ends[blockIdx.x - 1];
-    before_ = block_exclusive_sum(__popc(word_)).before;
+    before_ = block_scan(__popc(word_), Sum<int>{}, MoveTuning::kThreads).before;
   }
 
   // How many marks come before this tile.

@@ -10,11 +10,6 @@
 
 namespace cudacourse::kernels {
 
-struct Input {
-  const void* data = nullptr;
-  DType dtype{};
-};
-
 // Each slice of `x` has a histogram of its own. Together they fill a dense array of cells.
 struct Binning {
   // The places in the layouts. kBeside is for a tensor with the shape of x, such as its weights.

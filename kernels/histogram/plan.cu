@@ -4,20 +4,12 @@
 
 #include "kernels/common/warp.cuh"
 #include "kernels/histogram/plan.cuh"
+#include "knob.h"
 
 namespace cudacourse::kernels {
 namespace {
 
 using Tuning = ScatterTuning;
-
-// The power of two at or below `n`, and the one at or above it, from 1 to `most`.
-int round_down_bits(int64_t n, int64_t most) {
-  return std::bit_floor<unsigned>(std::clamp<int64_t>(n, 1, most));
-}
-
-int round_up_bits(int64_t n, int64_t most) {
-  return std::bit_ceil<unsigned>(std::clamp<int64_t>(n, 1, most));
-}
 
 // A window has one more counter than bins, for what falls outside it.
 int64_t widest_window(int cell_bytes) {
@@ -83,7 +75,7 @@ Plan make_plan(const Binning& binning, const Demands& demands) {
   const int64_t length = binning.elements.count;
   const bool counts = demands.cell_bytes > 0;
   const bool windowed =
-      counts && fits_windows(binning.bins, demands.cell_bytes, demands.most_windows);
+      counts && fits_windows(binning.bins, demands.cell_bytes, knob("HWINDOWS", demands.most_windows));
   const bool interleaved = are_interleaved(binning);
 
   Plan plan;
@@ -101,7 +93,7 @@ Plan make_plan(const Binning& binning, const Demands& demands) {
     const int shortest =
         std::max(Tuning::kFewestThreads * demands.round / plan.members, plan.window_bins);
     const int64_t jobs = ceil_div(slices, plan.members) * plan.windows.divisor();
-    plan.shares = Divider(count_shares(length, shortest, jobs));
+    plan.shares = Divider(count_shares(length, shortest, jobs) * knob("HWAVES", 1));
   } else {
     plan.shares = Divider(ceil_div(length * plan.members, Tuning::kHashedShare));
   }

@@ -1,43 +1,68 @@
 // Reductions run as passes. A pass cuts one dimension into tiles and reduces each tile to a value;
 // where there were several tiles, the next pass reduces those values. No pass uses an atomic, so
-// the order of the additions is fixed by the shapes alone.
+// the order of the arithmetic is fixed by the shapes alone.
 #pragma once
 
-#include "kernels/common/dtype.h"
 #include "kernels/common/layout.h"
 #include "kernels/common/stream.h"
+#include "kernels/reduce/reductions.h"
 
 namespace cudacourse::kernels {
 
 struct ReducePass {
+  // The places in the layouts. kIndex numbers the elements that one result covers, for ArgMax.
   static constexpr int kIn = 0;
-  static constexpr int kOut = 1;
+  static constexpr int kOther = 1;
+  static constexpr int kOut = 2;
+  static constexpr int kIndex = 3;
+  using Offsets = Layout<4>::Offsets;
 
-  const void* in = nullptr;
+  std::array<const void*, 2> in{};
   DType in_dtype{};
-  void* out = nullptr;
-  DType out_dtype{};
+  bool merges = false;  // `in` holds the Values of an earlier pass
 
-  Layout<2> lines;     // where each line to reduce starts, and where its first tile's result goes
+  void* values = nullptr;          // for the next pass; null in the last one
+  std::array<void*, 2> results{};  // of the last pass; null where one is not wanted
+  DType result_dtype{};
+
+  Layout<4> lines;     // where each line to reduce starts, and where its first tile's value goes
   int64_t length = 1;  // of a line
-  int64_t stride = 1;  // between the elements of a line
+  Offsets strides{};   // between the elements of a line, and at kOut between its tiles' values
   int64_t tile_length = 1;
-  int64_t tile_stride = 0;  // between the results of a line's tiles
 
   CUDACOURSE_SHARED int64_t tiles() const { return ceil_div(length, tile_length); }
+
+  // Where a tile of a line starts, and where its value goes.
+  CUDACOURSE_SHARED Offsets locate(int64_t line, int64_t tile) const {
+    Offsets at = lines.offsets(line);
+    for (int n = 0; n < 4; ++n) at[n] += (n == kOut ? tile : tile * tile_length) * strides[n];
+    return at;
+  }
+
+  CUDACOURSE_SHARED int length_of(int64_t tile) const {
+    return static_cast<int>(least(tile_length, length - tile * tile_length));
+  }
+
+  template <class Types, class Op>
+  CUDACOURSE_SHARED void store(int64_t offset, const Op& op, typename Op::Value value) const {
+    if (values != nullptr) {
+      static_cast<typename Op::Value*>(values)[offset] = value;
+      return;
+    }
+    const auto numbers = op.results(value);
+    CUDACOURSE_UNROLL
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (results[i] != nullptr) Types::store(results[i], result_dtype, offset, numbers[i]);
+    }
+  }
 };
 
-// Calls `f.operator()<A>()` with the type that a sum into `dtype` accumulates in.
-template <class F>
-auto with_accumulator(DType dtype, F&& f) {
-  if (dtype == DType::kBool) return f.template operator()<bool>();
-  if (dtype == DType::kFloat64) return f.template operator()<double>();
-  return is_float(dtype) ? f.template operator()<float>() : f.template operator()<int64_t>();
-}
-
-// The tile length that suits the GPU. With stride 1 it follows from length and dtype alone.
-int64_t reduce_tile_length(const ReducePass& pass);
-
-cudaError_t sum(const ReducePass& pass, cudaStream_t stream);
+// The launcher, for each functor of reductions.h.
+template <class Op>
+struct GpuReduction {
+  // With a stride of 1, it follows from the length and the dtype alone.
+  static int64_t tile_length(const ReducePass& pass);
+  static cudaError_t run(const ReducePass& pass, const Op& op, cudaStream_t stream);
+};
 
 }  // namespace cudacourse::kernels

@@ -27,7 +27,7 @@ using Needs = std::bitset<32>;
 using Shape = std::vector<c10::SymInt>;
 
 template <class Call>
-Tensor below_autograd(const Call& call) {
+auto below_autograd(const Call& call) {
   const at::AutoDispatchBelowADInplaceOrView guard;
   return call();
 }

@@ -20,6 +20,10 @@ inline Tensor or_undefined(const OptionalTensor& tensor) {
   return tensor.value_or(Tensor());
 }
 
+inline OptionalTensor if_defined(const Tensor& tensor) {
+  return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
+}
+
 class Check {
  public:
   constexpr explicit Check(const char* name) : name_(name) {}

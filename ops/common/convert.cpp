@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/common/simd.h"
-
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -50,5 +48,19 @@ void convert(const float* from, int64_t count, c10::Half* to) {
 #endif
   std::copy_n(from, count, to);
 }
+
+template <class A>
+void Converted<A>::copy(kernels::Input in, int64_t offset, int64_t stride, int64_t count) {
+  with_simd([&] {
+    Types::all(in.dtype, [&]<class T>() {
+      convert_strided(static_cast<const T*>(in.data) + offset, stride, count, buffer_.data());
+    });
+  });
+}
+
+template class Converted<bool>;
+template class Converted<int64_t>;
+template class Converted<float>;
+template class Converted<double>;
 
 }  // namespace cudacourse::ops

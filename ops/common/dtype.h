@@ -1,6 +1,7 @@
 // From torch's dtypes to the kernels' own.
 #pragma once
 
+#include <ATen/core/Tensor.h>
 #include <c10/core/Scalar.h>
 #include <c10/core/ScalarType.h>
 
@@ -50,6 +51,12 @@ inline DType to_dtype(c10::ScalarType dtype) {
   const auto found = find_dtype(dtype);
   if (!found) C10_THROW_ERROR(TypeError, "cudacourse: a dtype was not checked");
   return *found;
+}
+
+// Null for an undefined tensor.
+inline kernels::Input to_input(const at::Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  return {tensor.const_data_ptr(), to_dtype(tensor.scalar_type())};
 }
 
 inline kernels::Number to_number(const c10::Scalar& scalar) {

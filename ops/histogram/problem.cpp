@@ -26,11 +26,6 @@ Tensor read_ascending(const Check& check, const Tensor& edges) {
 
 }  // namespace
 
-kernels::Input to_input(const Tensor& tensor) {
-  if (!tensor.defined()) return {};
-  return {tensor.const_data_ptr(), to_dtype(tensor.scalar_type())};
-}
-
 Sliced::Sliced(Tensors given, int64_t bins, OptionalDim dim) : tensors(std::move(given)) {
   Tensors& t = tensors;
   const int64_t rank = t.x.dim();

@@ -4,12 +4,10 @@
 #include <vector>
 
 #include "kernels/histogram/histogram.h"
+#include "ops/common/dtype.h"
 #include "ops/histogram/histogram.h"
 
 namespace cudacourse::ops {
-
-// Null for an undefined tensor.
-kernels::Input to_input(const Tensor& tensor);
 
 // The slices of a non-empty `x`. All but x may be undefined.
 struct Sliced {

@@ -1,148 +1,199 @@
 // Reductions on the CPU. Short tiles make the passes a cascade, which keeps rounding errors small.
 #include "ops/common/cpu.h"
 
-#include "kernels/common/functors.h"
+#include <c10/core/CPUAllocator.h>
+
 #include "ops/common/convert.h"
-#include "ops/common/library.h"
 #include "ops/common/simd.h"
-#include "ops/reduce/reduce.h"
+#include "ops/reduce/run.h"
 
 namespace cudacourse::ops {
 namespace {
 
-using kernels::ReducePass;
+constexpr int kLanes = 32;  // independent totals along a row, for the vectoriser
+constexpr int kFew = 8;     // elements of a column that make a batch
+constexpr int64_t kRowTile = kRun;
+constexpr int64_t kColumnTile = 128;
+constexpr int64_t kColumns = kRun;  // side by side
 
-constexpr int64_t kLanes = 32;  // independent totals along a row, for the vectoriser
-constexpr int64_t kShare = 64;  // the most elements that one total takes in
-constexpr int64_t kColumns = 512;
-constexpr int64_t kLongestRun = std::max(kLanes * kShare, kColumns);
-
-int64_t tile_length(const ReducePass& pass) {
-  return std::min(pass.length, pass.stride == 1 ? kLanes * kShare : kShare);
+// Fewer columns than kFew are better gathered one by one.
+bool takes_rows(const ReducePass& pass) {
+  return !pass.merges && (pass.strides[ReducePass::kIn] == 1 ||
+                          pass.strides[ReducePass::kOther] == 1 || pass.lines.row_length() < kFew);
 }
 
-// As parallel_tasks, for loops that vectorise.
-template <class Task>
-void simd_tasks(int64_t tasks, int64_t cost, const Task& task) {
-  parallel_ranges(tasks, cost, [&](int64_t begin, int64_t end) {
-    with_simd([&] {
-      for (int64_t i = begin; i < end; ++i) task(i);
-    });
-  });
-}
+// A tile of a row, as one batch.
+template <class E>
+struct Row {
+  using Element = E;
 
-// Returns use(elements, step) for up to kLongestRun elements, which may be a widened copy.
-template <class T, class Use>
-auto with_elements(const T* from, int64_t step, int64_t count, const Use& use) {
-  if constexpr (kWantsBuffer<T>) {
-    if (step == 1 && count >= kLanes) {
-      // NOLINTNEXTLINE(*-member-init): only `count` are used
-      alignas(kSimdBytes) std::array<float, kLongestRun> buffer;
-      convert(from, count, buffer.data());
-      return use(buffer.data(), 1);
+  std::array<const E*, 2> values{};
+  int count = 0;
+
+  E at(int k, int input = 0) const { return values[input][k]; }
+
+  template <class Op, class Term>
+  auto fold(Op op, Term term) const {
+    auto total = Op::identity();
+    int first = 0;
+    if (count >= kLanes) {
+      std::array<typename Op::Value, kLanes> lanes{};
+      lanes.fill(Op::identity());
+      for (; first + kLanes <= count; first += kLanes) {
+        for (int k = 0; k < kLanes; ++k) lanes[k] = op(lanes[k], term(first + k));
+      }
+      for (int half = kLanes / 2; half > 0; half /= 2) {
+        for (int k = 0; k < half; ++k) lanes[k] = op(lanes[k], lanes[k + half]);
+      }
+      total = lanes[0];
     }
+    auto rest = Op::identity();
+    for (; first < count; ++first) rest = op(rest, term(first));
+    return op(total, rest);
   }
-  return use(from, step);
-}
 
-template <class T, class Op>
-auto fold_row(const T* row, int64_t length, Op op) {
-  using Value = typename Op::Value;
-  Value total = Op::identity();
-  int64_t i = 0;
-  if (length >= kLanes) {
-    std::array<Value, kLanes> lanes{};
-    lanes.fill(Op::identity());
-    for (; i + kLanes <= length; i += kLanes) {
-      for (int64_t k = 0; k < kLanes; ++k) lanes[k] = op(lanes[k], cast<Value>(row[i + k]));
-    }
-    for (int64_t half = kLanes / 2; half > 0; half /= 2) {
-      for (int64_t k = 0; k < half; ++k) lanes[k] = op(lanes[k], lanes[k + half]);
-    }
-    total = lanes[0];
+  template <class Test>
+  int find(Test test) const {
+    int k = 0;
+    while (!test(k)) ++k;
+    return k;
   }
-  for (; i < length; ++i) total = op(total, cast<Value>(row[i]));
-  return total;
-}
+};
 
-template <class T, class Op>
-void reduce_rows(const ReducePass& pass, Op op) {
-  const int64_t tiles = pass.tiles();
-  simd_tasks(pass.lines.count * tiles, pass.tile_length, [&](int64_t task) {
-    const auto offsets = pass.lines.offsets(task / tiles);
-    const int64_t tile = task % tiles;
-    const int64_t first = tile * pass.tile_length;
-    const T* row = static_cast<const T*>(pass.in) + offsets[ReducePass::kIn] + first;
-    const int64_t length = std::min(pass.tile_length, pass.length - first);
-    const auto total = with_elements(row, 1, length, [&](const auto* elements, int64_t /*step*/) {
-      return fold_row(elements, length, op);
-    });
-    Types::store(pass.out, pass.out_dtype, offsets[ReducePass::kOut] + tile * pass.tile_stride,
-                 total);
-  });
-}
-
-template <class Value>
-void store_totals(const ReducePass& pass, int64_t offset, const Value* totals, int64_t count) {
+// Out of line, so that the loops below do not each hold a conversion to every dtype.
+template <class Op>
+[[gnu::noinline]] void store(const ReducePass& pass, const Op& op, int64_t offset,
+                             const typename Op::Value* values, int64_t count) {
   const int64_t step = pass.lines.strides[0][ReducePass::kOut];
-  Types::all(pass.out_dtype, [&]<class T>() {
-    T* out = static_cast<T*>(pass.out) + offset;
-    for (int64_t k = 0; k < count; ++k) out[k * step] = cast<T>(totals[k]);
-  });
+  for (int64_t k = 0; k < count; ++k) pass.store<Types>(offset + k * step, op, values[k]);
 }
 
-// One tile of `count` neighbouring lines, which start at `offsets`.
-template <class T, class Op>
-void fold_columns(const ReducePass& pass, Layout<2>::Offsets offsets, int64_t count, int64_t tile,
-                  Op op) {
-  using Value = typename Op::Value;
-  const int64_t in_step = pass.lines.strides[0][ReducePass::kIn];
-  std::array<Value, kColumns> totals;  // NOLINT(*-member-init): only `count` are used
-  std::fill_n(totals.begin(), count, Op::identity());
-  const int64_t end = std::min((tile + 1) * pass.tile_length, pass.length);
-  for (int64_t i = tile * pass.tile_length; i < end; ++i) {
-    const T* row = static_cast<const T*>(pass.in) + offsets[ReducePass::kIn] + i * pass.stride;
-    with_elements(row, in_step, count, [&](const auto* elements, int64_t step) {
-      for (int64_t k = 0; k < count; ++k)
-        totals[k] = op(totals[k], cast<Value>(elements[k * step]));
-    });
+auto index_from(const ReducePass& pass, int64_t first) {
+  return [first, step = pass.strides[ReducePass::kIndex]](int k) { return first + k * step; };
+}
+
+template <class Op>
+void reduce_rows(const ReducePass& pass, const Op& op) {
+  using A = typename Op::Element;
+  const kernels::Divider tiles(pass.tiles());
+  parallel_ranges(
+      pass.lines.count * pass.tiles(), pass.tile_length, [&](int64_t begin, int64_t end) {
+        std::array<Converted<A>, Op::kInputs> buffers;  // NOLINT(*-member-init)
+        with_simd([&] {
+          for (int64_t task = begin; task < end; ++task) {
+            int64_t line = task;
+            const int64_t tile = tiles.peel(line);
+            const auto at = pass.locate(line, tile);
+            Row<A> row{{}, pass.length_of(tile)};
+            for (int n = 0; n < Op::kInputs; ++n) {
+              row.values[n] =
+                  buffers[n].read({pass.in[n], pass.in_dtype}, at[n], pass.strides[n], row.count);
+            }
+            const typename Op::Value total = op.of(row, index_from(pass, at[ReducePass::kIndex]));
+            store(pass, op, at[ReducePass::kOut], &total, 1);
+          }
+        });
+      });
+}
+
+// Folds a tile of neighbouring lines, kDepth rows at a time. The inner loop runs across the lines.
+template <class Op>
+class Columns {  // NOLINT(*-member-init): only what is read has been written
+ public:
+  void fold(const ReducePass& pass, const Op& op, ReducePass::Offsets at, int length,
+            int64_t count) {
+    std::fill_n(totals_.begin(), count, Op::identity());
+    int row = 0;
+    for (; row + kFew <= length; row += kFew) take<kFew>(pass, op, at, count);
+    for (; row < length; ++row) take<1>(pass, op, at, count);
+    store(pass, op, at[ReducePass::kOut], totals_.data(), count);
   }
-  store_totals(pass, offsets[ReducePass::kOut] + tile * pass.tile_stride, totals.data(), count);
-}
 
-template <class T, class Op>
-void reduce_columns(const ReducePass& pass, Op op) {
+ private:
+  using A = typename Op::Element;
+  static constexpr bool kMerges = kernels::kMerges<Op>;
+
+  // Also moves `at` past those rows.
+  template <int kDepth>
+  void take(const ReducePass& pass, const Op& op, ReducePass::Offsets& at, int64_t count) {
+    const auto& steps = pass.lines.strides[0];
+    std::array<std::array<const A*, kDepth>, Op::kInputs> rows{};
+    for (int n = 0; n < Op::kInputs; ++n) {
+      for (int k = 0; k < kDepth; ++k, at[n] += pass.strides[n]) {
+        if constexpr (kMerges) {
+          rows[n][k] = static_cast<const A*>(pass.in[n]) + at[n];
+        } else {
+          rows[n][k] = buffers_[n][k].read({pass.in[n], pass.in_dtype}, at[n], steps[n], count);
+        }
+      }
+    }
+#pragma GCC ivdep
+    for (int64_t column = 0; column < count; ++column) {
+      kernels::Few<A, kDepth, Op::kInputs> batch;
+      for (int n = 0; n < Op::kInputs; ++n) {
+        for (int k = 0; k < kDepth; ++k) {
+          batch.values[n][k] = rows[n][k][kMerges ? column * steps[n] : column];
+        }
+      }
+      const int64_t first = at[ReducePass::kIndex] + column * steps[ReducePass::kIndex];
+      totals_[column] = op(totals_[column], op.of(batch, index_from(pass, first)));
+    }
+    at[ReducePass::kIndex] += kDepth * pass.strides[ReducePass::kIndex];
+  }
+
+  std::array<std::array<Converted<A>, kFew>, kMerges ? 0 : Op::kInputs> buffers_;
+  std::array<typename Op::Value, kColumns> totals_;
+};
+
+template <class Op>
+void reduce_columns(const ReducePass& pass, const Op& op) {
   const int64_t groups = ceil_div(pass.lines.count, kColumns);
   const int64_t cost = pass.tile_length * std::min(kColumns, pass.lines.count);
-  simd_tasks(groups * pass.tiles(), cost, [&](int64_t task) {
-    const int64_t first = task % groups * kColumns;
-    for_each_run(pass.lines, first, std::min(first + kColumns, pass.lines.count),
-                 [&](int64_t /*index*/, auto offsets, int64_t count) {
-                   fold_columns<T>(pass, offsets, count, task / groups, op);
-                 });
+  parallel_ranges(groups * pass.tiles(), cost, [&](int64_t begin, int64_t end) {
+    Columns<Op> columns;
+    const auto loop = [&] {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t first = task % groups * kColumns;
+        const int64_t tile = task / groups;
+        for_each_run(pass.lines, first, std::min(first + kColumns, pass.lines.count),
+                     [&](int64_t line, const auto& /*offsets*/, int64_t count) {
+                       columns.fold(pass, op, pass.locate(line, tile), pass.length_of(tile), count);
+                     });
+      }
+    };
+    if constexpr (kernels::kMerges<Op>) {
+      loop();
+    } else {
+      with_simd(loop);
+    }
   });
 }
 
-void sum_pass(const ReducePass& pass) {
-  kernels::with_accumulator(pass.out_dtype, [&]<class A>() {
-    Types::all(pass.in_dtype, [&]<class T>() {
-      const kernels::Sum<A> op;
-      pass.stride == 1 ? reduce_rows<T>(pass, op) : reduce_columns<T>(pass, op);
-    });
-  });
-}
+struct Cpu {
+  // Torch does the same, and float32 would be less accurate than that.
+  template <class A>
+  using ForMoments = double;
 
-Tensor sum_cpu(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
-               std::optional<at::ScalarType> dtype) {
-  Tensor out = sum_meta(x, dim, keepdim, dtype);
-  sum_in_passes(x, dim, out, {tile_length, sum_pass});
-  return out;
-}
+  explicit Cpu(const Tensor& /*x*/) {}
+
+  static c10::Allocator* allocator() { return c10::GetCPUAllocator(); }
+
+  template <class Op>
+  static int64_t tile_length(const ReducePass& pass) {
+    return std::min(pass.length, takes_rows(pass) ? kRowTile : kColumnTile);
+  }
+
+  template <class Op>
+  void run(const ReducePass& pass, const Op& op) const {
+    if (pass.merges) return reduce_columns(pass, kernels::Merging<Op>{op});
+    takes_rows(pass) ? reduce_rows(pass, op) : reduce_columns(pass, op);
+  }
+};
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  m.impl("sum", TORCH_FN(sum_cpu));
+  Reductions<Cpu>::implement(m);
 }
 
 }  // namespace cudacourse::ops

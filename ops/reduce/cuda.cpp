@@ -1,25 +1,38 @@
 // Reductions on CUDA.
 #include "ops/common/cuda.h"
 
-#include "ops/common/library.h"
-#include "ops/reduce/reduce.h"
+#include "ops/reduce/run.h"
 
 namespace cudacourse::ops {
 namespace {
 
-Tensor sum_cuda(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
-                std::optional<at::ScalarType> dtype) {
-  Tensor out = sum_meta(x, dim, keepdim, dtype);
-  const OnDevice device(out);
-  const auto run = [&](const kernels::ReducePass& pass) { device.launch(kernels::sum, pass); };
-  sum_in_passes(x, dim, out, {kernels::reduce_tile_length, run});
-  return out;
-}
+class Gpu {
+ public:
+  template <class A>
+  using ForMoments = A;
+
+  explicit Gpu(const Tensor& x) : device_(x) {}
+
+  static c10::Allocator* allocator() { return c10::cuda::CUDACachingAllocator::get(); }
+
+  template <class Op>
+  static int64_t tile_length(const ReducePass& pass) {
+    return kernels::GpuReduction<Op>::tile_length(pass);
+  }
+
+  template <class Op>
+  void run(const ReducePass& pass, const Op& op) const {
+    device_.launch(kernels::GpuReduction<Op>::run, pass, op);
+  }
+
+ private:
+  OnDevice device_;
+};
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
-  m.impl("sum", TORCH_FN(sum_cuda));
+  Reductions<Gpu>::implement(m);
 }
 
 }  // namespace cudacourse::ops

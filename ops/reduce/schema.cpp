@@ -1,48 +1,49 @@
-// Reductions: schemas, checks, result shapes and the public functions.
-#include <ATen/ops/empty.h>
+// Reductions: schemas, the meta and autocast kernels, and the public functions.
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
-#include "ops/reduce/reduce.h"
+#include "ops/reduce/run.h"
 
 namespace cudacourse {
 namespace ops {
+namespace {
 
-DimSet reduced_dims(const Check& check, at::OptionalIntArrayRef dim, int64_t rank) {
-  DimSet reduced;
-  check.that(rank <= static_cast<int64_t>(reduced.size()), "x must have at most ", reduced.size(),
-             " dimensions, but has ", rank);
-  if (!dim.has_value() || dim->empty()) return reduced.set();
-  for (const int64_t given : *dim) {
-    const int64_t d = check.dim(given, rank);
-    check.that(!reduced[d], "dim must name each dimension once, but is ", *dim);
-    reduced.set(d);
-  }
-  return reduced;
+// The kernel reads half types as they are, so widening costs no copy.
+Tensor logsumexp_autocast(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                          OptionalDtype dtype) {
+  const c10::impl::ExcludeDispatchKeyGuard guard(c10::autocast_dispatch_keyset);
+  if (!dtype && at::isReducedFloatingType(x.scalar_type())) dtype = at::kFloat;
+  return cudacourse::logsumexp(x, dim, keepdim, dtype);
 }
 
-Tensor sum_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
-                std::optional<at::ScalarType> dtype) {
-  constexpr Check check("sum");
-  check.dtype("x", x.scalar_type(), Accepts::kReals);
-  const auto result = dtype.value_or(x.is_floating_point() ? x.scalar_type() : at::kLong);
-  check.dtype("dtype", result, Accepts::kReals);
-  const DimSet reduced = reduced_dims(check, dim, x.dim());
-  c10::SymDimVector shape;
-  for (int64_t d = 0; d < x.dim(); ++d) {
-    if (!reduced[d] || keepdim) shape.push_back(reduced[d] ? 1 : x.sym_size(d));
-  }
-  return at::empty_symint(shape, x.options().dtype(result));
-}
+}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
-  define(
-      m,
-      "sum(Tensor x, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor");
+  for (const char* schema : {
+           "sum(Tensor x, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> "
+           "Tensor",
+           "mean(Tensor x, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> "
+           "Tensor",
+           "amax(Tensor x, int[1]? dim=None, bool keepdim=False) -> Tensor",
+           "amin(Tensor x, int[1]? dim=None, bool keepdim=False) -> Tensor",
+           "aminmax(Tensor x, int[1]? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)",
+           "argmax(Tensor x, int? dim=None, bool keepdim=False) -> Tensor",
+           "argmin(Tensor x, int? dim=None, bool keepdim=False) -> Tensor",
+           "var_mean(Tensor x, int[1]? dim=None, *, Scalar correction=1, bool keepdim=False) -> "
+           "(Tensor var, Tensor mean)",
+           "logsumexp(Tensor x, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) "
+           "-> Tensor",
+           "dot(Tensor a, Tensor b, int dim=-1) -> Tensor",
+       }) {
+    define(m, schema);
+  }
+  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
+    m.impl("logsumexp", torch::dispatch(key, TORCH_FN(logsumexp_autocast)));
+  }
 }
 
 TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
-  m.impl("sum", TORCH_FN(sum_meta));
+  Reductions<void>::implement(m);
 }
 
 }  // namespace ops
@@ -51,6 +52,55 @@ at::Tensor sum(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
                std::optional<at::ScalarType> dtype) {
   static const auto op = ops::find_operator<decltype(sum)>("cudacourse::sum");
   return op.call(x, dim, keepdim, dtype);
+}
+
+at::Tensor mean(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                std::optional<at::ScalarType> dtype) {
+  static const auto op = ops::find_operator<decltype(mean)>("cudacourse::mean");
+  return op.call(x, dim, keepdim, dtype);
+}
+
+at::Tensor amax(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
+  static const auto op = ops::find_operator<decltype(amax)>("cudacourse::amax");
+  return op.call(x, dim, keepdim);
+}
+
+at::Tensor amin(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
+  static const auto op = ops::find_operator<decltype(amin)>("cudacourse::amin");
+  return op.call(x, dim, keepdim);
+}
+
+std::tuple<at::Tensor, at::Tensor> aminmax(const at::Tensor& x, at::OptionalIntArrayRef dim,
+                                           bool keepdim) {
+  static const auto op = ops::find_operator<decltype(aminmax)>("cudacourse::aminmax");
+  return op.call(x, dim, keepdim);
+}
+
+at::Tensor argmax(const at::Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+  static const auto op = ops::find_operator<decltype(argmax)>("cudacourse::argmax");
+  return op.call(x, dim, keepdim);
+}
+
+at::Tensor argmin(const at::Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+  static const auto op = ops::find_operator<decltype(argmin)>("cudacourse::argmin");
+  return op.call(x, dim, keepdim);
+}
+
+std::tuple<at::Tensor, at::Tensor> var_mean(const at::Tensor& x, at::OptionalIntArrayRef dim,
+                                            const at::Scalar& correction, bool keepdim) {
+  static const auto op = ops::find_operator<decltype(var_mean)>("cudacourse::var_mean");
+  return op.call(x, dim, correction, keepdim);
+}
+
+at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                     std::optional<at::ScalarType> dtype) {
+  static const auto op = ops::find_operator<decltype(logsumexp)>("cudacourse::logsumexp");
+  return op.call(x, dim, keepdim, dtype);
+}
+
+at::Tensor dot(const at::Tensor& a, const at::Tensor& b, int64_t dim) {
+  static const auto op = ops::find_operator<decltype(dot)>("cudacourse::dot");
+  return op.call(a, b, dim);
 }
 
 }  // namespace cudacourse

@@ -18,10 +18,6 @@ Tensor unless_held(const Tensor& tensor, const Tensor& hold) {
   return hold.defined() ? at::where(hold, 0, tensor) : tensor;
 }
 
-OptionalTensor if_defined(const Tensor& tensor) {
-  return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
-}
-
 // Calls the operator for a form of step.
 struct Stepper {
   Form form;

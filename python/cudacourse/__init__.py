@@ -16,23 +16,47 @@ from cudacourse._operators import (
     masked_select,
     separable_stencil,
     stencil,
+)
+from cudacourse._reductions import (
+    amax,
+    amin,
+    aminmax,
+    argmax,
+    argmin,
+    cumsum,
+    dot,
+    linear_scan,
+    logsumexp,
+    mean,
     sum,
+    var_mean,
 )
 
 __all__ = [
     "add",
+    "amax",
+    "amin",
+    "aminmax",
+    "argmax",
+    "argmin",
     "bincount",
     "bincount2d",
     "box_sum",
     "built_with_cuda",
     "cmake_prefix_path",
+    "cumsum",
+    "dot",
     "histc",
     "histogram",
     "histogramdd",
+    "linear_scan",
+    "logsumexp",
     "masked_select",
+    "mean",
     "separable_stencil",
     "stencil",
     "sum",
+    "var_mean",
 ]
 __version__: str = build["version"]
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from cudacourse._library import ops
 
 _add: Callable[..., Tensor] = ops.add.default
-_sum: Callable[..., Tensor] = ops.sum.default
 _bincount: Callable[..., Tensor] = ops.bincount.default
 _bincount2d: Callable[..., Tensor] = ops.bincount2d.default
 _histc: Callable[..., Tensor] = ops.histc.default
@@ -63,23 +62,6 @@ def add(a: Tensor | float, b: Tensor | float, *, alpha: float = 1) -> Tensor:
     if type(alpha) is int and alpha == 1:
         return _add(a, b)
     return _add(a, b, alpha=_plain(alpha))
-
-
-def sum(
-    x: Tensor,
-    dim: int | Sequence[int] | None = None,
-    keepdim: bool = False,
-    *,
-    dtype: torch.dtype | None = None,
-) -> Tensor:
-    """The sum over `dim`; None or ``[]`` sums everything.
-
-    Integers and bool give int64 unless `dtype` says otherwise. Over a last dimension of stride 1,
-    a row's sum has the same bits in any batch and at any address.
-    """
-    if dim is None and not keepdim and dtype is None:
-        return _sum(x)
-    return _sum(x, [dim] if isinstance(dim, Integral) else dim, keepdim, dtype=dtype)
 
 
 def bincount(

@@ -86,6 +86,7 @@ def test_the_next_call_works_after_running_out_of_memory():
     for too_much in (
         lambda: cudacourse.add(huge, huge),
         lambda: cudacourse.sum(huge.expand(2, -1, -1), 0),
+        lambda: cudacourse.cumsum(huge, 0),
         lambda: cudacourse.bincount(x.long(), 1 << 40),
         lambda: cudacourse.histc(x.expand(1 << 20, 1), 1 << 20, dim=1),
         lambda: cudacourse.masked_select(x, x.bool().expand(1 << 22, 1 << 22)),

@@ -7,6 +7,7 @@ import torch
 from table import for_each_operator
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +19,7 @@ def fresh_compiler():
 def test_opcheck(operator, device):
     for sample in operator.calls(device, torch.float64, 5):
         leaves = sample.map(lambda x: x.requires_grad_(x.is_floating_point()))
-        report = torch.library.opcheck(operator.op, leaves.args, leaves.kwargs)
+        report = torch.library.opcheck(operator.overload, leaves.args, leaves.kwargs)
         assert set(report.values()) == {"SUCCESS"}
 
 
@@ -55,7 +56,7 @@ def test_export(operator, device):
                 return function(*inputs)
 
         program = torch.export.export(Module(), tensors).run_decompositions()
-        assert operator.op in [node.target for node in program.graph.nodes]
+        assert operator.overload in [node.target for node in program.graph.nodes]
         assert_close(program.module()(*tensors), function(*tensors))
 
 
@@ -72,7 +73,9 @@ def test_fake_cuda_tensors_need_no_gpu(operator):
 
 @for_each_operator()
 def test_vmap_over_any_of_the_tensors(operator, device):
-    assert torch._C._dispatch_has_kernel_for_dispatch_key(operator.op.name(), "FuncTorchBatched")
+    assert torch._C._dispatch_has_kernel_for_dispatch_key(
+        operator.overload.name(), "FuncTorchBatched"
+    )
     dtype = torch.float64 if operator.has_gradient else torch.int64
     draws = [
         operator.calls(device, dtype, 5)
@@ -97,6 +100,8 @@ def test_vmap_over_any_of_the_tensors(operator, device):
 
 @for_each_operator(lambda operator: torch.float32 in operator.dtypes)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
-def test_autocast_keeps_the_dtype(operator, dtype, device):
+def test_autocast_widens_only_logsumexp(operator, dtype, device):
+    expected = torch.float32 if operator.name == "logsumexp" else operator.result_dtype(dtype)
     with torch.autocast(device, torch.float16):
-        assert {sample.on(operator.op).dtype for sample in operator.calls(device, dtype)} == {dtype}
+        results = [sample.on(operator.overload) for sample in operator.calls(device, dtype)]
+    assert {result.dtype for result in tree_leaves(results)} == {expected}

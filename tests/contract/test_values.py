@@ -71,7 +71,7 @@ def test_same_bits_on_every_run_and_thread_count(operator, device):
         torch.set_num_threads(threads)
         function, inputs = sample.differentiable(operator.op)
         out = function(*inputs)
-        return [out, *(torch.autograd.grad(out, inputs, out.detach()) if inputs else ())]
+        return [out, *(torch.autograd.grad(out, inputs, out.detach()) if out.requires_grad else ())]
 
     threads_before = torch.get_num_threads()
     try:
@@ -98,7 +98,7 @@ def test_bad_input_raises_and_the_next_call_works(operator, device):
 
 
 @pytest.mark.gpu
-@for_each_operator(lambda operator: operator.name not in ("sum", "box_sum"))
+@for_each_operator(lambda operator: len(operator.calls("cpu")[-1].tensors()) > 1)
 def test_mixed_devices_raise(operator):
     sample = operator.calls("cuda")[-1]
     sample.args = (sample.args[0].cpu(), *sample.args[1:])

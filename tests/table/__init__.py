@@ -2,9 +2,9 @@
 
 import pytest
 
-from table import basic, histogram, stencil
+from table import basic, histogram, reduce, stencil
 
-OPERATORS = [*basic.OPERATORS, *histogram.OPERATORS, *stencil.OPERATORS]
+OPERATORS = [*basic.OPERATORS, *reduce.OPERATORS, *histogram.OPERATORS, *stencil.OPERATORS]
 
 
 def for_each_operator(wanted=lambda operator: True):

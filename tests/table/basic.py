@@ -1,9 +1,9 @@
-"""Rows for the elementwise operators, reductions and compaction."""
+"""Rows for the elementwise operators and compaction."""
 
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, X, call, int64_unless_float, mask, same
+from table.row import COMPLEX, LABELS, Operator, X, call, mask, same
 
 OPERATORS = [
     Operator(
@@ -26,30 +26,6 @@ OPERATORS = [
             (call(X.to(torch.uint16), X), "a must be .*, but is uint16"),
             (call(LABELS, LABELS, alpha=0.5), "alpha must be an integer.*int64, but is 0.5"),
             (call(X, X, alpha=1j), "alpha must be real"),
-        ],
-    ),
-    Operator(
-        "sum",
-        REALS,
-        samples=lambda t, n: [
-            call(random((3, n), t)),
-            call(random((3, n), t), [-1]),
-            call(random((n, 5), t), [0], True),
-            call(random((2, 3, n), t), [0, 2]),
-        ],
-        degenerate=lambda t: [
-            call(random((), t), [0]),
-            call(random((0, 3), t), [0]),
-            call(random((0, 3), t), [1], True),
-            call(random((2, 3), t), []),
-            call(random((3, 1), t).expand(3, 50), [1]),
-        ],
-        result_dtype=int64_unless_float,
-        bad=[
-            (call(X, [2]), "dim must be from -2 to 1, but is 2"),
-            (call(X, [1, -1]), r"dim must name each dimension once, but is \[1, -1\]"),
-            (call(COMPLEX), "x must be .*, but is complex64"),
-            (call(X, dtype=torch.complex64), "dtype must be .*, but is complex64"),
         ],
     ),
     Operator(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import references
 import torch
-from support import random
+from support import random, stacked
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 import cudacourse
@@ -63,6 +63,10 @@ def call(*args, host=(), fixed=(), **kwargs):
     return Call(args, kwargs, host, fixed)
 
 
+def _stacking(function):
+    return lambda *args, **kwargs: stacked(function(*args, **kwargs))
+
+
 @dataclass
 class Operator:
     name: str  # with its overload, if that is not the default
@@ -77,6 +81,7 @@ class Operator:
     bad: list = field(default_factory=list)
     waits_for_size: bool = False
     float_atomics: bool = False
+    gives_indices: bool = False
 
     @property
     def base(self):
@@ -84,14 +89,18 @@ class Operator:
 
     @property
     def has_gradient(self):
-        return torch.float32 in self.dtypes
+        return torch.float32 in self.dtypes and not self.gives_indices
 
     @property
     def function(self):
-        return getattr(cudacourse, self.base)
+        return _stacking(getattr(cudacourse, self.base))
 
     @property
     def op(self):
+        return _stacking(self.overload)
+
+    @property
+    def overload(self):
         return getattr(
             getattr(torch.ops.cudacourse, self.base), self.name.partition(".")[2] or "default"
         )

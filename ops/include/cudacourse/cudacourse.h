@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 #define CUDACOURSE_API __attribute__((visibility("default")))
 
@@ -15,10 +16,54 @@ namespace cudacourse {
 CUDACOURSE_API at::Tensor add(const at::Tensor& a, const at::Tensor& b,
                               const at::Scalar& alpha = 1);
 
-// The sum over `dim`, or over everything. A row's sum has the same bits in any batch.
+// Reductions over `dim`, or over everything, with torch's meaning. Over a last dimension of stride
+// 1, a row's result has the same bits in any batch. That holds for the scans too.
 CUDACOURSE_API at::Tensor sum(const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
                               bool keepdim = false,
                               std::optional<at::ScalarType> dtype = std::nullopt);
+
+CUDACOURSE_API at::Tensor mean(const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
+                               bool keepdim = false,
+                               std::optional<at::ScalarType> dtype = std::nullopt);
+
+CUDACOURSE_API at::Tensor amax(const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
+                               bool keepdim = false);
+
+CUDACOURSE_API at::Tensor amin(const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
+                               bool keepdim = false);
+
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> aminmax(
+    const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt, bool keepdim = false);
+
+// The first index of the extreme; without `dim`, in row-major order.
+CUDACOURSE_API at::Tensor argmax(const at::Tensor& x, std::optional<int64_t> dim = std::nullopt,
+                                 bool keepdim = false);
+
+CUDACOURSE_API at::Tensor argmin(const at::Tensor& x, std::optional<int64_t> dim = std::nullopt,
+                                 bool keepdim = false);
+
+// The variance, which divides by the count less `correction`, and the mean.
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> var_mean(
+    const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
+    const at::Scalar& correction = 1, bool keepdim = false);
+
+CUDACOURSE_API at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
+                                    bool keepdim = false,
+                                    std::optional<at::ScalarType> dtype = std::nullopt);
+
+// The sum of a * b along `dim`, as torch.linalg.vecdot. The two broadcast.
+CUDACOURSE_API at::Tensor dot(const at::Tensor& a, const at::Tensor& b, int64_t dim = -1);
+
+// Running sums along `dim`, which start again at each of the int64 `offsets`.
+CUDACOURSE_API at::Tensor cumsum(const at::Tensor& x, int64_t dim,
+                                 const std::optional<at::Tensor>& offsets = std::nullopt,
+                                 bool exclusive = false, bool reverse = false,
+                                 std::optional<at::ScalarType> dtype = std::nullopt);
+
+// y[t] = a[t] * y[t - 1] + b[t] along `dim`, from `initial` or 0. `reverse` uses y[t + 1].
+CUDACOURSE_API at::Tensor linear_scan(const at::Tensor& a, const at::Tensor& b, int64_t dim,
+                                      const std::optional<at::Tensor>& initial = std::nullopt,
+                                      bool reverse = false);
 
 // Counts each label in [0, bins), or adds up its weights; other labels are skipped. With `dim`,
 // each slice along it gets its own histogram.

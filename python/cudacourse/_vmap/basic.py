@@ -1,6 +1,5 @@
-"""Rules for the elementwise operators, reductions and compaction."""
+"""Rules for the elementwise operators and compaction."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,20 +17,6 @@ def _add(a: Batch, b: Batch, *, alpha: float = 1) -> Any:
     rank = max(len(a.shape), len(b.shape))
     a, b = (v if v.shape else v._replace(tensor=v.tensor.to(dtype)) for v in (a, b))
     return ops.add(a.aligned(rank), b.aligned(rank), alpha=alpha)
-
-
-@rule(ops.sum.default)
-def _sum(
-    x: Batch,
-    dim: Sequence[int] | None = None,
-    keepdim: bool = False,
-    *,
-    dtype: torch.dtype | None = None,
-) -> Any:
-    dims = [x.wrap("sum", d) for d in dim or range(len(x.shape))]
-    if not x.shape:
-        return ops.sum(x.flat(), 1, dtype=dtype)
-    return ops.sum(x.tensor, dims, keepdim, dtype=dtype)
 
 
 def _refuse_batched(mask: Batch) -> None:

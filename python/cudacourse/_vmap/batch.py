@@ -66,7 +66,7 @@ def rule(op: Any) -> Callable[[Callable[..., Tensor]], None]:
 
 
 def each_sample(op: Any, *args: Any, **kwargs: Any) -> Tensor:
-    """For a batch of stencil weights or of edges: a kernel launch takes one of them."""
+    """For a batch of stencil weights, edges or offsets: a kernel launch takes one of them."""
     size = args[0].size
 
     def sample(arg: Any, i: int) -> Any:

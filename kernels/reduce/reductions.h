@@ -1,0 +1,250 @@
+// The functors of the reduction engine, for the CPU and the GPU. Beside what functors.h asks for,
+// each has:
+//   of(batch, index)  the Value of a batch of elements, where index(k) numbers element k
+//   results(value)    what to store for a finished line
+//
+// A batch is in registers or in cache, so a functor can go over it twice for one read of memory.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "kernels/common/dtype.h"
+#include "kernels/common/functors.h"
+
+namespace cudacourse::kernels {
+
+// A batch that is small enough to unroll. Elements from `count` on do not exist.
+template <class E, int kSize, int kInputs>
+struct Few {
+  using Element = E;
+
+  std::array<std::array<E, kSize>, kInputs> values{};
+  int count = kSize;
+
+  CUDACOURSE_SHARED E at(int k, int input = 0) const { return values[input][k]; }
+
+  // Folds term(k) over the elements, as a balanced tree.
+  template <int kTerms = kSize, class Op, class Term>
+  CUDACOURSE_SHARED typename Op::Value fold(Op op, Term term, int first = 0) const {
+    if constexpr (kTerms == 1) {
+      return first == 0 || first < count ? term(first) : Op::identity();
+    } else {
+      return op(fold<kTerms / 2>(op, term, first), fold<kTerms / 2>(op, term, first + kTerms / 2));
+    }
+  }
+
+  // The first k that passes. One of the elements must.
+  template <class Test>
+  CUDACOURSE_SHARED int find(Test test) const {
+    int found = 0;
+    CUDACOURSE_UNROLL
+    for (int k = kSize - 1; k >= 0; --k) found = test(k) ? k : found;
+    return found;
+  }
+};
+
+// What a functor reads, unless it says otherwise.
+template <class A>
+struct Reads {
+  using Element = A;
+  static constexpr int kInputs = 1;
+  static constexpr bool kConverts = false;  // whether it takes a T whose Acc<T> is not A
+};
+
+// Folds the elements themselves.
+template <class Op, class Batch>
+CUDACOURSE_SHARED auto fold_elements(const Batch& batch, Op op) {
+  return batch.fold(op, [&](int k) { return batch.at(k); });
+}
+
+template <class A>
+struct Summation : Reads<A>, Sum<A> {
+  static constexpr bool kConverts = true;
+
+  A divisor = 1;  // for a mean
+
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED A of(const Batch& batch, Index /*index*/) const {
+    return fold_elements(batch, Sum<typename Batch::Element>{});
+  }
+  CUDACOURSE_SHARED std::array<A, 1> results(A total) const {
+    if constexpr (std::is_floating_point_v<A>) return {divisor == 1 ? total : total / divisor};
+    return {total};
+  }
+};
+
+template <class A>
+struct DotProduct : Reads<A>, Sum<A> {
+  static constexpr int kInputs = 2;
+
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED A of(const Batch& batch, Index /*index*/) const {
+    return batch.fold(Sum<A>{}, [&](int k) { return batch.at(k, 0) * batch.at(k, 1); });
+  }
+  CUDACOURSE_SHARED std::array<A, 1> results(A total) const { return {total}; }
+};
+
+// Finding both ends costs no more time than finding one, so this serves amin and amax too.
+template <class A>
+struct MinMax : Reads<A> {
+  using Value = std::array<A, 2>;
+
+  static CUDACOURSE_SHARED Value identity() { return {Min<A>::identity(), Max<A>::identity()}; }
+  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+    return {Min<A>{}(a[0], b[0]), Max<A>{}(a[1], b[1])};
+  }
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+    using E = typename Batch::Element;
+    return {fold_elements(batch, Min<E>{}), fold_elements(batch, Max<E>{})};
+  }
+  CUDACOURSE_SHARED Value results(Value ends) const { return ends; }
+};
+
+template <class A>
+struct ArgMax : Reads<A> {
+  struct Value {
+    A key;
+    int64_t index;
+  };
+
+  int sign = 1;  // -1 finds the least
+
+  static CUDACOURSE_SHARED Value identity() {
+    return {Max<A>::identity(), std::numeric_limits<int64_t>::max()};
+  }
+  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+    const bool a_wins = a.index < b.index ? is_as_great(a.key, b.key) : !is_as_great(b.key, a.key);
+    return a_wins ? a : b;
+  }
+  // Finding the key and then its place takes fewer instructions than carrying both along.
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED Value of(const Batch& batch, Index index) const {
+    const auto key = [&](int k) { return to_key(batch.at(k)); };
+    const auto best = batch.fold(Max<typename Batch::Element>{}, key);
+    const int place = is_nan(best) ? batch.find([&](int k) { return is_nan(key(k)); })
+                                   : batch.find([&](int k) { return key(k) == best; });
+    return {best, index(place)};
+  }
+  CUDACOURSE_SHARED std::array<int64_t, 1> results(Value best) const { return {best.index}; }
+
+ private:
+  static CUDACOURSE_SHARED bool is_as_great(A a, A b) { return a >= b || is_nan(a); }
+
+  // Flipping an integer's bits reverses the order, and cannot overflow.
+  template <class E>
+  CUDACOURSE_SHARED E to_key(E x) const {
+    if constexpr (std::is_integral_v<E>) {
+      return x ^ static_cast<E>(sign >> 1);
+    } else {
+      return x * static_cast<E>(sign);
+    }
+  }
+};
+
+// Variance and mean: two passes over each batch, and the merge of Chan, Golub and LeVeque (1979).
+template <class A>
+struct Moments : Reads<A> {
+  // The mean is base + rest. In one number, a large mean's rounding would swamp a small variance.
+  struct Value {
+    A count;
+    A base;
+    A rest;
+    A squares;  // of the deviations, times `shrink`
+  };
+
+  // The variance is the sum of squares over `freedom`. Shrinking each square by about that much,
+  // and exactly, keeps the sum from overflowing unless the variance does.
+  explicit Moments(double freedom)
+      : shrink(static_cast<A>(freedom > 1 ? std::exp2(-std::ceil(std::log2(freedom))) : 1)),
+        divisor(static_cast<A>(freedom > 0 ? freedom * shrink : 0)) {}
+
+  A shrink;
+  A divisor;
+
+  static CUDACOURSE_SHARED Value identity() { return {}; }
+  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+    if (a.count == 0) return b;
+    if (b.count == 0) return a;
+    const A count = a.count + b.count;
+    const A gap = (b.base - a.base) + (b.rest - a.rest);
+    const A move = gap * (b.count / count);
+    const A rest = a.rest + move;
+    const A base = a.base + rest;
+    return {count, base, rest - (base - a.base),
+            a.squares + b.squares + gap * (shrink * a.count) * move};
+  }
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+    const auto count = static_cast<A>(batch.count);
+    const A base = batch.at(0);
+    const A rest = batch.fold(Sum<A>{}, [&](int k) { return batch.at(k) - base; }) / count;
+    return {count, base, rest, batch.fold(Sum<A>{}, [&](int k) {
+              const A deviation = (batch.at(k) - base) - rest;
+              return deviation * shrink * deviation;
+            })};
+  }
+  CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
+    return {all.squares / divisor, all.base + all.rest};
+  }
+};
+
+// e^x for x <= 0, or infinity. The GPU has one instruction for 2^x.
+template <class A>
+CUDACOURSE_SHARED A decay(A x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<A, float>) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));
+    return x;
+  }
+#endif
+  return std::exp(x);
+}
+
+template <class A>
+struct LogSumExp : Reads<A> {
+  static constexpr bool kConverts = true;
+
+  // The peak is kept finite, so that no infinity is taken from another.
+  struct Value {
+    A peak;
+    A sum;  // of e^(x - peak)
+  };
+
+  static CUDACOURSE_SHARED Value identity() { return {std::numeric_limits<A>::lowest(), 0}; }
+  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+    const Value high = a.peak < b.peak ? b : a;
+    const Value low = a.peak < b.peak ? a : b;
+    return {high.peak, high.sum + low.sum * decay(low.peak - high.peak)};
+  }
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+    constexpr A kMost = std::numeric_limits<A>::max();
+    const A peak = std::fmax(std::fmin(fold_elements(batch, Max<A>{}), kMost), -kMost);
+    return {peak, batch.fold(Sum<A>{}, [&](int k) { return decay(batch.at(k) - peak); })};
+  }
+  CUDACOURSE_SHARED std::array<A, 1> results(Value all) const {
+    return {all.peak + std::log(all.sum)};
+  }
+};
+
+// Reduces the Values that an earlier pass of Op left.
+template <class Op>
+struct Merging : Op {
+  using Element = typename Op::Value;
+  static constexpr int kInputs = 1;
+
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED Element of(const Batch& batch, Index /*index*/) const {
+    return fold_elements<Op>(batch, *this);
+  }
+};
+
+template <class Op>
+constexpr bool kMerges = false;
+template <class Op>
+inline constexpr bool kMerges<Merging<Op>> = true;
+
+}  // namespace cudacourse::kernels

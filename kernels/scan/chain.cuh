@@ -1,0 +1,107 @@
+// Passes totals from tile to tile within one launch, in an order that timing cannot change.
+//
+// The tiles of a line are the leaves of a tree. Each posts its total. The last child of a node
+// folds its siblings' totals with its own, and posts the node's. What precedes a tile is then the
+// fold of the earlier siblings at each level. No tile waits for another's prefix, so delays do not
+// add up along the line, and the rounding error grows only with the depth.
+//
+// A tile waits for earlier tiles alone, and blocks take their tiles from a counter once they run.
+// So the earliest unfinished tile is always running, however few blocks the GPU has room for.
+#pragma once
+
+#include <cuda/atomic>
+
+#include "kernels/common/warp.cuh"
+#include "kernels/scan/plan.cuh"
+
+namespace cudacourse::kernels {
+
+// The fold of some positions since the last segment start among them, if there is one.
+template <class Op>
+struct Segmented {
+  struct Value {
+    typename Op::Value folded;
+    std::conditional_t<sizeof(typename Op::Element) == 4, uint32_t, uint64_t> restarted;
+  };
+
+  static __device__ Value identity() { return {Op::identity(), false}; }
+  __device__ Value operator()(Value first, Value then) const {
+    return then.restarted ? then : Value{Op{}(first.folded, then.folded), first.restarted};
+  }
+};
+
+// A posted total, which starts as zeros. Each word holds 32 bits of it and a sign that they have
+// arrived, so no fence is needed.
+template <class Op>
+class Post {
+ public:
+  using Value = typename Segmented<Op>::Value;
+
+  __device__ void write(Value value) {
+    const auto parts = std::bit_cast<Parts>(value.folded);
+    const uint64_t state = kPosted | (value.restarted ? kRestarted : 0);
+    for (int i = 0; i < kParts; ++i) word(i).store(state | parts[i], cuda::memory_order_relaxed);
+  }
+
+  __device__ Value await(int nap) {
+    Parts parts;
+    for (;;) {
+      uint64_t state = kPosted | kRestarted;
+      for (int i = 0; i < kParts; ++i) {
+        const uint64_t seen = word(i).load(cuda::memory_order_relaxed);
+        parts[i] = static_cast<uint32_t>(seen);
+        state &= seen;
+      }
+      if (state & kPosted) return {std::bit_cast<typename Op::Value>(parts), state > kPosted};
+      if (nap) __nanosleep(nap);
+    }
+  }
+
+ private:
+  static constexpr int kParts = sizeof(typename Op::Value) / sizeof(uint32_t);
+  static constexpr uint64_t kPosted = uint64_t{1} << 32;
+  static constexpr uint64_t kRestarted = kPosted << 1;
+  using Parts = std::array<uint32_t, kParts>;
+
+  __device__ auto word(int i) {
+    return cuda::atomic_ref<uint64_t, cuda::thread_scope_device>(words_[i]);
+  }
+
+  uint64_t words_[kParts];
+};
+
+// All threads of the block must call this.
+__device__ inline unsigned take_ticket(unsigned* counter) {
+  __shared__ unsigned ticket;
+  if (threadIdx.x == 0) ticket = atomicAdd(counter, 1);
+  __syncthreads();
+  return ticket;
+}
+
+// Returns the fold of the tiles before `tile`. A whole warp calls this, with one lane for each
+// sibling. `posts` is the line's own first post, and `total` the tile's.
+template <class Op, class Value = typename Segmented<Op>::Value>
+__device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile, Value total,
+                           int nap) {
+  const Segmented<Op> op;
+  const int radix = 1 << plan.radix_bits;
+  const int sibling = lane_id() & (radix - 1);
+  const int64_t pitch = plan.padded_lines();
+  Value before = op.identity();
+  bool ends_node = true;
+  for (unsigned last = plan.tiles - 1; last > 0; last >>= plan.radix_bits) {
+    const int place = tile & (radix - 1);
+    if (ends_node && sibling == 0) posts[tile * pitch].write(total);
+    Value earlier = op.identity();
+    if (sibling < place) earlier = posts[(tile - place + sibling) * pitch].await(nap);
+    earlier = warp_scan(earlier, op, radix).total;
+    before = op(earlier, before);
+    total = op(earlier, total);
+    ends_node &= place == radix - 1;
+    posts += (last + 1) * pitch;
+    tile >>= plan.radix_bits;
+  }
+  return before;
+}
+
+}  // namespace cudacourse::kernels

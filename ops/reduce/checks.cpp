@@ -1,0 +1,120 @@
+// Reductions: argument checks, result types and result shapes.
+#include <ATen/ops/empty.h>
+#include <c10/core/DefaultDtype.h>
+
+#include <cmath>
+
+#include "ops/reduce/reduce.h"
+
+namespace cudacourse::ops {
+namespace {
+
+Reduced allocate(const Check& check, c10::SymIntArrayRef shape, at::OptionalIntArrayRef dim,
+                 bool keepdim, at::TensorOptions options) {
+  const DimSet reduced = reduced_dims(check, dim, std::ssize(shape));
+  c10::SymDimVector kept;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (!reduced[d] || keepdim) kept.push_back(reduced[d] ? 1 : shape[d]);
+  }
+  return {at::empty_symint(kept, options), {}, reduced};
+}
+
+// For any real `x`, whose result has `dtype` if that is given and otherwise `usual`.
+Reduced converting(const Check& check, const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                   OptionalDtype dtype, at::ScalarType usual, Accepts accepts) {
+  check.dtype("x", x.scalar_type(), Accepts::kReals);
+  check.dtype(dtype ? "dtype" : "x", dtype.value_or(usual), accepts);
+  return allocate(check, x.sym_sizes(), dim, keepdim, x.options().dtype(dtype.value_or(usual)));
+}
+
+// Nothing has no least or greatest.
+Reduced of_something(const Check& check, const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                     at::ScalarType dtype) {
+  check.dtype("x", x.scalar_type(), Accepts::kReals);
+  Reduced out = allocate(check, x.sym_sizes(), dim, keepdim, x.options().dtype(dtype));
+  check.sizes(count_reduced(x.sym_sizes(), out.dims).sym_ne(0),
+              "x must not be empty along dim, but has shape ", x.sym_sizes());
+  return out;
+}
+
+Reduced twice(Reduced out) {
+  out.second = at::empty_symint(out.first.sym_sizes(), out.first.options());
+  return out;
+}
+
+}  // namespace
+
+DimSet reduced_dims(const Check& check, at::OptionalIntArrayRef dim, int64_t rank) {
+  DimSet reduced;
+  check.that(rank <= static_cast<int64_t>(reduced.size()), "x must have at most ", reduced.size(),
+             " dimensions, but has ", rank);
+  if (!dim.has_value() || dim->empty()) return reduced.set();
+  for (const int64_t given : *dim) {
+    const int64_t d = check.dim(given, rank);
+    check.that(!reduced[d], "dim must name each dimension once, but is ", *dim);
+    reduced.set(d);
+  }
+  return reduced;
+}
+
+c10::SymInt count_reduced(c10::SymIntArrayRef shape, DimSet reduced) {
+  c10::SymInt count = 1;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (reduced[d]) count *= shape[d];
+  }
+  return count;
+}
+
+Reduced sum_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, OptionalDtype dtype) {
+  const auto usual = x.is_floating_point() ? x.scalar_type() : at::kLong;
+  return converting(Check("sum"), x, dim, keepdim, dtype, usual, Accepts::kReals);
+}
+
+Reduced mean_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, OptionalDtype dtype) {
+  return converting(Check("mean"), x, dim, keepdim, dtype, x.scalar_type(), Accepts::kFloats);
+}
+
+Reduced logsumexp_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                       OptionalDtype dtype) {
+  const auto usual =
+      x.is_floating_point() ? x.scalar_type() : c10::get_default_dtype_as_scalartype();
+  return converting(Check("logsumexp"), x, dim, keepdim, dtype, usual, Accepts::kFloats);
+}
+
+Reduced extreme_meta(const Check& check, const Tensor& x, at::OptionalIntArrayRef dim,
+                     bool keepdim) {
+  return of_something(check, x, dim, keepdim, x.scalar_type());
+}
+
+Reduced aminmax_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
+  return twice(extreme_meta(Check("aminmax"), x, dim, keepdim));
+}
+
+Reduced arg_extreme_meta(const Check& check, const Tensor& x, std::optional<int64_t> dim,
+                         bool keepdim) {
+  check.that(x.scalar_type() != at::kBool, "x must hold integers or floats, but is bool");
+  return of_something(check, x, as_list(dim), keepdim, at::kLong);
+}
+
+Reduced var_mean_meta(const Tensor& x, at::OptionalIntArrayRef dim, const at::Scalar& correction,
+                      bool keepdim) {
+  constexpr Check check("var_mean");
+  check.dtype("x", x.scalar_type(), Accepts::kFloats);
+  check.that(
+      correction.isSymbolic() || (!correction.isComplex() && std::isfinite(correction.toDouble())),
+      "correction must be real and finite, but is ", correction);
+  return twice(allocate(check, x.sym_sizes(), dim, keepdim, x.options()));
+}
+
+Reduced dot_meta(const Tensor& a, const Tensor& b, int64_t dim) {
+  constexpr Check check("dot");
+  check.dtype("a", a.scalar_type(), Accepts::kFloats);
+  if (b.scalar_type() != a.scalar_type()) {
+    check.that(false, "b must have the dtype of a, ", dtype_name(a.scalar_type()), ", but is ",
+               dtype_name(b.scalar_type()));
+  }
+  check.same_device("b", b, "a", a);
+  return allocate(check, check.broadcast("a", a, "b", b), dim, /*keepdim=*/false, a.options());
+}
+
+}  // namespace cudacourse::ops

@@ -1,0 +1,125 @@
+// Scans on the CPU. Threads divide the lines, and go along each in order. Floats accumulate in
+// float64, since the error of such a scan grows with its length.
+#include "ops/common/cpu.h"
+
+#include <vector>
+
+#include "ops/common/convert.h"
+#include "ops/scan/scan.h"
+
+namespace cudacourse::ops {
+namespace {
+
+using kernels::Scan;
+
+constexpr int64_t kFewestColumns = 8;  // fewer are better gathered one by one
+constexpr int64_t kColumns = 256;      // side by side
+
+// A byte for each position, which says whether a segment starts there. Empty without offsets.
+std::vector<uint8_t> mark_segments(const Scan& scan) {
+  std::vector<uint8_t> starts(scan.offset_count > 0 ? scan.length : 0);
+  for (int64_t i = 0; i < scan.offset_count; ++i) {
+    if (kernels::within(scan.boundary(i), scan.length)) starts[scan.boundary(i)] = 1;
+  }
+  return starts;
+}
+
+// One thread's buffers. They hold a stretch of one line, or one position of several.
+template <class Op>
+class Scanner {  // NOLINT(*-member-init): only what is read has been written
+ public:
+  Scanner(const Scan& scan, const std::vector<uint8_t>& starts) : scan_(scan), starts_(starts) {}
+
+  void scan_row(Scan::Offsets at) {
+    A state = initial(at[Scan::kInitial]);
+    for (int64_t first = 0; first < scan_.length; first += kRun) {
+      const int64_t count = std::min(kRun, scan_.length - first);
+      read(at, scan_.strides, count);
+      for (int64_t k = 0; k < count; ++k) step(state, k, restarts(first + k));
+      write(at, scan_.strides, count);
+      for (int n = 0; n < 4; ++n) at[n] += count * scan_.strides[n];
+    }
+  }
+
+  void scan_columns(Scan::Offsets at, int64_t count) {
+    const Scan::Offsets& steps = scan_.lines.strides[0];
+    std::array<A, kColumns> states{};
+    for (int64_t k = 0; k < count; ++k) {
+      states[k] = initial(at[Scan::kInitial] + k * steps[Scan::kInitial]);
+    }
+    for (int64_t position = 0; position < scan_.length; ++position) {
+      read(at, steps, count);
+      const bool restart = restarts(position);
+      for (int64_t k = 0; k < count; ++k) step(states[k], k, restart);
+      write(at, steps, count);
+      for (int n = 0; n < 4; ++n) at[n] += scan_.strides[n];
+    }
+  }
+
+ private:
+  using A = typename Op::Element;
+
+  A initial(int64_t offset) const {
+    const auto [data, dtype] = scan_.initial;
+    return data == nullptr ? 0 : Types::load<A>(data, dtype, offset);
+  }
+
+  bool restarts(int64_t position) const { return !starts_.empty() && starts_[position] != 0; }
+
+  void read(const Scan::Offsets& at, const Scan::Offsets& steps, int64_t count) {
+    for (int n = 0; n < Op::kInputs; ++n) {
+      inputs_[n] = buffers_[n].read(scan_.in[n], at[n], steps[n], count);
+    }
+  }
+
+  void step(A& state, int64_t k, bool restart) {
+    std::array<A, Op::kInputs> inputs{};
+    for (int n = 0; n < Op::kInputs; ++n) inputs[n] = inputs_[n][k];
+    const A before = restart ? 0 : state;
+    state = Op::result(Op{}(Op::of({before}), Op::of(inputs)));
+    results_[k] = scan_.exclusive ? before : state;
+  }
+
+  void write(const Scan::Offsets& at, const Scan::Offsets& steps, int64_t count) const {
+    Types::all(scan_.out_dtype, [&]<class T>() {
+      T* out = static_cast<T*>(scan_.out) + at[Scan::kOut];
+      const int64_t step = steps[Scan::kOut];
+      for (int64_t k = 0; k < count; ++k) out[k * step] = cast<T>(results_[k]);
+    });
+  }
+
+  const Scan& scan_;
+  const std::vector<uint8_t>& starts_;
+  std::array<Converted<A>, Op::kInputs> buffers_;
+  std::array<const A*, Op::kInputs> inputs_{};
+  std::array<A, kRun> results_;
+};
+
+struct Cpu {
+  template <template <class> class Op, class A>
+  static void run(const ScanProblem& problem) {
+    const Scan& scan = problem.scan;
+    const std::vector<uint8_t> starts = mark_segments(scan);
+    const bool columns =
+        std::abs(scan.strides[Scan::kOut]) != 1 && scan.lines.row_length() >= kFewestColumns;
+    const int64_t width = columns ? kColumns : 1;
+    const auto scan_groups = [&](int64_t begin, int64_t end) {
+      Scanner<Op<std::conditional_t<std::is_integral_v<A>, A, double>>> scanner(scan, starts);
+      for (int64_t first = begin * width; first < end * width; first += width) {
+        for_each_run(scan.lines, first, std::min(first + width, scan.lines.count),
+                     [&](int64_t /*line*/, const Scan::Offsets& at, int64_t count) {
+                       columns ? scanner.scan_columns(at, count) : scanner.scan_row(at);
+                     });
+      }
+    };
+    parallel_ranges(ceil_div(scan.lines.count, width), width * scan.length, scan_groups);
+  }
+};
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
+  Scans<Cpu>::implement(m);
+}
+
+}  // namespace cudacourse::ops

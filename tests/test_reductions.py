@@ -1,0 +1,188 @@
+"""The reduction engine's kernels, with each functor."""
+
+import itertools
+
+import numpy as np
+import pytest
+import references
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from references import check
+from support import FLOATS, REALS, around, misaligned, name_of, random, shapes, stacked, views
+from torch import inf, nan
+from torch.testing import assert_close
+
+import cudacourse
+
+NAMES = ["sum", "mean", "amax", "amin", "aminmax", "argmax", "argmin", "var_mean", "logsumexp"]
+
+
+def check_each_functor(x, dim):
+    for name in ("sum", "aminmax", "argmin"):
+        check(name, x, dim)
+    if x.is_floating_point():
+        check("var_mean", x, dim, correction=0)
+        check("logsumexp", x, dim)
+        check("dot", x, x.flip(dim).div(8), dim)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.int8, torch.float16, torch.int32, torch.float64], ids=name_of
+)
+@pytest.mark.parametrize("log2_packs", range(15))
+def test_lengths_around_groups_and_tiles(log2_packs, dtype, device):
+    for n in around(16 // dtype.itemsize << log2_packs):
+        x = random((3, n), dtype, device)
+        check_each_functor(x, 1)
+        check_each_functor(misaligned(x[0]), 0)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 33, 128, 129, 1030])
+def test_columns_around_blocks_and_tiles(columns, device):
+    for rows in around(2, 4, 16, 64, 1024, 1 << 17):
+        if rows * columns < 2_000_000:
+            check("sum", random((rows, columns), torch.int32, device), 0)
+    for rows in (3, 21, 200_000 // columns):
+        check_each_functor(random((rows, columns), torch.bfloat16, device), 0)
+
+
+def test_strided_lines_and_many_short_ones(device):
+    check_each_functor(random(300_001, device=device)[::2], 0)
+    check_each_functor(random((9, 2001), device=device)[:, ::2], 1)
+    check("sum", random((70_000, 2), torch.int32, device), 1)
+
+
+def test_every_result_dtype(device):
+    values = torch.tensor([[0.0, 0.5, 3.0, 1.5] * 10, [0.0] * 40], device=device)
+    for source, result, dim in itertools.product(REALS, REALS, (0, 1)):
+        x = values.to(source)
+        assert_close(cudacourse.sum(x, dim, dtype=result), x.sum(dim, dtype=result))
+        if result in FLOATS:
+            assert check("mean", x, dim, dtype=result).dtype == result
+            assert check("logsumexp", x, dim, dtype=result).dtype == result
+
+
+def test_half_partial_sums_do_not_overflow(device):
+    ones = torch.ones(1 << 20, dtype=torch.float16, device=device)
+    assert cudacourse.sum(torch.cat([ones, -ones])).item() == 0
+    assert cudacourse.mean(ones).item() == 1
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "var_mean"])
+@pytest.mark.parametrize("length", [3, 40, 40_000])
+def test_nan_and_infinity_mean_what_they_do_in_torch(name, length, device):
+    x = torch.tensor([0.5, -inf, inf, nan], device=device)[:, None].repeat(16, length)
+    specials = torch.tensor(list(itertools.product([2, -inf, inf, nan], repeat=2)))
+    x[:, [1, -1]] = specials.repeat_interleave(4, 0).to(device)
+    expected = stacked(getattr(torch, name)(x.cpu().double(), dim=1))
+    for actual in (getattr(cudacourse, name)(x, 1), getattr(cudacourse, name)(x.T.contiguous(), 0)):
+        assert_close(
+            stacked(actual).cpu().double(), expected.double(), equal_nan=True, rtol=1e-6, atol=0
+        )
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.bfloat16], ids=name_of)
+def test_ties_go_to_the_first_index(dtype, device):
+    assert cudacourse.argmax(torch.tensor([0, 1, 1, 1], device=device).to(dtype)).item() == 1
+    x = (torch.rand(300, 701, device=device) < 0.01).to(dtype)
+    for view, dim in itertools.product((x, x.T, x[:, 5:]), (None, 0, 1)):
+        check("argmax", view, dim)
+        check("argmin", 1 - view, dim)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.int64], ids=name_of)
+def test_the_ends_of_an_integer_type(dtype, device):
+    info = torch.iinfo(dtype)
+    x = torch.tensor([[info.min] * 9, [info.max] * 9, [0] * 7 + [info.max, info.min]], dtype=dtype)
+    for name in ("aminmax", "argmax", "argmin"):
+        check(name, x.to(device), 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+def test_too_few_elements(device):
+    nothing, x = torch.ones(0, 3, device=device), torch.tensor([[1.0, 1], [1, 2]], device=device)
+    for name in ("mean", "var_mean", "logsumexp"):
+        actual, expected = (getattr(module, name)(nothing, 0) for module in (cudacourse, torch))
+        assert_close(actual, expected, equal_nan=True)
+    for correction in (2, 3, 1.5, -1):
+        actual, expected = (m.var_mean(x, 1, correction=correction) for m in (cudacourse, torch))
+        assert_close(actual, expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=name_of)
+def test_a_variance_overflows_only_if_it_must(dtype, device):
+    most = torch.finfo(dtype).max
+    outlier = torch.zeros(100_000, dtype=torch.float64)
+    outlier[777] = 100
+    for unit in (random(100_000, torch.float64) / 2, outlier):
+        x = (unit * most**0.5).to(device, dtype)
+        expected = references.var_mean(x.double() / most**0.5)[0]
+        variance = cudacourse.var_mean(x)[0].double() / most
+        assert_close(variance, expected, rtol=8 * torch.finfo(dtype).eps, atol=0)
+    constant = torch.full((5000,), most, dtype=dtype, device=device)
+    assert torch.stack(cudacourse.var_mean(constant)).tolist() == [0, most]
+
+
+def test_a_variance_of_what_is_not_finite_is_nan(device):
+    x = random((3, 100), device=device)
+    x[:, 40] = torch.tensor([nan, inf, -inf])
+    variance, mean = cudacourse.var_mean(x, 1)
+    assert variance.isnan().all()
+    assert not mean.isfinite().any()
+
+
+def test_the_gradient_of_logsumexp_beside_infinities(device):
+    x = torch.tensor([-inf, -inf, 2], device=device, requires_grad=True)
+    cudacourse.logsumexp(x).backward()
+    assert x.grad.tolist() == [0, 0, 1]
+
+
+def test_equal_extremes_share_the_gradient(device):
+    x = torch.tensor([1.0, 3, 0, 3], device=device, requires_grad=True)
+    ends = cudacourse.aminmax(x)
+    (ends.max - ends.min).backward()
+    assert x.grad.tolist() == [0, 0.5, -1, 0.5]
+
+
+def test_numpy_dims():
+    x = torch.ones(2, 3)
+    assert cudacourse.sum(x, np.int64(1)).tolist() == [3, 3]
+    assert cudacourse.sum(x, (np.int32(0), np.int64(1))).item() == 6
+    assert cudacourse.argmax(x, np.int64(1)).tolist() == [0, 0]
+    assert cudacourse.var_mean(x, np.int64(1), correction=np.int64(0))[0].tolist() == [0, 0]
+
+
+@given(st.data())
+def test_any_dims_and_strides(device, data):
+    shape = data.draw(shapes(max_rank=5))
+    dtype = data.draw(st.sampled_from([torch.int16, torch.float32]))
+    x = data.draw(views(shape, lambda n: random(n, dtype, device)))
+    dims = [d for d in range(len(shape)) if data.draw(st.booleans())]
+    keepdim = data.draw(st.booleans())
+    check("sum", x, dims, keepdim)
+    if x.numel() > 0:
+        check("aminmax", x, dims, keepdim)
+        check("argmax", x, dims[0] if dims else None, keepdim)
+    if x.numel() > 0 and x.is_floating_point():
+        check("var_mean", x, dims, correction=0, keepdim=keepdim)
+        other = data.draw(views(shape, lambda n: random(n, dtype, device)))
+        check("dot", x, other, dims[0] if dims else -1)
+
+
+def test_more_dimensions_than_a_layout_holds(device):
+    x = random((2,) * 12, device=device)
+    check("sum", x, [0, 2, 4, 6, 8, 10])
+    check("argmax", x.permute(*reversed(range(12))))
+    check("dot", x, random((2, 1) * 6, device=device), 3)
+
+
+@pytest.mark.gpu
+def test_graph_replay_sees_new_values():
+    x = torch.ones(1024, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total = cudacourse.sum(x)
+    x.fill_(2)
+    graph.replay()
+    assert total.item() == 2048

@@ -1,0 +1,149 @@
+"""The scan engine: the shapes of its tiles, its segments, and the chain between tiles."""
+
+import itertools
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from references import check
+from support import REALS, around, assert_same_bits, name_of, random, shapes, views
+
+import cudacourse
+
+
+def random_offsets(length, count, device):
+    inner = torch.randint(length + 1, (count,)).sort().values
+    return torch.cat([torch.tensor([0]), inner, torch.tensor([length])]).to(device)
+
+
+def check_both(x, dim, reverse=False):
+    """Integers show any misplaced element, and factors near 1 carry `initial` a long way."""
+    length = x.shape[dim]
+    check("cumsum", x, dim, exclusive=reverse, reverse=reverse)
+    check("cumsum", x, dim, random_offsets(length, 3, x.device), reverse=reverse)
+    if x.is_floating_point():
+        a = 1 - torch.rand_like(x) / length
+        initial = random(x.select(dim, 0).shape, x.dtype, x.device) * length
+        check("linear_scan", a, x, dim, initial, reverse=reverse)
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.float32, torch.float64], ids=name_of)
+@pytest.mark.parametrize("log2_length", range(1, 15))
+def test_rows_around_runs_and_tiles(log2_length, dtype, device):
+    for length in around(1 << log2_length):
+        check_both(random((9000 // length + 2, length), dtype, device), 1, length % 2 == 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.float32, torch.float64], ids=name_of)
+@pytest.mark.parametrize("columns", [2, 3, 9, 32, 33, 300, 5000])
+def test_columns_around_runs_and_tiles(columns, dtype, device):
+    for length in (2, 5, 32, 129, 257, 2049, 8193):
+        if length * columns < 300_000:
+            check_both(random((length, columns), dtype, device), 0, length % 3 == 0)
+
+
+@pytest.mark.parametrize("shape", [(700, 4, 3), (9, 100, 3), (3, 2, 4096), (3, 5, 1025)], ids=str)
+def test_lines_that_are_not_evenly_spaced(shape, device):
+    x = random(shape, device=device)
+    check_both(x, 1)
+    check_both(x[:, 1:], 2)
+    check_both(x.transpose(1, 2), 2)
+
+
+@pytest.mark.parametrize("shape", [(33 * 8192 + 1,), (8 * 8 * 256 + 1, 17)], ids=str)
+def test_a_chain_of_several_levels(shape, device):
+    check_both(random(shape, device=device), 0)
+    check_both(random(shape, torch.int32, device), 0, reverse=True)
+
+
+def test_every_result_dtype(device):
+    values = torch.tensor([0.0, 0.5, 3.0, 1.5] * 10, device=device)
+    for source, result in itertools.product(REALS, set(REALS) - {torch.bool}):
+        x = values.to(source)
+        assert torch.equal(cudacourse.cumsum(x, 0, dtype=result), x.cumsum(0, dtype=result))
+
+
+def test_accumulators_are_wide(device):
+    assert cudacourse.cumsum(torch.ones(4096, device=device).half(), 0)[-1] == 4096
+    assert cudacourse.cumsum(torch.ones(300, device=device).byte(), 0)[-1] == 300
+
+
+def test_segments(device):
+    x, offsets = torch.arange(1, 6, device=device), torch.tensor([0, 3, 3, 5], device=device)
+    assert cudacourse.cumsum(x, 0, offsets).tolist() == [1, 3, 6, 4, 9]
+    assert cudacourse.cumsum(x, 0, offsets, exclusive=True).tolist() == [0, 1, 3, 0, 4]
+    assert cudacourse.cumsum(x, 0, offsets, reverse=True).tolist() == [6, 5, 3, 9, 5]
+    check("cumsum", random(20_000, torch.int32, device), 0, random_offsets(20_000, 9000, device))
+
+
+def test_a_nan_stays_in_its_segment_and_line(device):
+    for length in (4, 64, 20_000):
+        x = torch.ones(3, length, device=device)
+        x[1, 1] = torch.nan
+        sums = cudacourse.cumsum(x, 1, torch.tensor([0, 3, length], device=device))
+        assert sums.isnan().nonzero().tolist() == [[1, 1], [1, 2]]
+        assert cudacourse.linear_scan(x, x, 1).isnan().sum(1).tolist() == [0, length - 1, 0]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_malformed_offsets_make_no_bad_access(reverse, device):
+    offsets = torch.tensor([9, -1, 2**62, -(2**63), 2**63 - 1, 100, 3], device=device)
+    sums = cudacourse.cumsum(torch.ones(100, device=device), 0, offsets, reverse=reverse)
+    assert ((sums >= 1) & (sums <= 100)).all()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_linear_scan_is_the_plain_loop(reverse, device):
+    a, b, y = (random(shape, torch.float64, device) for shape in [(40, 3), (40, 3), 3])
+    actual = cudacourse.linear_scan(a, b, 0, y, reverse=reverse)
+    for t in range(40)[:: -1 if reverse else 1]:
+        y = a[t] * y + b[t]
+        torch.testing.assert_close(actual[t], y)
+
+
+def test_a_linear_scan_of_mixed_dtypes_and_of_a_number(device):
+    a, b = torch.rand(3, 500, device=device), random((3, 500), torch.bfloat16, device)
+    assert check("linear_scan", a, b, 1).dtype == torch.float32
+    assert check("linear_scan", a[0, 0], b, 1, a[:, 0].double()).dtype == torch.bfloat16
+    exact = torch.tensor(0.99, dtype=torch.float64, device=device)
+    assert_same_bits(cudacourse.linear_scan(0.99, b, 1), check("linear_scan", exact, b, 1))
+
+
+@given(st.data())
+def test_any_dim_and_strides(device, data):
+    shape = data.draw(shapes(min_rank=1, max_rank=5))
+    dim, reverse = data.draw(st.integers(0, len(shape) - 1)), data.draw(st.booleans())
+    x = data.draw(views(shape, lambda n: random(n, device=device)))
+    offsets = random_offsets(shape[dim], 2, device).repeat_interleave(2)[::2]
+    check("cumsum", x, dim, offsets, exclusive=data.draw(st.booleans()), reverse=reverse)
+    a = data.draw(views(shape, lambda n: random(n, device=device).tanh()))
+    initial = data.draw(views(shape[:dim] + shape[dim + 1 :], lambda n: random(n, device=device)))
+    check("linear_scan", a, x, dim, initial, reverse=reverse)
+
+
+def test_more_dimensions_than_a_layout_holds(device):
+    x = random((2,) * 12, device=device).permute(*reversed(range(12)))
+    check("cumsum", x, 5)
+    check("linear_scan", random((2, 1) * 6, device=device), x, 4, x[0])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(1 << 26,), (1 << 20, 64)], ids=str)
+def test_the_same_bits_and_no_deadlock_under_load(shape):
+    x, matrix = torch.randn(shape, device="cuda"), torch.randn(4096, 4096, device="cuda")
+    a = torch.rand_like(x)
+    scans = [lambda: cudacourse.cumsum(x, 0), lambda: cudacourse.linear_scan(a, x, 0)]
+    expected = [scan() for scan in scans]
+    torch.cuda.synchronize()
+    # Urgent products take multiprocessors from scans under way, which also crowd each other.
+    load, streams = torch.cuda.Stream(priority=-1), [torch.cuda.Stream() for _ in range(4)]
+    changed = []
+    for _, (i, stream) in itertools.product(range(10), enumerate(streams)):
+        with torch.cuda.stream(load):
+            torch.cuda._sleep(200_000)
+            matrix[:512] @ matrix
+        with torch.cuda.stream(stream):
+            changed.append(scans[i % 2]().ne(expected[i % 2]).any())
+    torch.cuda.synchronize()
+    assert not torch.stack(changed).any()
