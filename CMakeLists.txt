@@ -66,9 +66,6 @@ if(CUDACOURSE_WITH_CUDA)
   # A flag, because CMake knows cuda_std_20 only from 3.25.2.
   target_compile_options(cudacourse_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
                          $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror=all-warnings>)
-  # As on the CPU: the kernels for aligned and misaligned rows must round alike.
-  list(FILTER kernel_sources INCLUDE REGEX "/kernels/reduce/[^/]+$")
-  set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS --fmad=false)
   target_link_libraries(cudacourse PRIVATE cudacourse_kernels CUDA::cudart)
 endif()
 

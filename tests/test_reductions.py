@@ -1,10 +1,10 @@
 """The reduction engine's kernels, with each functor."""
 
 import itertools
+import statistics
 
 import numpy as np
 import pytest
-import references
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -117,9 +117,9 @@ def test_a_variance_overflows_only_if_it_must(dtype, device):
     outlier[777] = 100
     for unit in (random(100_000, torch.float64) / 2, outlier):
         x = (unit * most**0.5).to(device, dtype)
-        expected = references.var_mean(x.double() / most**0.5)[0]
-        variance = cudacourse.var_mean(x)[0].double() / most
-        assert_close(variance, expected, rtol=8 * torch.finfo(dtype).eps, atol=0)
+        expected = statistics.variance(x.tolist()) / most
+        variance = cudacourse.var_mean(x)[0].item() / most
+        assert variance == pytest.approx(expected, rel=8 * torch.finfo(dtype).eps, abs=0)
     constant = torch.full((5000,), most, dtype=dtype, device=device)
     assert torch.stack(cudacourse.var_mean(constant)).tolist() == [0, most]
 

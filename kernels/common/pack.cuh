@@ -104,17 +104,6 @@ class Fetch {
     if (shift_ != 0) high_ = __ldg(word + 1);
   }
 
-  // Instead reads the first `count` elements and no more, slowly.
-  __device__ void read_exactly(const T* address, int count) {
-    __uint128_t bits = 0;
-#pragma unroll 1
-    for (int i = count * sizeof(T) - 1; i >= 0; --i) {
-      bits = bits << 8 | reinterpret_cast<const uint8_t*>(address)[i];
-    }
-    low_ = same_bits<uint4>(bits);
-    shift_ = 0;
-  }
-
   __device__ Pack<T> get() const {
     return same_bits<Pack<T>>(kAligned ? low_ : shift_words<T>(low_, high_, shift_));
   }

@@ -4,7 +4,6 @@
 
 #include "kernels/common/warp.cuh"
 #include "kernels/histogram/plan.cuh"
-#include "knob.h"
 
 namespace cudacourse::kernels {
 namespace {
@@ -75,7 +74,7 @@ Plan make_plan(const Binning& binning, const Demands& demands) {
   const int64_t length = binning.elements.count;
   const bool counts = demands.cell_bytes > 0;
   const bool windowed =
-      counts && fits_windows(binning.bins, demands.cell_bytes, knob("HWINDOWS", demands.most_windows));
+      counts && fits_windows(binning.bins, demands.cell_bytes, demands.most_windows);
   const bool interleaved = are_interleaved(binning);
 
   Plan plan;
@@ -93,7 +92,7 @@ Plan make_plan(const Binning& binning, const Demands& demands) {
     const int shortest =
         std::max(Tuning::kFewestThreads * demands.round / plan.members, plan.window_bins);
     const int64_t jobs = ceil_div(slices, plan.members) * plan.windows.divisor();
-    plan.shares = Divider(count_shares(length, shortest, jobs) * knob("HWAVES", 1));
+    plan.shares = Divider(count_shares(length, shortest, jobs));
   } else {
     plan.shares = Divider(ceil_div(length * plan.members, Tuning::kHashedShare));
   }

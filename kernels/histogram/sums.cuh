@@ -25,8 +25,7 @@ cudaError_t sum_batches(const Binning& binning, const typename Finder::Rule& rul
   }
   auto* exponents = reinterpret_cast<unsigned*>(static_cast<FixedPointSum::Limbs*>(out.scratch) +
                                                 binning.cells());
-  const int digits =
-      least(62 - std::bit_width<uint64_t>(binning.elements.count), FixedPointSum::kMostDigits);
+  const int digits = 62 - std::bit_width<uint64_t>(binning.elements.count);
   const FixedPointSum tally{{}, exponents, digits};
   CUDACOURSE_TRY(pass(LargestExponent{}, exponents));
   CUDACOURSE_TRY(pass(tally, out.scratch));

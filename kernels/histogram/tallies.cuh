@@ -119,8 +119,6 @@ struct FixedPointSum : OfWeights<double> {
   using Cell = Limbs;
   using Total = Limbs;
 
-  static constexpr int kMostDigits = 50;
-
   const unsigned* exponents;
   int digits;
 
@@ -129,9 +127,9 @@ struct FixedPointSum : OfWeights<double> {
       return {!isfinite(weight) && !(weight < 0), !isfinite(weight) && !(weight > 0)};
     }
     const double scaled = times_two_to(weight, scale(cell));
-    const double whole = scaled + kRounder;
-    const double fraction = fma(scaled - (whole - kRounder), two_to(digits), kRounder);
-    return {rounded(whole), rounded(fraction)};
+    const double whole = rint(scaled);
+    return {static_cast<Word>(llrint(whole)),
+            static_cast<Word>(llrint((scaled - whole) * two_to(digits)))};
   }
 
   __device__ double value(Limbs sum, int64_t cell) const {
@@ -156,13 +154,6 @@ struct FixedPointSum : OfWeights<double> {
 
  private:
   static constexpr int kBias = 1023;
-
-  // Adding this rounds a number of up to kMostDigits to an integer, and leaves it in the low bits.
-  // The instructions that convert a double run at a quarter of the rate of an addition.
-  static constexpr double kRounder = 0x1.8p52;
-  static __device__ Word rounded(double sum) {
-    return __double_as_longlong(sum) - __double_as_longlong(kRounder);
-  }
 
   // The power of two that puts the bin's largest weight just under 2^digits.
   __device__ int scale(int64_t cell) const {

@@ -16,7 +16,8 @@ bool reads_packs(const ReducePass& pass) {
 
 template <class Op>
 int64_t GpuReduction<Op>::tile_length(const ReducePass& pass) {
-  return reads_packs<Op>(pass) ? row_tile_length(pass) : column_shape(pass).tile_length;
+  return reads_packs<Op>(pass) ? RowTuning<Op>::tile_length(pass)
+                               : column_shape<Op>(pass).tile_length;
 }
 
 template <class Op>

@@ -39,6 +39,11 @@ struct ReducePass {
     return at;
   }
 
+  // The index of the element that lies `k` along a line from `at`.
+  CUDACOURSE_SHARED int64_t index(const Offsets& at, unsigned k) const {
+    return at[kIndex] + k * strides[kIndex];
+  }
+
   CUDACOURSE_SHARED int length_of(int64_t tile) const {
     return static_cast<int>(least(tile_length, length - tile * tile_length));
   }

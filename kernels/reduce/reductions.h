@@ -105,7 +105,7 @@ struct MinMax : Reads<A> {
 
 template <class A>
 struct ArgMax : Reads<A> {
-  struct Value {
+  struct alignas(16) Value {
     A key;
     int64_t index;
   };
@@ -144,50 +144,82 @@ struct ArgMax : Reads<A> {
   }
 };
 
-// Variance and mean: two passes over each batch, and the merge of Chan, Golub and LeVeque (1979).
+// For a quotient that may be an ulp or two off.
+template <class A>
+CUDACOURSE_SHARED A rough_ratio(A a, A b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<A, float>) return __fdividef(a, b);
+#endif
+  return a / b;
+}
+
+// Variance and mean. A batch adds up its deviations from a guess at its mean, and batches merge as
+// in Chan, Golub and LeVeque (1979).
 template <class A>
 struct Moments : Reads<A> {
   // The mean is base + rest. In one number, a large mean's rounding would swamp a small variance.
-  struct Value {
+  struct alignas(16) Value {
     A count;
     A base;
     A rest;
-    A squares;  // of the deviations, times `shrink`
+    A squares;  // of the deviations, each times `shrink`
   };
 
-  // The variance is the sum of squares over `freedom`. Shrinking each square by about that much,
-  // and exactly, keeps the sum from overflowing unless the variance does.
+  // The variance is the sum of squares over `freedom`. Shrinking the squares by more than that, and
+  // exactly, keeps their sum from overflowing unless the variance does.
   explicit Moments(double freedom)
-      : shrink(static_cast<A>(freedom > 1 ? std::exp2(-std::ceil(std::log2(freedom))) : 1)),
-        divisor(static_cast<A>(freedom > 0 ? freedom * shrink : 0)) {}
+      : grow(static_cast<A>(std::exp2(std::ceil(std::log2(std::max(freedom, 1.0)) / 2) + 5))),
+        shrink(1 / grow),
+        divisor(static_cast<A>(std::max(freedom, 0.0) * shrink * shrink)) {}
 
+  A grow;
   A shrink;
   A divisor;
 
   static CUDACOURSE_SHARED Value identity() { return {}; }
   CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
-    if (a.count == 0) return b;
-    if (b.count == 0) return a;
     const A count = a.count + b.count;
     const A gap = (b.base - a.base) + (b.rest - a.rest);
-    const A move = gap * (b.count / count);
+    const A move = gap * rough_ratio(b.count, count);
     const A rest = a.rest + move;
     const A base = a.base + rest;
-    return {count, base, rest - (base - a.base),
-            a.squares + b.squares + gap * (shrink * a.count) * move};
+    const A between = gap * shrink * a.count * (move * shrink);
+    const Value both{count, base, rest - (base - a.base), a.squares + b.squares + between};
+    return a.count == 0 ? b : b.count == 0 ? a : both;
   }
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+    const A base = guess_mean(batch);
+    const auto [sum, squares] = batch.fold(SumEach{}, [&](int k) {
+      const A deviation = batch.at(k) * shrink - base * shrink;
+      return std::array{deviation, deviation * deviation};
+    });
     const auto count = static_cast<A>(batch.count);
-    const A base = batch.at(0);
-    const A rest = batch.fold(Sum<A>{}, [&](int k) { return batch.at(k) - base; }) / count;
-    return {count, base, rest, batch.fold(Sum<A>{}, [&](int k) {
-              const A deviation = (batch.at(k) - base) - rest;
-              return deviation * shrink * deviation;
-            })};
+    const A rest = sum / count;
+    return {count, base, rest * grow, squares - sum * rest};
   }
   CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
     return {all.squares / divisor, all.base + all.rest};
+  }
+
+ private:
+  struct SumEach {
+    using Value = std::array<A, 2>;
+    static CUDACOURSE_SHARED Value identity() { return {}; }
+    CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+      return {a[0] + b[0], a[1] + b[1]};
+    }
+  };
+
+  // From the first four elements. It is exact if they are equal.
+  template <class Batch>
+  static CUDACOURSE_SHARED A guess_mean(const Batch& batch) {
+    A excess = 0;
+    CUDACOURSE_UNROLL
+    for (int k = 1; k < 4; ++k) {
+      if (k < batch.count) excess += batch.at(k) - batch.at(0);
+    }
+    return batch.at(0) + excess / 4;
   }
 };
 

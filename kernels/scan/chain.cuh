@@ -43,7 +43,7 @@ class Post {
     for (int i = 0; i < kParts; ++i) word(i).store(state | parts[i], cuda::memory_order_relaxed);
   }
 
-  __device__ Value await(int nap) {
+  __device__ Value await() {
     Parts parts;
     for (;;) {
       uint64_t state = kPosted | kRestarted;
@@ -53,7 +53,6 @@ class Post {
         state &= seen;
       }
       if (state & kPosted) return {std::bit_cast<typename Op::Value>(parts), state > kPosted};
-      if (nap) __nanosleep(nap);
     }
   }
 
@@ -81,8 +80,7 @@ __device__ inline unsigned take_ticket(unsigned* counter) {
 // Returns the fold of the tiles before `tile`. A whole warp calls this, with one lane for each
 // sibling. `posts` is the line's own first post, and `total` the tile's.
 template <class Op, class Value = typename Segmented<Op>::Value>
-__device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile, Value total,
-                           int nap) {
+__device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile, Value total) {
   const Segmented<Op> op;
   const int radix = 1 << plan.radix_bits;
   const int sibling = lane_id() & (radix - 1);
@@ -93,7 +91,7 @@ __device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile,
     const int place = tile & (radix - 1);
     if (ends_node && sibling == 0) posts[tile * pitch].write(total);
     Value earlier = op.identity();
-    if (sibling < place) earlier = posts[(tile - place + sibling) * pitch].await(nap);
+    if (sibling < place) earlier = posts[(tile - place + sibling) * pitch].await();
     earlier = warp_scan(earlier, op, radix).total;
     before = op(earlier, before);
     total = op(earlier, total);

@@ -1,7 +1,6 @@
 // Picks the shape of a scan's tiles.
 #include <cstdlib>
 
-#include "kernels/common/warp.cuh"
 #include "kernels/scan/plan.cuh"
 #include "knob.h"
 
@@ -24,7 +23,10 @@ Route plan_route(const ScanPlan& plan, bool across_lines, bool even, int items) 
   const int thread_bits = bits_of(ScanTuning::kThreads);
   const int inner_bits = across_lines ? plan.line_bits : plan.position_bits;
   const bool along_outer = inner_bits <= thread_bits && (across_lines || even);
-  return {across_lines, along_outer ? thread_bits : inner_bits - bits_of(items)};
+  Route route{across_lines, along_outer ? thread_bits : inner_bits - bits_of(items)};
+  const int step = plan.slot(plan.spot(route, 1 << route.gap_bits));
+  for (int k = 0; k < items; ++k) route.places[k] = padded(k * step, items);
+  return route;
 }
 
 }  // namespace
@@ -32,8 +34,9 @@ Route plan_route(const ScanPlan& plan, bool across_lines, bool even, int items) 
 ScanPlan plan_scan(const Scan& scan, int items) {
   const int slots = ScanTuning::kThreads * items;
   const bool columns = lies_across(scan, Scan::kX) || lies_across(scan, Scan::kOut);
-  const int fewest_lines =
-      columns ? round_up_bits(scan.lines.count, knob("COLUMNS", ScanTuning::kColumns)) : 1;
+  const int widest =
+      scan.lines.count > ScanTuning::kMostColumns ? ScanTuning::kMostColumns : ScanTuning::kColumns;
+  const int fewest_lines = columns ? round_up_bits(scan.lines.count, widest) : 1;
   int positions = round_up_bits(scan.length, slots / fewest_lines);
   const bool even = scan.lines.rank == 1 || scan.lines.row_length() % (slots / positions) == 0;
   if (!even) positions = std::max(positions, items);
@@ -48,6 +51,10 @@ ScanPlan plan_scan(const Scan& scan, int items) {
   if (plan.tiles > 1) {
     plan.radix_bits = bits_of(std::min(positions / items, kWarpSize));
     for (int64_t last = plan.tiles - 1; last > 0; last >>= plan.radix_bits) plan.nodes += last + 1;
+    // A longer lead outgrows L2. With many tiles side by side, none waits long enough to need one.
+    const int multiprocessors = device_limits().multiprocessors;
+    if (2 * plan.blocks_across.divisor() <= multiprocessors)
+      plan.lead = knob("AHEAD", multiprocessors * 3 / 2);
   }
   return plan;
 }

@@ -5,15 +5,19 @@
 #pragma once
 
 #include "kernels/common/launch.cuh"
+#include "kernels/common/warp.cuh"
 #include "kernels/scan/scan.h"
 
 namespace cudacourse::kernels {
 
-// All of these are part of the order of the arithmetic.
+// All but kBlocks are part of the order of the arithmetic.
 struct ScanTuning {
   static constexpr int kThreads = 256;
+  static constexpr int kBlocks = 5;  // on a multiprocessor
   static constexpr int kBytesPerThread = 128;
-  static constexpr int kColumns = 32;  // side by side in a tile, if they are long
+  static constexpr int kMostItems = kBytesPerThread / sizeof(float);
+  static constexpr int kColumns = 32;      // side by side in a tile, if they are long
+  static constexpr int kMostColumns = 64;  // the same, where there are more than this
 };
 
 // The order in which one tensor's slots are moved: neighbouring threads take neighbouring slots in
@@ -21,6 +25,20 @@ struct ScanTuning {
 struct Route {
   bool across_lines = false;
   int gap_bits = 0;
+  std::array<int, ScanTuning::kMostItems> places{};  // of a thread's slots, from its first
+};
+
+// Where a slot lies in shared memory. The padding spreads rows and columns alike over the banks. It
+// is linear in the bits of `slot`, so two sets of bits can be padded apart and added.
+CUDACOURSE_SHARED constexpr unsigned padded(unsigned slot, unsigned items) {
+  return slot + slot / items + slot / (items * kWarpSize);
+}
+
+// A line and a position in it.
+template <class I>
+struct Spot {
+  I line;
+  I position;
 };
 
 struct ScanPlan {
@@ -37,7 +55,27 @@ struct ScanPlan {
   int radix_bits = 0;
   int64_t nodes = 0;  // for each line
 
+  // How many tiles ahead a block prefetches, or 0.
+  int lead = 0;
+
   CUDACOURSE_SHARED int64_t padded_lines() const { return blocks_across.divisor() << line_bits; }
+
+  // Where in the tile the route's slot number `order` is.
+  CUDACOURSE_SHARED Spot<int> spot(const Route& route, int order) const {
+    const int bits = route.across_lines ? line_bits : position_bits;
+    const int inner = order & ((1 << bits) - 1), outer = order >> bits;
+    return route.across_lines ? Spot<int>{inner, outer} : Spot<int>{outer, inner};
+  }
+
+  CUDACOURSE_SHARED int slot(Spot<int> at) const {
+    return (at.line << position_bits) + at.position;
+  }
+
+  // Tiles side by side come first, which gives each line's previous tile a head start.
+  CUDACOURSE_SHARED Spot<int64_t> corner(int64_t tile) const {
+    const int64_t across = blocks_across.peel(tile);
+    return {across << line_bits, tile << position_bits};
+  }
 };
 
 // `items` is the number of slots of each thread.

@@ -7,7 +7,6 @@
 #include "kernels/common/block.cuh"
 #include "kernels/scan/chain.cuh"
 #include "kernels/scan/stage.cuh"
-#include "knob.h"
 
 namespace cudacourse::kernels {
 namespace {
@@ -47,13 +46,11 @@ class Run {
 
   // Bit i of `restarts` says that the scan starts again at slot i.
   __device__ Run(Stages& stages, uint32_t restarts) : restarts_(restarts) {
-    for (int n = 0; n < Op::kInputs; ++n) inputs_[n] = &stages[n][threadIdx.x * kItems<Op>];
+    for (int n = 0; n < Op::kInputs; ++n) inputs_[n] = stages[n].at(threadIdx.x * kItems<Op>);
   }
 
   // Folds what comes before a line into the slot that starts it.
-  __device__ void seed(int i, A initial) {
-    inputs_[0][i] = Op::result(Op{}(Op::of({initial}), at(i)));
-  }
+  __device__ void seed(int i, A initial) { inputs_[0][i] = Op::result(Op::of({initial}), at(i)); }
 
   __device__ typename Segmented<Op>::Value fold() const {
     Value total = Op::identity();
@@ -70,7 +67,7 @@ class Run {
     for (int i = 0; i < kItems<Op>; ++i) {
       if (restarts(i)) own = before = Op::identity();
       const Value through = Op{}(own, at(i));
-      inputs_[0][i] = Op::result(Op{}(before, exclusive ? own : through));
+      inputs_[0][i] = Op::result(before, exclusive ? own : through);
       own = through;
     }
   }
@@ -96,24 +93,30 @@ __device__ uint32_t find_restarts(const Scan& scan, const ScanPlan& plan, const 
   return lines | segments * plan.line_starts;  // the product repeats them for each line
 }
 
-template <class Op, int kBlocks>
-__global__ void __launch_bounds__(ScanTuning::kThreads, kBlocks)
+template <class Op>
+__global__ void __launch_bounds__(ScanTuning::kThreads, ScanTuning::kBlocks)
     scan_tiles(const __grid_constant__ Scan scan, const __grid_constant__ ScanPlan plan,
-               Ledger<Op> ledger, int async, int nap, int ticketed) {
+               Ledger<Op> ledger) {
   using Carry = typename Segmented<Op>::Value;
   __shared__ typename Run<Op>::Stages stages;
-  __shared__ Carry carries[2 * ScanTuning::kColumns];
+  __shared__ Carry carries[ScanTuning::kMostColumns];
 
-  // Tiles side by side come first, which gives each line's previous tile a head start.
   const bool chained = plan.tiles > 1;
-  int64_t tile = chained && ticketed ? take_ticket(ledger.ticket) : blockIdx.x;
-  const int64_t across = plan.blocks_across.peel(tile);
-  const Spot<int64_t> corner{across << plan.line_bits, tile << plan.position_bits};
+  const int64_t ticket = chained ? take_ticket(ledger.ticket) : blockIdx.x;
+  const Spot<int64_t> corner = plan.corner(ticket);
 #pragma unroll
   for (int n = 0; n < Op::kInputs; ++n) {
-    stages[n].load(scan.in[n], Trip(scan, plan, corner, n, kItems<Op>), async);
+    stages[n].load(scan.in[n], Trip(scan, plan, corner, n, kItems<Op>));
   }
   __pipeline_commit();
+  // A tile waits for the slowest load of those before it, and loads from L2 vary much less.
+  if (plan.lead > 0) {
+    const Spot<int64_t> later = plan.corner(ticket + plan.lead);
+#pragma unroll
+    for (int n = 0; n < Op::kInputs; ++n) {
+      prefetch(scan.in[n], Trip(scan, plan, later, n, kItems<Op>), kItems<Op>);
+    }
+  }
 
   const int positions = 1 << plan.position_bits;
   const int slot = threadIdx.x * kItems<Op>;
@@ -137,8 +140,8 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kBlocks)
     before = prefix.before;
     if (chained) {
       if (const int rank = threadIdx.x & (group - 1); rank < kWarpSize) {
-        const Carry carry =
-            look_back(plan, ledger.posts + corner.line + line, tile, prefix.total, nap);
+        const int64_t tile = corner.position >> plan.position_bits;
+        const Carry carry = look_back(plan, ledger.posts + corner.line + line, tile, prefix.total);
         if (rank == 0) carries[line] = carry;
       }
       __syncthreads();
@@ -168,10 +171,8 @@ cudaError_t GpuScan<Op>::run(const Scan& scan, void* scratch, cudaStream_t strea
     CUDACOURSE_TRY(
         launch(mark_segments, thread_for_each(scan.offset_count), stream, scan, ledger.starts));
   }
-  return launch(
-      knob("BLOCKS", 5) == 6 ? scan_tiles<Op, 6> : scan_tiles<Op, 5>,
-      {plan.blocks_across.divisor() * plan.tiles, ScanTuning::kThreads, (size_t)knob("PAD", 0)},
-      stream, scan, plan, ledger, knob("ASYNC", 1), knob("NAP", 0), knob("TICKET", 1));
+  const Grid grid{plan.blocks_across.divisor() * plan.tiles, ScanTuning::kThreads};
+  return launch(scan_tiles<Op>, grid, stream, scan, plan, ledger);
 }
 
 template struct GpuScan<RunningSum<int64_t>>;

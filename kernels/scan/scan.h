@@ -12,8 +12,8 @@
 namespace cudacourse::kernels {
 
 // Beside what functors.h asks for, a scan's functor has:
-//   of(inputs)     the Value of one position
-//   result(value)  what to store
+//   of(inputs)             the Value of one position
+//   result(before, value)  what to store after both
 // Its call operator takes the earlier Value first, and need not commute.
 template <class A>
 struct RunningSum : Sum<A> {
@@ -21,7 +21,7 @@ struct RunningSum : Sum<A> {
   static constexpr int kInputs = 1;
 
   static CUDACOURSE_SHARED A of(std::array<A, 1> inputs) { return inputs[0]; }
-  static CUDACOURSE_SHARED A result(A sum) { return sum; }
+  static CUDACOURSE_SHARED A result(A before, A own) { return Sum<A>{}(before, own); }
 };
 
 // A step is the map y -> a * y + b, and two such maps in turn make another.
@@ -30,17 +30,28 @@ struct Recurrence {
   using Element = A;
   static constexpr int kInputs = 2;
 
+  // The factor is a + low. Products of numbers just under 1 all round the same way, so over a long
+  // stretch those errors would add up.
   struct Value {
     A b;
     A a;
+    A low;
   };
 
-  static CUDACOURSE_SHARED Value identity() { return {0, 1}; }
+  static CUDACOURSE_SHARED Value identity() { return {0, 1, 0}; }
   CUDACOURSE_SHARED Value operator()(Value first, Value then) const {
-    return {multiply_add(then.a, first.b, then.b), then.a * first.a};
+    const A a = then.a * first.a;
+    const A low = multiply_add(then.a, first.low, multiply_add(then.a, first.a, -a));
+    return {multiply_add(then.a + then.low, first.b, then.b), a,
+            multiply_add(then.low, first.a, low)};
   }
-  static CUDACOURSE_SHARED Value of(std::array<A, 2> inputs) { return {inputs[0], inputs[1]}; }
-  static CUDACOURSE_SHARED A result(Value map) { return map.b; }
+  // Adding -0 changes nothing, so the compiler can leave that out.
+  static CUDACOURSE_SHARED Value of(std::array<A, 2> inputs) {
+    return {inputs[0], inputs[1], -0.0};
+  }
+  static CUDACOURSE_SHARED A result(Value before, Value own) {
+    return multiply_add(own.a, before.b, own.b);
+  }
 };
 
 struct Scan {

@@ -4,8 +4,9 @@
 
 #include <cuda_pipeline_primitives.h>
 
+#include "kernels/common/opaque.cuh"
+#include "kernels/common/pack.cuh"
 #include "kernels/common/types.cuh"
-#include "kernels/common/warp.cuh"
 #include "kernels/scan/plan.cuh"
 
 namespace cudacourse::kernels {
@@ -13,101 +14,100 @@ namespace cudacourse::kernels {
 template <class Op>
 constexpr int kItems = ScanTuning::kBytesPerThread / sizeof(typename Op::Element) / Op::kInputs;
 
-// A line and a position in it.
-template <class I>
-struct Spot {
-  I line;
-  I position;
-};
-
 // One thread's slots of one tensor.
 struct Trip {
+  const Route& route;
   int count;
-  int slot;
-  int slot_step;
+  int slot;  // the first
   int64_t offset;
   int64_t step;
 
-  __device__ Trip(const Scan& scan, const ScanPlan& plan, Spot<int64_t> corner, int n, int items) {
-    const Route route = plan.routes[n];
-    const auto spot = [&](int order) {
-      const int bits = route.across_lines ? plan.line_bits : plan.position_bits;
-      const int inner = order & ((1 << bits) - 1), outer = order >> bits;
-      return route.across_lines ? Spot<int>{inner, outer} : Spot<int>{outer, inner};
-    };
+  __device__ Trip(const Scan& scan, const ScanPlan& plan, Spot<int64_t> corner, int n, int items)
+      : route(plan.routes[n]) {
     const int low = threadIdx.x & ((1 << route.gap_bits) - 1);
-    const Spot<int> own = spot(low + (threadIdx.x - low) * items);
-    const Spot<int> gap = spot(1 << route.gap_bits);
-    slot = (own.line << plan.position_bits) + own.position;
-    slot_step = (gap.line << plan.position_bits) + gap.position;
-
+    const Spot<int> own = plan.spot(route, low + (threadIdx.x - low) * items);
+    const Spot<int> gap = plan.spot(route, 1 << route.gap_bits);
     const int64_t line = corner.line + own.line, position = corner.position + own.position;
-    offset = scan.lines.offsets(line)[n] + position * scan.strides[n];
-    step = gap.line * scan.lines.strides[0][n] + gap.position * scan.strides[n];
     const int64_t left = gap.line > 0 ? scan.lines.count - line : scan.length - position;
     const int64_t steps = ((left - 1) >> (__ffs(gap.line + gap.position) - 1)) + 1;
     count = line < scan.lines.count && position < scan.length ? least(steps, items) : 0;
+    slot = plan.slot(own);
+    offset = scan.lines.offsets(line)[n] + position * scan.strides[n];
+    step = gap.line * scan.lines.strides[0][n] + gap.position * scan.strides[n];
   }
 };
 
-// One input's slots. Padding spreads both orders over the banks.
+// Asks for a tile's memory to be brought into L2. A warp's slots number k lie side by side, and
+// lane k asks for them.
+__device__ inline void prefetch(Input in, const Trip& trip, int items) {
+  const int k = threadIdx.x % items;
+  if (k >= trip.count) return;
+  Types::all(in.dtype, [&]<class T>() {
+    const T* address = static_cast<const T*>(in.data) + trip.offset + k * trip.step;
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+  });
+}
+
+// One input's slots.
 template <class A, int kItems>
 class Stage {
  public:
-  __device__ A& operator[](unsigned slot) { return values_[padded(slot)]; }
+  __device__ A* at(unsigned slot) {
+    const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(values_));
+    return static_cast<A*>(
+        __cvta_shared_to_generic(opaque(address + padded(slot, kItems) * uint32_t{sizeof(A)})));
+  }
 
   // Elements that need no conversion go straight to shared memory, and must be waited for.
-  __device__ void load(Input in, const Trip& trip, bool async) {
+  __device__ void load(Input in, const Trip& trip) {
+    A* own = at(trip.slot);
     Types::all(in.dtype, [&]<class T>() {
       const T* from = static_cast<const T*>(in.data) + trip.offset;
       if constexpr (std::is_same_v<T, A>) {
-        if (!async) return convert(from, trip);
 #pragma unroll
-        for (int k = 0; k < kItems; ++k, from += trip.step) {
-          A* to = &(*this)[trip.slot + k * trip.slot_step];
-          if (k < trip.count) __pipeline_memcpy_async(to, from, sizeof(A));
+        for (int k = 0; k < kItems; ++k, from = opaque(from + trip.step)) {
+          if (k < trip.count) __pipeline_memcpy_async(own + trip.route.places[k], from, sizeof(A));
         }
       } else {
-        convert(from, trip);
+        convert(from, own, trip);
       }
     });
   }
 
+  // The stores are marked to leave L2 first, which keeps room there for what was prefetched.
   __device__ void store(void* out, DType dtype, const Trip& trip) {
+    const A* own = at(trip.slot);
     Types::all(dtype, [&]<class T>() {
       if constexpr (std::is_same_v<Acc<T>, A>) {
         T* to = static_cast<T*>(out) + trip.offset;
-#pragma unroll 8
-        for (int k = 0; k < trip.count; ++k, to += trip.step) {
-          *to = cast<T>((*this)[trip.slot + k * trip.slot_step]);
+#pragma unroll
+        for (int k = 0; k < kItems; ++k, to = opaque(to + trip.step)) {
+          const auto result = same_bits<Bits<sizeof(T)>>(cast<T>(own[trip.route.places[k]]));
+          if (k < trip.count) __stcs(reinterpret_cast<Bits<sizeof(T)>*>(to), result);
         }
       }
     });
   }
 
  private:
-  static __host__ __device__ constexpr unsigned padded(unsigned slot) {
-    return slot + slot / kItems + slot / (kItems * kWarpSize);
-  }
-
   template <class T>
-  __device__ void convert(const T* from, const Trip& trip) {
+  static __device__ void convert(const T* from, A* own, const Trip& trip) {
     constexpr int kRound = least(kItems, sizeof(T) < 8 ? 16 : 8);
 #pragma unroll 1
-    for (int first = 0; first < trip.count; first += kRound) {
+    for (int first = 0; first < kItems; first += kRound) {
       T stored[kRound]{};
 #pragma unroll
-      for (int k = 0; k < kRound; ++k, from += trip.step) {
+      for (int k = 0; k < kRound; ++k, from = opaque(from + trip.step)) {
+        __builtin_assume(__isGlobal(from));
         if (first + k < trip.count) stored[k] = *from;
       }
+      A* to = own + trip.route.places[first];
 #pragma unroll
-      for (int k = 0; k < kRound; ++k) {
-        (*this)[trip.slot + (first + k) * trip.slot_step] = cast<A>(stored[k]);
-      }
+      for (int k = 0; k < kRound; ++k) to[trip.route.places[k]] = cast<A>(stored[k]);
     }
   }
 
-  A values_[padded(ScanTuning::kThreads * kItems)];
+  A values_[padded(ScanTuning::kThreads * kItems, kItems)];
 };
 
 }  // namespace cudacourse::kernels

@@ -76,7 +76,7 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
     std::array<A, Op::kInputs> inputs{};
     for (int n = 0; n < Op::kInputs; ++n) inputs[n] = inputs_[n][k];
     const A before = restart ? 0 : state;
-    state = Op::result(Op{}(Op::of({before}), Op::of(inputs)));
+    state = Op::result(Op::of({before}), Op::of(inputs));
     results_[k] = scan_.exclusive ? before : state;
   }
 

@@ -1,0 +1,106 @@
+// Reads batches for the kernels of columns.cuh. The dtype is looked at once for all the elements of
+// a round, so their loads are in flight together.
+#pragma once
+
+#include "kernels/common/opaque.cuh"
+#include "kernels/common/pack.cuh"
+#include "kernels/common/types.cuh"
+#include "kernels/reduce/column_shape.cuh"
+
+namespace cudacourse::kernels {
+
+// Calls `f.operator()<T>()` with the type that the pass reads.
+template <class Op, class F>
+__device__ void with_stored_type(const ReducePass& pass, F f) {
+  if constexpr (kMerges<Op>) {
+    f.template operator()<typename Op::Element>();
+  } else {
+    Types::all(pass.in_dtype, [&]<class T>() {
+      if constexpr (Op::kConverts || std::is_same_v<Acc<T>, typename Op::Element>) {
+        f.template operator()<T>();
+      }
+    });
+  }
+}
+
+// A batch from each of a thread's lines: `counts` elements, from `first` on and `gap` apart.
+template <class Op, int kDepth, size_t kLines>
+__device__ auto load_batches(const ReducePass& pass,
+                             const std::array<ReducePass::Offsets, kLines>& starts,
+                             const std::array<int, kLines>& counts, int first, int gap) {
+  using Element = typename Op::Element;
+  std::array<Few<Element, kDepth, Op::kInputs>, kLines> batches;
+  const auto each = [](auto visit) {
+#pragma unroll
+    for (int i = 0; i < kLines * Op::kInputs; ++i) {
+#pragma unroll
+      for (int k = 0; k < kDepth; ++k) visit(i / Op::kInputs, i % Op::kInputs, k);
+    }
+  };
+  with_stored_type<Op>(pass, [&]<class T>() {
+    T stored[kLines][Op::kInputs][kDepth]{};
+    const T* address = nullptr;
+    each([&](int j, int n, int k) {
+      address = k == 0 ? static_cast<const T*>(pass.in[n]) + starts[j][n] + first * pass.strides[n]
+                       : address + gap * pass.strides[n];
+      if (k < counts[j]) stored[j][n][k] = *address;
+    });
+    each([&](int j, int n, int k) {
+      if constexpr (kMerges<Op>) {
+        batches[j].values[n][k] = stored[j][n][k];
+      } else {
+        batches[j].values[n][k] = cast<Element>(stored[j][n][k]);
+      }
+    });
+  });
+  return batches;
+}
+
+inline bool are_quads_aligned(const ReducePass& pass, int inputs) {
+  constexpr int kQuad = ColumnTuning::kQuad;
+  bool aligned = pass.lines.count % kQuad == 0;
+  for (int n = 0; n < inputs; ++n) {
+    aligned &= misalignment(pass.in[n]) % (kQuad * size_of(pass.in_dtype)) == 0 &&
+               pass.strides[n] % kQuad == 0 && pass.lines.strides_divide(n, kQuad, 1);
+  }
+  return aligned;
+}
+
+// The same for four lines side by side. Where they are `aligned`, one load brings a row of them.
+template <class Op, int kDepth>
+__device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& start, int count,
+                           int first, int gap, bool aligned) {
+  constexpr int kQuad = ColumnTuning::kQuad;
+  std::array<Few<float, kDepth, Op::kInputs>, kQuad> batches;
+  const auto load = [&]<class T, class Word>() {
+    using Words = std::array<Word, kQuad * sizeof(T) / sizeof(Word)>;
+    Words stored[Op::kInputs][kDepth]{};
+#pragma unroll
+    for (int n = 0; n < Op::kInputs; ++n) {
+      const T* address = static_cast<const T*>(pass.in[n]) + start[n] + first * pass.strides[n];
+#pragma unroll
+      for (int k = 0; k < kDepth; ++k, address = opaque(address + gap * pass.strides[n])) {
+#pragma unroll
+        for (int j = 0; j < Words().size(); ++j) {
+          if (k < count) stored[n][k][j] = __ldg(reinterpret_cast<const Word*>(address) + j);
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < Op::kInputs * kDepth; ++i) {
+      const auto row = same_bits<std::array<T, kQuad>>(stored[i / kDepth][i % kDepth]);
+#pragma unroll
+      for (int j = 0; j < kQuad; ++j)
+        batches[j].values[i / kDepth][i % kDepth] = cast<float>(row[j]);
+    }
+  };
+  Types::floats(pass.in_dtype, [&]<class T>() {
+    if constexpr (sizeof(T) <= sizeof(float)) {
+      aligned ? load.template operator()<T, Bits<kQuad * sizeof(T)>>()
+              : load.template operator()<T, T>();
+    }
+  });
+  return batches;
+}
+
+}  // namespace cudacourse::kernels
