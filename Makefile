@@ -22,7 +22,7 @@ SANITIZED = tests/test_add.py tests/test_reductions.py tests/test_scans.py \
             tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
             tests/test_stencil_kernels.py tests/contract/test_values.py
 # These need the caching allocator or the profiler, or are too slow under racecheck.
-UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load
+UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give
 
 .PHONY: demo heat calibrate returns test test-gpu sanitize bench lint build clean
 

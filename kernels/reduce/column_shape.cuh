@@ -53,21 +53,21 @@ template <class Op>
 ColumnShape column_shape(const ReducePass& pass) {
   using Tuning = ColumnTuning;
   const int64_t length = pass.length;
+  // A merge reads little, from L2. What matters there is that no thread has far to go.
+  const int64_t rounds = ceil_div(length, pass.merges ? Tuning::kRound / 2 : Tuning::kRound);
   if (runs_along_lines(pass)) {
     // The number of lines has no say, so that a line gives the same bits in any batch.
-    const unsigned height = round_up_bits(ceil_div(length, Tuning::kRound), Tuning::kThreads);
+    const unsigned height = round_up_bits(rounds, Tuning::kThreads);
     return {{Tuning::kThreads / height, height}, least(length, height * Tuning::kUsualShare)};
   }
 
   const int width = has_quads<Op>(pass) ? Tuning::kQuad : 1;
   const int64_t across = ceil_div(pass.lines.count, width);
-  // A block that spans all the lines reads memory without gaps. A merge reads little, from L2, so
-  // there it matters more that no thread has far to go.
+  // A block that spans all the lines reads memory without gaps.
   int narrowest = across <= 2 * Tuning::kNarrowest ? across : Tuning::kNarrowest;
   if (pass.merges) narrowest = least(across, Tuning::kNarrowestMerge);
   const int64_t threads_per_line =
-      std::clamp(Tuning::kThreadsWanted / across, ceil_div(length, Tuning::kLongestShare),
-                 ceil_div(length, pass.merges ? Tuning::kRound / 2 : Tuning::kRound));
+      std::clamp(Tuning::kThreadsWanted / across, ceil_div(length, Tuning::kLongestShare), rounds);
   const unsigned height = round_down_bits(threads_per_line, Tuning::kThreads / narrowest);
   const dim3 block(least(across, Tuning::kThreads / height), height);
   if (length * width <= height * Tuning::kUsualShare) return {block, length, width};

@@ -12,6 +12,7 @@
 
 #include "kernels/common/dtype.h"
 #include "kernels/common/functors.h"
+#include "kernels/reduce/decay.h"
 
 namespace cudacourse::kernels {
 
@@ -222,18 +223,6 @@ struct Moments : Reads<A> {
     return batch.at(0) + excess / 4;
   }
 };
-
-// e^x for x <= 0, or infinity. The GPU has one instruction for 2^x.
-template <class A>
-CUDACOURSE_SHARED A decay(A x) {
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<A, float>) {
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));
-    return x;
-  }
-#endif
-  return std::exp(x);
-}
 
 template <class A>
 struct LogSumExp : Reads<A> {

@@ -42,8 +42,9 @@ struct RowTuning {
 
   static unsigned group(int64_t packs) {
     const int share = packs <= kWarpSize * kShareInWarp ? kShareInWarp : kShare;
+    const int most = packs <= kLongestTile ? kMostThreads / 2 : kMostThreads;
     return std::max(round_up_bits(ceil_div(packs, kRound), kSmallGroup),
-                    round_up_bits(ceil_div(packs, share), kMostThreads));
+                    round_up_bits(ceil_div(packs, share), most));
   }
 };
 

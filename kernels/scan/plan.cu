@@ -2,14 +2,9 @@
 #include <cstdlib>
 
 #include "kernels/scan/plan.cuh"
-#include "knob.h"
 
 namespace cudacourse::kernels {
 namespace {
-
-int bits_of(int power_of_two) {
-  return std::countr_zero<unsigned>(power_of_two);
-}
 
 // Whether the lines of tensor `n` lie closer together than the elements of a line.
 bool lies_across(const Scan& scan, int n) {
@@ -25,7 +20,7 @@ Route plan_route(const ScanPlan& plan, bool across_lines, bool even, int items) 
   const bool along_outer = inner_bits <= thread_bits && (across_lines || even);
   Route route{across_lines, along_outer ? thread_bits : inner_bits - bits_of(items)};
   const int step = plan.slot(plan.spot(route, 1 << route.gap_bits));
-  for (int k = 0; k < items; ++k) route.places[k] = padded(k * step, items);
+  for (int k = 0; k < items; ++k) route.places[k] = padded(k * step, bits_of(items));
   return route;
 }
 
@@ -53,8 +48,7 @@ ScanPlan plan_scan(const Scan& scan, int items) {
     for (int64_t last = plan.tiles - 1; last > 0; last >>= plan.radix_bits) plan.nodes += last + 1;
     // A longer lead outgrows L2. With many tiles side by side, none waits long enough to need one.
     const int multiprocessors = device_limits().multiprocessors;
-    if (2 * plan.blocks_across.divisor() <= multiprocessors)
-      plan.lead = knob("AHEAD", multiprocessors * 3 / 2);
+    if (2 * plan.blocks_across.divisor() <= multiprocessors) plan.lead = multiprocessors * 3 / 2;
   }
   return plan;
 }

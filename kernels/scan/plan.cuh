@@ -28,10 +28,14 @@ struct Route {
   std::array<int, ScanTuning::kMostItems> places{};  // of a thread's slots, from its first
 };
 
+constexpr int bits_of(int power_of_two) {
+  return std::countr_zero<unsigned>(power_of_two);
+}
+
 // Where a slot lies in shared memory. The padding spreads rows and columns alike over the banks. It
 // is linear in the bits of `slot`, so two sets of bits can be padded apart and added.
-CUDACOURSE_SHARED constexpr unsigned padded(unsigned slot, unsigned items) {
-  return slot + slot / items + slot / (items * kWarpSize);
+CUDACOURSE_SHARED constexpr unsigned padded(unsigned slot, int item_bits) {
+  return slot + (slot >> item_bits) + (slot >> item_bits) / kWarpSize;
 }
 
 // A line and a position in it.

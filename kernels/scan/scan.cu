@@ -150,7 +150,8 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, ScanTuning::kBlocks)
   }
   run.finish(before.folded, scan.exclusive);
   __syncthreads();
-  stages[0].store(scan.out, scan.out_dtype, Trip(scan, plan, corner, Scan::kOut, kItems<Op>));
+  const Trip trip(scan, plan, corner, Scan::kOut, kItems<Op>);
+  stages[0].store(scan.out, scan.out_dtype, trip, /*streaming=*/plan.lead > 0);
 }
 
 }  // namespace

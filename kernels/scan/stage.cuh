@@ -37,8 +37,8 @@ struct Trip {
   }
 };
 
-// Asks for a tile's memory to be brought into L2. A warp's slots number k lie side by side, and
-// lane k asks for them.
+// Asks for a tile to be brought into L2. The k-th slots of a warp's lanes share a cache line, and
+// lane k asks for that one.
 __device__ inline void prefetch(Input in, const Trip& trip, int items) {
   const int k = threadIdx.x % items;
   if (k >= trip.count) return;
@@ -55,7 +55,7 @@ class Stage {
   __device__ A* at(unsigned slot) {
     const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(values_));
     return static_cast<A*>(
-        __cvta_shared_to_generic(opaque(address + padded(slot, kItems) * uint32_t{sizeof(A)})));
+        __cvta_shared_to_generic(opaque(address + padded(slot, kItemBits) * uint32_t{sizeof(A)})));
   }
 
   // Elements that need no conversion go straight to shared memory, and must be waited for.
@@ -74,22 +74,35 @@ class Stage {
     });
   }
 
-  // The stores are marked to leave L2 first, which keeps room there for what was prefetched.
-  __device__ void store(void* out, DType dtype, const Trip& trip) {
+  // `streaming` stores leave L2 first, which keeps room there for what was prefetched.
+  __device__ void store(void* out, DType dtype, const Trip& trip, bool streaming) {
     const A* own = at(trip.slot);
     Types::all(dtype, [&]<class T>() {
       if constexpr (std::is_same_v<Acc<T>, A>) {
         T* to = static_cast<T*>(out) + trip.offset;
-#pragma unroll
-        for (int k = 0; k < kItems; ++k, to = opaque(to + trip.step)) {
-          const auto result = same_bits<Bits<sizeof(T)>>(cast<T>(own[trip.route.places[k]]));
-          if (k < trip.count) __stcs(reinterpret_cast<Bits<sizeof(T)>*>(to), result);
-        }
+        streaming ? write<true>(own, to, trip) : write<false>(own, to, trip);
       }
     });
   }
 
  private:
+  static constexpr int kItemBits = bits_of(kItems);
+
+  template <bool kStreaming, class T>
+  static __device__ void write(const A* own, T* to, const Trip& trip) {
+#pragma unroll
+    for (int k = 0; k < kItems; ++k, to = opaque(to + trip.step)) {
+      __builtin_assume(__isGlobal(to));
+      const T result = cast<T>(own[trip.route.places[k]]);
+      if (k >= trip.count) continue;
+      if constexpr (kStreaming) {
+        __stcs(reinterpret_cast<Bits<sizeof(T)>*>(to), same_bits<Bits<sizeof(T)>>(result));
+      } else {
+        *to = result;
+      }
+    }
+  }
+
   template <class T>
   static __device__ void convert(const T* from, A* own, const Trip& trip) {
     constexpr int kRound = least(kItems, sizeof(T) < 8 ? 16 : 8);
@@ -107,7 +120,7 @@ class Stage {
     }
   }
 
-  A values_[padded(ScanTuning::kThreads * kItems, kItems)];
+  A values_[padded(ScanTuning::kThreads * kItems, kItemBits)];
 };
 
 }  // namespace cudacourse::kernels

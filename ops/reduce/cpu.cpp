@@ -16,10 +16,10 @@ constexpr int64_t kRowTile = kRun;
 constexpr int64_t kColumnTile = 128;
 constexpr int64_t kColumns = kRun;  // side by side
 
-// Fewer columns than kFew are better gathered one by one.
+// Short rows are better taken side by side, and a few columns one by one.
 bool takes_rows(const ReducePass& pass) {
-  return !pass.merges && (pass.strides[ReducePass::kIn] == 1 ||
-                          pass.strides[ReducePass::kOther] == 1 || pass.lines.row_length() < kFew);
+  const bool adjacent = pass.strides[ReducePass::kIn] == 1 || pass.strides[ReducePass::kOther] == 1;
+  return !pass.merges && pass.length > kFew && (adjacent || pass.lines.row_length() < kFew);
 }
 
 // A tile of a row, as one batch.

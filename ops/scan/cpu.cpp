@@ -13,6 +13,7 @@ namespace {
 using kernels::Scan;
 
 constexpr int64_t kFewestColumns = 8;  // fewer are better gathered one by one
+constexpr int64_t kShortestRow = 16;   // shorter ones are better taken side by side
 constexpr int64_t kColumns = 256;      // side by side
 
 // A byte for each position, which says whether a segment starts there. Empty without offsets.
@@ -100,8 +101,8 @@ struct Cpu {
   static void run(const ScanProblem& problem) {
     const Scan& scan = problem.scan;
     const std::vector<uint8_t> starts = mark_segments(scan);
-    const bool columns =
-        std::abs(scan.strides[Scan::kOut]) != 1 && scan.lines.row_length() >= kFewestColumns;
+    const bool rows = std::abs(scan.strides[Scan::kOut]) == 1 && scan.length >= kShortestRow;
+    const bool columns = !rows && scan.lines.row_length() >= kFewestColumns;
     const int64_t width = columns ? kColumns : 1;
     const auto scan_groups = [&](int64_t begin, int64_t end) {
       Scanner<Op<std::conditional_t<std::is_integral_v<A>, A, double>>> scanner(scan, starts);

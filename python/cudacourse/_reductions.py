@@ -63,27 +63,28 @@ def mean(
 
 def amax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The greatest value over `dim`, or over everything. NaN propagates."""
-    return _amax(x, _listed(dim), keepdim)
+    return _amax(x) if dim is None and not keepdim else _amax(x, _listed(dim), keepdim)
 
 
 def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The least value over `dim`, or over everything. NaN propagates."""
-    return _amin(x, _listed(dim), keepdim)
+    return _amin(x) if dim is None and not keepdim else _amin(x, _listed(dim), keepdim)
 
 
 def aminmax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> MinMax:
     """`amin` and `amax`, for one read of `x`."""
-    return MinMax(*_aminmax(x, _listed(dim), keepdim))
+    ends = _aminmax(x) if dim is None and not keepdim else _aminmax(x, _listed(dim), keepdim)
+    return tuple.__new__(MinMax, ends)
 
 
 def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the greatest value, or of a NaN; without `dim`, in row-major order."""
-    return _argmax(x, dim, keepdim)
+    return _argmax(x) if dim is None and not keepdim else _argmax(x, dim, keepdim)
 
 
 def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the least value, or of a NaN; without `dim`, in row-major order."""
-    return _argmin(x, dim, keepdim)
+    return _argmin(x) if dim is None and not keepdim else _argmin(x, dim, keepdim)
 
 
 def var_mean(
