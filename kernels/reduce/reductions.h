@@ -243,7 +243,9 @@ struct LogSumExp : Reads<A> {
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
     constexpr A kMost = std::numeric_limits<A>::max();
-    const A peak = std::fmax(std::fmin(fold_elements(batch, Max<A>{}), kMost), -kMost);
+    const A top = fold_elements(batch, Max<A>{});
+    const A capped = top < kMost ? top : kMost;
+    const A peak = capped > -kMost ? capped : -kMost;
     return {peak, batch.fold(Sum<A>{}, [&](int k) { return decay(batch.at(k) - peak); })};
   }
   CUDACOURSE_SHARED std::array<A, 1> results(Value all) const {

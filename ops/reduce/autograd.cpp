@@ -87,7 +87,7 @@ Tensor total_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim
 // respect to every element that it covers. Both modes follow from that.
 template <auto kSlopes, class... Saved>
 Gradients slopes_backward(const Tensor& gradient, Needs /*needs*/, const SavedOver& saved_over,
-                          const Tensor& x, Saved... saved) {
+                          const Tensor& x, const Saved&... saved) {
   const Over over(saved_over);
   return {kSlopes(over, x, saved...).mul(over.spread(gradient)).to(x.scalar_type())};
 }

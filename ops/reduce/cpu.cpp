@@ -150,7 +150,7 @@ void reduce_columns(const ReducePass& pass, const Op& op) {
   const int64_t groups = ceil_div(pass.lines.count, kColumns);
   const int64_t cost = pass.tile_length * std::min(kColumns, pass.lines.count);
   parallel_ranges(groups * pass.tiles(), cost, [&](int64_t begin, int64_t end) {
-    Columns<Op> columns;
+    Columns<Op> columns;  // NOLINT(*-member-init)
     const auto loop = [&] {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t first = task % groups * kColumns;

@@ -22,8 +22,8 @@ struct Reduction {
 struct Reducer {
   c10::function_ref<int64_t(const ReducePass&)> tile_length;
   c10::function_ref<void(const ReducePass&)> run;
-  size_t value_bytes;
-  c10::Allocator* allocator;
+  size_t value_bytes = 0;
+  c10::Allocator* allocator = nullptr;
 };
 
 void reduce_in_passes(const Reduction& job, const Reducer& reducer);

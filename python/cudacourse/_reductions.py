@@ -145,6 +145,6 @@ def linear_scan(
     shape of `b` without `dim`, and is 0 by default.
     """
     if not isinstance(a, Tensor):
-        wide = torch.float64 if b.dim() > 0 else b.dtype
+        wide = b.dtype if b.dim() == 0 and b.is_floating_point() else torch.float64
         a = torch.full((), _plain(a), dtype=wide, device=b.device)
     return _linear_scan(a, b, dim, initial, reverse=reverse)
