@@ -10,10 +10,9 @@
 
 namespace cudacourse::kernels {
 
-// All but kBlocks are part of the order of the arithmetic.
+// All of these are part of the order of the arithmetic.
 struct ScanTuning {
   static constexpr int kThreads = 256;
-  static constexpr int kBlocks = 5;  // on a multiprocessor
   static constexpr int kBytesPerThread = 128;
   static constexpr int kMostItems = kBytesPerThread / sizeof(float);
   static constexpr int kColumns = 32;      // side by side in a tile, if they are long
