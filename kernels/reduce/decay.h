@@ -1,5 +1,5 @@
 // e^x for x <= 0, infinity or NaN, which is all that a shifted logsumexp needs. In float32 it is
-// within two ulp of 1, and far cheaper than the library's.
+// far cheaper than the library's, and off by about 1e-7 at most.
 #pragma once
 
 #include <bit>
