@@ -44,7 +44,9 @@ class Reduce:
             lambda: ours(x, self.dim),
             {"eager": lambda: theirs(x, dim=self.dim)},
         )
-        if results[0].is_floating_point():
+        if self.name == "sum" and self.dim is None:
+            job.tolerance = 1e-5 * x.numel() ** 0.5
+        elif results[0].is_floating_point():
             # Torch's scan down a column adds in sequence, and so loses the most digits.
             share = max(2 * torch.finfo(x.dtype).eps, 1e-3 if self.name == "cumsum" else 1e-4)
             job.tolerance = share * float(results[0].abs().max())
