@@ -17,9 +17,9 @@ BASELINES = {
 }
 
 
-def _stacked(run: Run) -> Tensor:
-    result = run()
-    return torch.stack(result) if isinstance(result, tuple) else result
+def stacked(result: Result) -> Tensor:
+    """Several results as one tensor."""
+    return torch.stack(tuple(result)) if isinstance(result, tuple) else result
 
 
 @dataclass
@@ -33,9 +33,9 @@ class Job:
 
     def check(self) -> None:
         """Every contender must agree with eager torch."""
-        expected = _stacked(self.peers["eager"])
+        expected = stacked(self.peers["eager"]())
         for name, run in {"cudacourse": self.ours, **self.peers}.items():
-            result = _stacked(run).to(expected.dtype)
+            result = stacked(run()).to(expected.dtype)
             if (
                 result.shape != expected.shape
                 or not (result - expected).abs().max() <= self.tolerance

@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 import torch
-from support import assert_accurate, poison, stacked, wide
+from support import assert_accurate, poison, wide
 from torch.utils._pytree import tree_map, tree_map_only
 
 import cudacourse
+from benchmarks.job import stacked
 
 NUMPY_MODES = {
     "replicate": "edge",

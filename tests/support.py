@@ -116,11 +116,6 @@ def wide(x):
     return x.detach().cpu().to(torch.float64 if x.is_floating_point() else torch.int64)
 
 
-def stacked(result):
-    """Two results as one tensor."""
-    return torch.stack(tuple(result)) if isinstance(result, tuple) else result
-
-
 def bits(x):
     return (
         x.detach().cpu().clone(memory_format=torch.contiguous_format).reshape(-1).view(torch.uint8)

@@ -9,11 +9,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from references import check
-from support import FLOATS, REALS, around, misaligned, name_of, random, shapes, stacked, views
+from support import FLOATS, REALS, around, misaligned, name_of, random, shapes, views
 from torch import inf, nan
 from torch.testing import assert_close
 
 import cudacourse
+from benchmarks.job import stacked
 
 NAMES = ["sum", "mean", "amax", "amin", "aminmax", "argmax", "argmin", "var_mean", "logsumexp"]
 

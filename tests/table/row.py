@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import references
 import torch
-from support import random, stacked
+from support import random
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 import cudacourse
+from benchmarks.job import stacked
 
 
 @dataclass
