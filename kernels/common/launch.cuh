@@ -5,6 +5,7 @@
 
 #include <climits>
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "kernels/common/portable.h"
@@ -43,13 +44,30 @@ inline const DeviceLimits& device_limits() {
   return all.at(device);
 }
 
+// For __launch_bounds__: `wanted` blocks of that many threads, or as many as a multiprocessor
+// holds.
+constexpr int resident_blocks(int wanted, int threads) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+  return least(wanted, 2048 / threads);
+#elif __CUDA_ARCH__ > 800
+  return least(wanted, 1536 / threads);
+#else
+  return least(wanted, 1024 / threads);
+#endif
+}
+
 // Every grid is one-dimensional, because the other two dimensions stop at 65,535 blocks.
 struct Grid {
   int64_t blocks;
   dim3 threads;
   size_t shared_bytes = 0;
-  bool starts_early = false;  // the kernel calls await_earlier_kernels
+  bool starts_early = false;
 };
+
+// For a kernel that calls await_earlier_kernels.
+inline Grid early(int64_t blocks, unsigned threads, size_t shared_bytes = 0) {
+  return {blocks, threads, shared_bytes, true};
+}
 
 // For a kernel that has one item to a thread and no tuning of its own.
 inline Grid thread_for_each(int64_t count) {
@@ -57,28 +75,26 @@ inline Grid thread_for_each(int64_t count) {
   return {ceil_div(count, kThreads), kThreads};
 }
 
-// The kernel for which this thread last asked the driver for more. A loop of launches asks once.
+// What a kernel needs before it may start early, or have more than 48 KiB of shared memory.
 struct PreparedKernel {
-  const void* kernel = nullptr;
   const DeviceLimits* device = nullptr;
   bool can_start_early = false;
-
-  cudaError_t become(const void* next) {
-    const DeviceLimits& limits = device_limits();
-    if (next == kernel && &limits == device) return cudaSuccess;
-    // Always the maximum: another host thread may be about to launch the same kernel with more.
-    CUDACOURSE_TRY(cudaFuncSetAttribute(next, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                        limits.shared_bytes_per_block));
-    cudaFuncAttributes compiled{};
-    CUDACOURSE_TRY(cudaFuncGetAttributes(&compiled, next));
-    *this = {next, &limits, compiled.ptxVersion >= 90};
-    return cudaSuccess;
-  }
 };
 
-inline PreparedKernel& prepared_kernel() {
-  thread_local PreparedKernel last;
-  return last;
+// Asks the driver only when this thread first launches the kernel, or has changed device since.
+inline cudaError_t prepare(const void* kernel, PreparedKernel& prepared) {
+  thread_local std::unordered_map<const void*, PreparedKernel> known;
+  PreparedKernel& entry = known[kernel];
+  if (const DeviceLimits& limits = device_limits(); entry.device != &limits) {
+    // Always the maximum: another host thread may be about to launch the same kernel with more.
+    CUDACOURSE_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                        limits.shared_bytes_per_block));
+    cudaFuncAttributes compiled{};
+    CUDACOURSE_TRY(cudaFuncGetAttributes(&compiled, kernel));
+    entry = {&limits, compiled.ptxVersion >= 90};
+  }
+  prepared = entry;
+  return cudaSuccess;
 }
 
 template <class... Params, class... Args>
@@ -86,7 +102,8 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream, co
   constexpr size_t kSharedBytesWithoutAsking = 48 * 1024 - kStaticSharedBytes;
   if (grid.blocks > INT_MAX) return cudaErrorInvalidConfiguration;
   const bool unusual = grid.shared_bytes > kSharedBytesWithoutAsking || grid.starts_early;
-  if (unusual) CUDACOURSE_TRY(prepared_kernel().become(reinterpret_cast<const void*>(kernel)));
+  PreparedKernel prepared;
+  if (unusual) CUDACOURSE_TRY(prepare(reinterpret_cast<const void*>(kernel), prepared));
   cudaLaunchConfig_t config{};
   config.gridDim = static_cast<unsigned>(grid.blocks);
   config.blockDim = grid.threads;
@@ -95,7 +112,7 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream, co
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
   config.attrs = &early;
-  config.numAttrs = grid.starts_early && prepared_kernel().can_start_early ? 1 : 0;
+  config.numAttrs = grid.starts_early && prepared.can_start_early ? 1 : 0;
   return cudaLaunchKernelEx(&config, kernel, args...);
 }
 

@@ -93,12 +93,8 @@ __device__ uint32_t find_restarts(const Scan& scan, const ScanPlan& plan, const 
   return lines | segments * plan.line_starts;  // the product repeats them for each line
 }
 
-// Blocks that load must keep memory busy while the others wait. Turing holds only 1,024 threads.
-#if __CUDA_ARCH__ >= 800
-constexpr int kResidentBlocks = 5;
-#else
-constexpr int kResidentBlocks = 4;
-#endif
+// Blocks that load must keep memory busy while the others wait.
+constexpr int kResidentBlocks = resident_blocks(5, ScanTuning::kThreads);
 
 template <class Op>
 __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)

@@ -259,8 +259,8 @@ cudaError_t launch_resident(const Stencil& s, Pattern pattern, const Schedule& s
   }
   const Tiling tiling = make_tiling(s, axes, axes[kY].span * axes[kX].span);
   const int warps = axes[kY].span / schedule.strip_rows;
-  const Grid grid{tiling.tiles(s), static_cast<unsigned>(warps * kWarpSize),
-                  shared_bytes(s, warps, schedule.strip_rows), true};
+  const Grid grid =
+      early(tiling.tiles(s), warps * kWarpSize, shared_bytes(s, warps, schedule.strip_rows));
   return with_float_type(s, [&]<class A>() {
     const auto run = [&]<class F>() {
       return launch(s.absorbs ? step_in_registers<A, F, ResidentTuning::kShortRows, true>

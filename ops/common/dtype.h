@@ -66,6 +66,11 @@ inline kernels::Number to_number(const c10::Scalar& scalar) {
   return {real, integer, static_cast<float>(integer)};
 }
 
+// The dtype of a sum of `x`, unless the caller names one.
+inline c10::ScalarType sum_dtype(const at::Tensor& x) {
+  return x.is_floating_point() ? x.scalar_type() : c10::kLong;
+}
+
 // The dtype that sums into `dtype` accumulate in.
 inline c10::ScalarType accumulator_dtype(c10::ScalarType dtype) {
   if (dtype == c10::kBool || dtype == c10::kDouble) return dtype;

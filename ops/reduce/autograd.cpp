@@ -14,8 +14,9 @@ namespace {
 // The dimensions that a call reduces, in the forms that its derivatives need.
 class Over {
  public:
-  Over(const char* name, at::OptionalIntArrayRef dim, int64_t rank, bool keepdim)
-      : reduced_(reduced_dims(Check(name), dim, rank)), rank_(rank), keepdim_(keepdim) {}
+  // The call has checked `dim`.
+  Over(at::OptionalIntArrayRef dim, int64_t rank, bool keepdim)
+      : reduced_(reduced_dims(Check("reduction"), dim, rank)), rank_(rank), keepdim_(keepdim) {}
 
   // `saved` is from save().
   explicit Over(const std::vector<int64_t>& saved)
@@ -77,7 +78,7 @@ Tensor total_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim
   if (needs_gradient(x)) {
     record<kMean ? mean_backward : sum_backward>(
         kMean ? "CudacourseMeanBackward" : "CudacourseSumBackward", out, {x},
-        Over("sum", dim, x.dim(), keepdim).save(), x.sym_sizes(), x.scalar_type());
+        Over(dim, x.dim(), keepdim).save(), x.sym_sizes(), x.scalar_type());
   }
   if (has_tangent(x)) set_tangent(out, total(tangent(x)));
   return out;
@@ -115,8 +116,8 @@ Tensor extreme_slopes(const Over& over, const Tensor& x, const Tensor& extreme) 
 void differentiate_extreme(const Tensor& out, const Tensor& x, at::OptionalIntArrayRef dim,
                            bool keepdim) {
   if (!has_derivative(x)) return;
-  differentiate<extreme_slopes>("CudacourseExtremeBackward", out,
-                                Over("aminmax", dim, x.dim(), keepdim), x, out.detach());
+  differentiate<extreme_slopes>("CudacourseExtremeBackward", out, Over(dim, x.dim(), keepdim), x,
+                                out.detach());
 }
 
 template <auto kExtreme>
@@ -152,7 +153,7 @@ TensorPair var_mean_autograd(const Tensor& x, at::OptionalIntArrayRef dim,
       below_autograd([&] { return cudacourse::var_mean(x, dim, correction, keepdim); });
   if (!has_derivative(x)) return out;
   const auto& [variance, mean] = out;
-  const Over over("var_mean", dim, x.dim(), keepdim);
+  const Over over(dim, x.dim(), keepdim);
   differentiate<variance_slopes>("CudacourseVarBackward", variance, over, x, correction);
   if (needs_gradient(x)) {
     record<mean_backward>("CudacourseMeanBackward", mean, {x}, over.save(), x.sym_sizes(),
@@ -174,8 +175,8 @@ Tensor logsumexp_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool kee
                           OptionalDtype dtype) {
   Tensor out = below_autograd([&] { return cudacourse::logsumexp(x, dim, keepdim, dtype); });
   if (has_derivative(x)) {
-    differentiate<logsumexp_slopes>("CudacourseLogsumexpBackward", out,
-                                    Over("logsumexp", dim, x.dim(), keepdim), x, out.scalar_type());
+    differentiate<logsumexp_slopes>("CudacourseLogsumexpBackward", out, Over(dim, x.dim(), keepdim),
+                                    x, out.scalar_type());
   }
   return out;
 }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "ops/common/dtype.h"
 #include "ops/reduce/reduce.h"
 
 namespace cudacourse::ops {
@@ -66,8 +67,7 @@ c10::SymInt count_reduced(c10::SymIntArrayRef shape, DimSet reduced) {
 }
 
 Reduced sum_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, OptionalDtype dtype) {
-  const auto usual = x.is_floating_point() ? x.scalar_type() : at::kLong;
-  return converting(Check("sum"), x, dim, keepdim, dtype, usual, Accepts::kReals);
+  return converting(Check("sum"), x, dim, keepdim, dtype, sum_dtype(x), Accepts::kReals);
 }
 
 Reduced mean_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, OptionalDtype dtype) {
@@ -93,7 +93,8 @@ Reduced aminmax_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim)
 Reduced arg_extreme_meta(const Check& check, const Tensor& x, std::optional<int64_t> dim,
                          bool keepdim) {
   check.that(x.scalar_type() != at::kBool, "x must hold integers or floats, but is bool");
-  return of_something(check, x, as_list(dim), keepdim, at::kLong);
+  const auto dims = dim ? at::IntArrayRef(&*dim, 1) : at::IntArrayRef();
+  return of_something(check, x, dims, keepdim, at::kLong);
 }
 
 Reduced var_mean_meta(const Tensor& x, at::OptionalIntArrayRef dim, const at::Scalar& correction,

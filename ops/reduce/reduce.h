@@ -15,11 +15,6 @@ using TensorPair = std::tuple<Tensor, Tensor>;
 // Checks `dim`. None and [] both stand for every dimension.
 DimSet reduced_dims(const Check& check, at::OptionalIntArrayRef dim, int64_t rank);
 
-// The list refers to `dim`.
-inline at::OptionalIntArrayRef as_list(const std::optional<int64_t>& dim) {
-  return dim ? at::IntArrayRef(&*dim, 1) : at::IntArrayRef();
-}
-
 // How many elements each result covers.
 c10::SymInt count_reduced(c10::SymIntArrayRef shape, DimSet reduced);
 

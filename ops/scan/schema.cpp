@@ -2,6 +2,7 @@
 #include <ATen/ops/empty.h>
 #include <cudacourse/cudacourse.h>
 
+#include "ops/common/dtype.h"
 #include "ops/common/library.h"
 #include "ops/scan/scan.h"
 
@@ -12,7 +13,7 @@ Tensor cumsum_meta(const Tensor& x, int64_t dim, const OptionalTensor& offsets, 
                    bool /*reverse*/, std::optional<at::ScalarType> dtype) {
   constexpr Check check("cumsum");
   check.dtype("x", x.scalar_type(), Accepts::kReals);
-  const auto result = dtype.value_or(x.is_floating_point() ? x.scalar_type() : at::kLong);
+  const auto result = dtype.value_or(sum_dtype(x));
   check.that(result != at::kBool, "dtype must be an integer or float type, but is bool");
   check.dtype("dtype", result, Accepts::kReals);
   check.dim(dim, x.dim());
