@@ -1,67 +1,72 @@
-// Ordered stream compaction, in two steps. `mark` turns a mask into one bit for each element and
-// counts them. `gather` or `spread` then moves the values. Between the two, the caller can read the
-// count and allocate exactly that much.
+// Ordered stream compaction, in two steps. `mark` tests each element, keeps one bit for it, and
+// counts. Any number of launches then move things by those marks. Between the two steps, the caller
+// can read the count and allocate exactly that much.
 #pragma once
 
-#include <array>
-#include <cstddef>
-
-#include "kernels/common/layout.h"
 #include "kernels/common/stream.h"
+#include "kernels/compact/criterion.h"
+#include "kernels/compact/elements.h"
 
 namespace cudacourse::kernels {
 
-// A view of the scratch memory that carries a mask from the first step to the second.
+// Whether the elements that are tested are also the ones that will be gathered. If so, a tile that
+// keeps at most half of them stashes those in place of its bits: to write them and read them back
+// moves less than to read the tile again.
+enum class Stash : uint8_t { kNo, kYes };
+
+// A view of the scratch memory that leads from the first step to the second.
 struct Marks {
   static constexpr int kWordsPerTile = 256;
   static constexpr int kTile = 32 * kWordsPerTile;
+  static constexpr int kStashed = kTile / 2;
 
   int64_t elements;
   int64_t tiles;
-  uint32_t* words;  // bit i of word w marks element 32 w + i; zero beyond the last element
-  int64_t* ends;    // how many elements are marked up to the end of each tile
+  void* stash = nullptr;       // if not null, kStashed elements for each tile
+  uint32_t* words = nullptr;   // bit i of word w marks element 32 w + i; zero past the last element
+  uint16_t* counts = nullptr;  // how many elements each tile marks
+  int64_t* starts = nullptr;   // and how many come before it, with the total at the end
+  size_t scratch_bytes = 0;
 
-  Marks(int64_t count, void* scratch)
-      : elements(count),
-        tiles(ceil_div(count, kTile)),
-        words(static_cast<uint32_t*>(scratch)),
-        ends(reinterpret_cast<int64_t*>(words + tiles * kWordsPerTile)) {}
+  // With null `scratch`, this only works out scratch_bytes.
+  Marks(const Elements& tested, Stash stashes, void* scratch);
 
-  static size_t bytes(int64_t count) {
-    return ceil_div(count, kTile) * (kWordsPerTile * sizeof(uint32_t) + sizeof(int64_t));
+  CUDACOURSE_SHARED bool is_stashed(int count) const {
+    return stash != nullptr && count <= kStashed;
   }
-
-  const int64_t* total() const { return ends + tiles - 1; }
 };
 
-using SixteenBytes = std::array<uint64_t, 2>;
-
-// Calls `f.operator()<T>()` with a type of that size: 1, 2, 4, 8 or 16 bytes.
-template <class F>
-auto with_element(size_t bytes, F&& f) {
-  switch (bytes) {
-    case 1:
-      return f.template operator()<uint8_t>();
-    case 2:
-      return f.template operator()<uint16_t>();
-    case 4:
-      return f.template operator()<uint32_t>();
-    case 8:
-      return f.template operator()<uint64_t>();
-    default:
-      return f.template operator()<SixteenBytes>();
-  }
-}
-
-cudaError_t mark(const uint8_t* mask, const Layout<1>& layout, const Marks& marks,
-                 cudaStream_t stream);
+// Also writes the number of marks to `total`, unless that is null. It may be in pinned host memory.
+cudaError_t mark(const Elements& tested, const Criterion& criterion, const Marks& marks,
+                 int64_t* total, cudaStream_t stream);
 
 // Copies the marked elements of `x` to `out`, in order.
-cudaError_t gather(const Marks& marks, const void* x, const Layout<1>& layout, size_t element_bytes,
-                   void* out, cudaStream_t stream);
+cudaError_t gather(const Marks& marks, const Elements& x, void* out, cudaStream_t stream);
 
-// The adjoint: dense `out` takes `values` at the marks while they last, and zero elsewhere.
-cudaError_t spread(const Marks& marks, const void* values, int64_t count, int64_t stride,
-                   size_t element_bytes, void* out, cudaStream_t stream);
+// The adjoint: dense `out` takes the 1-D `values` at the marks while they last, and zero elsewhere.
+cudaError_t spread(const Marks& marks, const Elements& values, void* out, cudaStream_t stream);
+
+// The shape that the marked elements lie in. The first size is not needed.
+struct MarkedShape {
+  static constexpr int kMostRank = 64;
+
+  int rank = 1;
+  std::array<Divider, kMostRank> sizes{};
+
+  CUDACOURSE_SHARED void write_coordinates(int64_t index, int64_t* out, int64_t pitch) const {
+    CUDACOURSE_NO_UNROLL
+    for (int d = rank - 1; d > 0; --d) out[d * pitch] = sizes[d].peel(index);
+    *out = index;
+  }
+};
+
+// Fills a [rank, capacity] matrix with the coordinates of the first marks, and then with -1.
+cudaError_t list_marks(const Marks& marks, const MarkedShape& shape, int64_t capacity, int64_t* out,
+                       cudaStream_t stream);
+
+// Fills `out` with the first marked rows, and then with zeros. `listed` is from list_marks, and has
+// an entry for each row of `out`.
+cudaError_t gather_rows(const Marks& marks, const Rows& rows, const RowIndex& listed, void* out,
+                        cudaStream_t stream);
 
 }  // namespace cudacourse::kernels

@@ -1,8 +1,8 @@
-// The first step of compaction: mask bytes to bits, and where each tile's output ends.
+// The first step of compaction: elements to bits, and where each tile's output starts.
 //
-// A block takes one tile, writes its bits and counts them. One block then turns the counts into a
-// running total. The mask is read once, at read bandwidth; the second step reads only the bits,
-// which are an eighth of its size.
+// A block takes one tile. Each thread tests 64 neighbouring bytes, and a block scan of the bit
+// counts gives the tile's total. A second, tiny kernel adds the totals up. The input is read once,
+// at read bandwidth, and the second step reads only the bits or the stash.
 #include "kernels/common/block.cuh"
 #include "kernels/common/functors.h"
 #include "kernels/common/launch.cuh"
@@ -12,110 +12,222 @@
 namespace cudacourse::kernels {
 namespace {
 
+template <class T>
 struct MarkTuning {
-  static constexpr int kThreads = 128;
-  static constexpr int kScanThreads = 1024;
-  static constexpr int kCountsPerThread = 8;
+  static constexpr int kPacks = 4;
+  static constexpr int kRun = kPacks * kPackSize<T>;  // elements for each thread
+  static constexpr int kThreads = Marks::kTile / kRun;
+  static constexpr int kResidentBlocks = resident_blocks(1536 / kThreads, kThreads);
+  static constexpr int kStridedBatch = 4;  // loads in flight
 };
 
-// Bit i of the result says whether byte i of `bytes` is non-zero.
-__device__ uint32_t nonzero_bits(uint32_t bytes) {
-  // Adding 0x7f carries into a byte's top bit if any of its lower bits is set.
-  const uint32_t tops = (((bytes & 0x7f7f7f7fU) + 0x7f7f7f7fU) | bytes) & 0x80808080U;
-  // The product lines the four top bits up in bits 28 to 31.
-  return (tops * 0x00204081U) >> 28;
-}
+enum class Access : uint8_t { kAligned, kShifted, kStrided };
 
-// A whole tile of a contiguous mask: 16 bytes become 16 bits. Returns this thread's count.
-template <bool kAligned>
-__device__ int mark_packs(const uint8_t* tile, uint32_t* words) {
-  constexpr int kPacks = Marks::kTile / kPackBytes / MarkTuning::kThreads;
-  Fetch<uint8_t, kAligned> fetches[kPacks];
+struct AccumulateTuning {
+  static constexpr int kThreads = 1024;
+  static constexpr int kMostBlocks = 128;
+};
+
+// A thread's run of the elements at `x`, of which `left` exist.
+template <class T, bool kAligned, size_t kPacks>
+__device__ void load_run(const T* x, int left, Pack<T> (&packs)[kPacks]) {
+  // A misaligned pack reaches into the one after it.
+  if (left >= (kAligned ? kPacks : kPacks + 1) * kPackSize<T>) {
+    Fetch<T, kAligned> fetches[kPacks];
 #pragma unroll
-  for (int k = 0; k < kPacks; ++k) {
-    fetches[k].start(tile + (k * MarkTuning::kThreads + threadIdx.x) * kPackBytes);
-  }
-  int count = 0;
+    for (int k = 0; k < kPacks; ++k) fetches[k].start(x + k * kPackSize<T>);
 #pragma unroll
-  for (int k = 0; k < kPacks; ++k) {
-    const uint4 bytes = same_bits<uint4>(fetches[k].get());
-    const uint32_t bits = nonzero_bits(bytes.x) | nonzero_bits(bytes.y) << 4 |
-                          nonzero_bits(bytes.z) << 8 | nonzero_bits(bytes.w) << 12;
-    reinterpret_cast<uint16_t*>(words)[k * MarkTuning::kThreads + threadIdx.x] = bits;
-    count += __popc(bits);
+    for (int k = 0; k < kPacks; ++k) packs[k] = fetches[k].get();
+  } else if (left > 0) {
+#pragma unroll
+    for (int k = 0; k < kPacks; ++k) {
+      Pack<T> pack;
+#pragma unroll
+      for (int i = 0; i < kPackSize<T>; ++i) pack[i] = x[min(k * kPackSize<T> + i, left - 1)];
+      packs[k] = pack;
+    }
   }
-  return count;
 }
 
-// Any tile of any mask: each ballot makes one word. Returns this thread's count.
-__device__ int mark_elements(const uint8_t* mask, const Layout<1>& layout, int64_t first,
-                             uint32_t* words) {
-  int count = 0;
-#pragma unroll 4
-  for (int i = threadIdx.x; i < Marks::kTile; i += MarkTuning::kThreads) {
-    const bool kept = first + i < layout.count && mask[layout.offsets(first + i)[0]] != 0;
-    const uint32_t word = __ballot_sync(kAllLanes, kept);
-    if (lane_id() == 0) words[i / kWarpSize] = word;
-    count += kept;
-  }
-  return count;
+// Bit i of the result says whether element i is inside the criterion's range.
+template <class T>
+__device__ uint32_t inside_bits(const Pack<T>& pack, const Criterion& criterion) {
+  uint32_t bits = 0;
+#pragma unroll
+  for (int i = 0; i < kPackSize<T>; ++i) bits |= uint32_t{criterion.is_inside(pack[i])} << i;
+  return bits;
 }
 
-template <bool kAligned>
-__global__ void __launch_bounds__(MarkTuning::kThreads)
-    mark_tiles(const uint8_t* mask, const __grid_constant__ Layout<1> layout, int64_t packed_tiles,
-               Marks marks) {
-  const int64_t tile = blockIdx.x;
+// Bytes are tested four at a time.
+__device__ uint32_t inside_bits(const Pack<uint8_t>& pack, const Criterion& criterion) {
+  const uint32_t low = static_cast<uint8_t>(criterion.low) * 0x01010101U;
+  const uint32_t span = static_cast<uint8_t>(criterion.span) * 0x01010101U;
+  const auto words = same_bits<Pack<uint32_t>>(pack);
+  uint32_t bits = 0;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    // The product lines the four answers up in bits 28 to 31.
+    bits |= (__vsetleu4(__vsub4(words[i], low), span) * 0x10204080U) >> 28 << 4 * i;
+  }
+  return bits;
+}
+
+// Closes up the kept elements in shared memory, and writes them out in whole sectors.
+template <class T, size_t kPacks>
+__device__ void stash_kept(const Pack<T> (&packs)[kPacks], uint64_t bits, Prefix<int> ranks,
+                           T* stash) {
+  T* kept = dynamic_shared<T>();
+  T* next = kept + ranks.before;
+#pragma unroll
+  for (int i = 0; i < MarkTuning<T>::kRun; ++i) {
+    if (bits >> i & 1) *next++ = packs[i / kPackSize<T>][i % kPackSize<T>];
+  }
+  __syncthreads();
+  const int end = round_up(ranks.total, 4 * kPackSize<T>);
+#pragma unroll 1
+  for (int i = threadIdx.x * kPackSize<T>; i < end; i += MarkTuning<T>::kThreads * kPackSize<T>) {
+    store_pack(stash + i, load_shared_pack(kept + i));
+  }
+}
+
+// A tile of contiguous elements. Returns its count.
+template <class T, bool kAligned>
+__device__ int mark_packs(const T* x, const Criterion& criterion, const Marks& marks,
+                          int64_t tile) {
+  using Tuning = MarkTuning<T>;
+  using RunBits = std::conditional_t<Tuning::kRun == 64, uint64_t, Bits<Tuning::kRun / 8>>;
+  const int64_t first = tile * Marks::kTile + threadIdx.x * Tuning::kRun;
+  const int left = max(least(marks.elements - first, Marks::kTile), int64_t{0});
+  Pack<T> packs[Tuning::kPacks] = {};
+  load_run<T, kAligned>(x + first, left, packs);
+
+  RunBits bits = 0;
+#pragma unroll
+  for (int k = 0; k < Tuning::kPacks; ++k) {
+    bits |= static_cast<RunBits>(inside_bits(packs[k], criterion)) << k * kPackSize<T>;
+  }
+  if (criterion.outside) bits = ~bits;
+  if (left < Tuning::kRun) bits &= (RunBits{1} << left) - 1;
+
+  const Prefix<int> ranks = block_scan(__popcll(bits), Sum<int>{}, Tuning::kThreads);
+  if (marks.is_stashed(ranks.total)) {
+    stash_kept(packs, bits, ranks, static_cast<T*>(marks.stash) + tile * Marks::kStashed);
+  } else {
+    reinterpret_cast<RunBits*>(marks.words + tile * Marks::kWordsPerTile)[threadIdx.x] = bits;
+  }
+  return ranks.total;
+}
+
+// A tile in any other layout: each ballot makes one word. Returns its count.
+template <class T>
+__device__ int mark_elements(const Elements& x, const Criterion& criterion, const Marks& marks,
+                             int64_t tile) {
+  using Tuning = MarkTuning<T>;
+  constexpr int kBatch = Tuning::kStridedBatch;
+  const int64_t first = tile * Marks::kTile;
+  const int length = least(marks.elements - first, Marks::kTile);
   uint32_t* words = marks.words + tile * Marks::kWordsPerTile;
-  int count = tile < packed_tiles ? mark_packs<kAligned>(mask + tile * Marks::kTile, words)
-                                  : mark_elements(mask, layout, tile * Marks::kTile, words);
-  count = block_reduce(count, Sum<int>{}, MarkTuning::kThreads);
-  if (threadIdx.x == 0) marks.ends[tile] = count;
+  int count = 0;
+#pragma unroll 1
+  for (int at = threadIdx.x; at < Marks::kTile; at += kBatch * Tuning::kThreads) {
+    T values[kBatch];
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) {
+      const int i = at + k * Tuning::kThreads;
+      if (i < length) values[k] = x.at<T, false>(first + i);
+    }
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) {
+      const int i = at + k * Tuning::kThreads;
+      const bool kept = i < length && criterion.keeps(values[k]);
+      const uint32_t word = __ballot_sync(kAllLanes, kept);
+      if (lane_id() == 0) words[i / kWarpSize] = word;
+      count += kept;
+    }
+  }
+  return block_reduce(count, Sum<int>{}, Tuning::kThreads);
 }
 
-// An inclusive sum, in place. Each warp takes a run of counts, 32 at a time so that loads coalesce.
-__global__ void __launch_bounds__(MarkTuning::kScanThreads)
-    accumulate(int64_t* counts, int64_t size) {
-  constexpr int kCounts = MarkTuning::kCountsPerThread;
-  const int own = (threadIdx.x - lane_id()) * kCounts + lane_id();
-  int64_t carry = 0;
-  for (int64_t base = 0; base < size; base += MarkTuning::kScanThreads * kCounts) {
-    int64_t* run = counts + base + own;
-    const int64_t left = size - base - own;
-    int sums[kCounts];
-#pragma unroll
-    for (int k = 0; k < kCounts; ++k) sums[k] = k * kWarpSize < left ? run[k * kWarpSize] : 0;
+__device__ void publish(const Marks& marks, int64_t count, int64_t* total) {
+  marks.starts[marks.tiles] = count;
+  if (total != nullptr) *total = count;
+}
 
-    int warp_total = 0;
-#pragma unroll
-    for (int k = 0; k < kCounts; ++k) {
-      sums[k] = warp_total + warp_inclusive_scan(sums[k], Sum<int>{});
-      warp_total = __shfl_sync(kAllLanes, sums[k], kWarpSize - 1);
-    }
-    const auto [before, total] = block_scan(lane_id() == kWarpSize - 1 ? warp_total : 0, Sum<int>{},
-                                            MarkTuning::kScanThreads);
+template <class T, Access kAccess>
+__global__ void __launch_bounds__(MarkTuning<T>::kThreads, MarkTuning<T>::kResidentBlocks)
+    mark_tiles(const __grid_constant__ Elements x, Criterion criterion, Marks marks,
+               int64_t* total) {
+  await_earlier_kernels();
+  // Backwards, so that the second step starts on what is still in L2.
+  const int64_t tile = marks.tiles - 1 - blockIdx.x;
+  const int count = kAccess == Access::kStrided ? mark_elements<T>(x, criterion, marks, tile)
+                                                : mark_packs < T,
+            kAccess == Access::kAligned > (x.as<T>(), criterion, marks, tile);
+  if (threadIdx.x != 0) return;
+  marks.counts[tile] = count;
+  if (marks.tiles > 1) return;
+  marks.starts[0] = 0;
+  publish(marks, count, total);
+}
 
-#pragma unroll
-    for (int k = 0; k < kCounts; ++k) {
-      if (k * kWarpSize < left) run[k * kWarpSize] = carry + before + sums[k];
-    }
-    carry += total;
+// Each block scans a share of the counts. They are so few that it adds up the earlier shares
+// itself, and waits for no other block.
+__global__ void __launch_bounds__(AccumulateTuning::kThreads, 1)
+    accumulate(Marks marks, int64_t share, int64_t* total) {
+  constexpr int kThreads = AccumulateTuning::kThreads;
+  await_earlier_kernels();
+  const int64_t begin = blockIdx.x * share;
+  const int64_t end = least(begin + share, marks.tiles);
+  int64_t earlier = 0;
+#pragma unroll 4
+  for (int64_t i = threadIdx.x; i < begin / kPackSize<uint16_t>; i += kThreads) {
+    const uint4 pack = reinterpret_cast<const uint4*>(marks.counts)[i];
+    const uint32_t pairs = pack.x + pack.y + pack.z + pack.w;  // four tiles' counts fit 16 bits
+    earlier += (pairs & 0xffffU) + (pairs >> 16);
+  }
+  earlier = block_scan(earlier, Sum<int64_t>{}, kThreads).total;
+
+  for (int64_t round = begin; round < end; round += kThreads) {
+    const int64_t tile = round + threadIdx.x;
+    const int count = tile < end ? marks.counts[tile] : 0;
+    const Prefix<int> ranks = block_scan(count, Sum<int>{}, kThreads);
+    if (tile < end) marks.starts[tile] = earlier + ranks.before;
+    earlier += ranks.total;
     __syncthreads();
   }
+  if (end == marks.tiles && threadIdx.x == 0) publish(marks, earlier, total);
 }
 
 }  // namespace
 
-cudaError_t mark(const uint8_t* mask, const Layout<1>& layout, const Marks& marks,
-                 cudaStream_t stream) {
-  const bool aligned = misalignment(mask) == 0;
-  const int64_t fetchable = aligned ? layout.count : layout.count - kPackBytes;
-  const int64_t packed_tiles = layout.is_contiguous(0) ? fetchable / Marks::kTile : 0;
-  CUDACOURSE_TRY(launch(aligned ? mark_tiles<true> : mark_tiles<false>,
-                        {marks.tiles, MarkTuning::kThreads}, stream, mask, layout, packed_tiles,
-                        marks));
+Marks::Marks(const Elements& tested, Stash stashes, void* scratch)
+    : elements(tested.layout.count), tiles(std::max<int64_t>(ceil_div(elements, kTile), 1)) {
+  const auto carve = [&](int64_t bytes) -> void* {
+    const size_t start = std::exchange(scratch_bytes, scratch_bytes + round_up(bytes, kPackBytes));
+    return scratch == nullptr ? nullptr : static_cast<char*>(scratch) + start;
+  };
+  if (stashes == Stash::kYes && tested.layout.is_contiguous(0))
+    stash = carve(tiles * kStashed * tested.bytes);
+  words = static_cast<uint32_t*>(carve(tiles * kWordsPerTile * sizeof(*words)));
+  counts = static_cast<uint16_t*>(carve(tiles * sizeof(*counts)));
+  starts = static_cast<int64_t*>(carve((tiles + 1) * sizeof(*starts)));
+}
+
+cudaError_t mark(const Elements& tested, const Criterion& criterion, const Marks& marks,
+                 int64_t* total, cudaStream_t stream) {
+  const size_t stash_bytes = marks.stash != nullptr ? Marks::kStashed * tested.bytes : 0;
+  CUDACOURSE_TRY(with_unsigned(tested.bytes, [&]<class T>() {
+    const auto kernel = !tested.layout.is_contiguous(0)  ? mark_tiles<T, Access::kStrided>
+                        : misalignment(tested.data) == 0 ? mark_tiles<T, Access::kAligned>
+                                                         : mark_tiles<T, Access::kShifted>;
+    return launch(kernel, {marks.tiles, MarkTuning<T>::kThreads, stash_bytes}, stream, tested,
+                  criterion, marks, total);
+  }));
   if (marks.tiles == 1) return cudaSuccess;
-  return launch(accumulate, {1, MarkTuning::kScanThreads}, stream, marks.ends, marks.tiles);
+  constexpr int kThreads = AccumulateTuning::kThreads;
+  const int64_t share = round_up(ceil_div(marks.tiles, AccumulateTuning::kMostBlocks), kThreads);
+  return launch(accumulate, early(ceil_div(marks.tiles, share), kThreads), stream, marks, share,
+                total);
 }
 
 }  // namespace cudacourse::kernels

@@ -1,11 +1,12 @@
-// Derivatives of compaction. Selecting and spreading are linear, and each is the adjoint of the
-// other.
+// Derivatives of compaction. It is linear, and comes in pairs of adjoints: selecting and
+// spreading elements, and taking and placing rows.
 #include "ops/common/autograd.h"
 
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
 #include "ops/compact/compact.h"
+#include "ops/compact/comparison.h"
 
 namespace cudacourse::ops {
 namespace {
@@ -26,6 +27,18 @@ Tensor masked_select_autograd(const Tensor& x, const Tensor& mask) {
   return out;
 }
 
+Tensor select_if_autograd(const Tensor& x, std::string_view cmp, const at::Scalar& value) {
+  Tensor out = below_autograd([&] { return cudacourse::select_if(x, cmp, value); });
+  if (!needs_gradient(x) && !has_tangent(x)) return out;
+  const Tensor mask = to_mask(x, cmp, value);
+  if (needs_gradient(x)) {
+    record<masked_select_backward>("CudacourseSelectIfBackward", out, {x}, mask, x.sym_sizes(),
+                                   x.sym_sizes());
+  }
+  if (has_tangent(x)) set_tangent(out, cudacourse::masked_select(tangent(x), mask));
+  return out;
+}
+
 Gradients masked_spread_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& mask) {
   return {cudacourse::masked_select(gradient, mask)};
 }
@@ -39,11 +52,60 @@ Tensor masked_spread_autograd(const Tensor& values, const Tensor& mask) {
   return out;
 }
 
+Gradients take_rows_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& index,
+                             const Shape& rows) {
+  return {cudacourse::uncompact(gradient, index, rows[0])};
+}
+
+// For an `out` that holds the `rows` at `index`.
+void differentiate_take(const char* name, const Tensor& out, const Tensor& rows,
+                        const Tensor& index) {
+  if (needs_gradient(rows)) record<take_rows_backward>(name, out, {rows}, index, rows.sym_sizes());
+  if (has_tangent(rows)) set_tangent(out, take_rows(tangent(rows), index));
+}
+
+Tensor take_rows_autograd(const Tensor& rows, const Tensor& index) {
+  Tensor out = below_autograd([&] { return take_rows(rows, index); });
+  differentiate_take("CudacourseTakeRowsBackward", out, rows, index);
+  return out;
+}
+
+Compacted compact_autograd(at::TensorList xs, const Tensor& mask,
+                           std::optional<c10::SymInt> capacity) {
+  Compacted out =
+      below_autograd([&] { return cudacourse::compact(xs, mask, std::move(capacity)); });
+  const auto& [rows, index, count] = out;
+  for (size_t i = 0; i < xs.size(); ++i) {
+    differentiate_take("CudacourseCompactBackward", rows[i], xs[i], index);
+  }
+  return out;
+}
+
+Gradients uncompact_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& index) {
+  return {take_rows(gradient, index)};
+}
+
+Tensor uncompact_autograd(const Tensor& rows, const Tensor& index, c10::SymInt size) {
+  Tensor out = below_autograd([&] { return cudacourse::uncompact(rows, index, size); });
+  if (needs_gradient(rows)) {
+    record<uncompact_backward>("CudacourseUncompactBackward", out, {rows}, index);
+  }
+  if (has_tangent(rows))
+    set_tangent(out, cudacourse::uncompact(tangent(rows), index, std::move(size)));
+  return out;
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("masked_select", TORCH_FN(masked_select_autograd));
+  m.impl("select_if", TORCH_FN(select_if_autograd));
+  m.impl("nonzero", torch::CppFunction::makeFallthrough());
+  m.impl("compact", TORCH_FN(compact_autograd));
+  m.impl("uncompact", TORCH_FN(uncompact_autograd));
+  m.impl("group_by_key", torch::CppFunction::makeFallthrough());
   m.impl("_masked_spread", TORCH_FN(masked_spread_autograd));
+  m.impl("_take_rows", TORCH_FN(take_rows_autograd));
 }
 
 }  // namespace cudacourse::ops

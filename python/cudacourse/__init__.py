@@ -4,6 +4,14 @@ Importing the package registers ``torch.ops.cudacourse``. The functions here are
 """
 
 from cudacourse import _tracing, _vmap
+from cudacourse._compaction import (
+    compact,
+    group_by_key,
+    masked_select,
+    nonzero,
+    select_if,
+    uncompact,
+)
 from cudacourse._library import build, cmake_prefix_path
 from cudacourse._operators import (
     add,
@@ -13,7 +21,6 @@ from cudacourse._operators import (
     histc,
     histogram,
     histogramdd,
-    masked_select,
     separable_stencil,
     stencil,
 )
@@ -44,8 +51,10 @@ __all__ = [
     "box_sum",
     "built_with_cuda",
     "cmake_prefix_path",
+    "compact",
     "cumsum",
     "dot",
+    "group_by_key",
     "histc",
     "histogram",
     "histogramdd",
@@ -53,9 +62,12 @@ __all__ = [
     "logsumexp",
     "masked_select",
     "mean",
+    "nonzero",
+    "select_if",
     "separable_stencil",
     "stencil",
     "sum",
+    "uncompact",
     "var_mean",
 ]
 __version__: str = build["version"]

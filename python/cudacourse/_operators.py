@@ -16,7 +16,6 @@ _histc: Callable[..., Tensor] = ops.histc.default
 _histc_range: Callable[..., Tensor] = ops.histc.range
 _histogram: Callable[..., Tensor] = ops.histogram.default
 _histogramdd: Callable[..., Tensor] = ops.histogramdd.default
-_masked_select: Callable[..., Tensor] = ops.masked_select.default
 _stencil: Callable[..., Tensor] = ops.stencil.default
 _separable_stencil: Callable[..., Tensor] = ops.separable_stencil.default
 _box_sum: Callable[..., Tensor] = ops.box_sum.default
@@ -128,14 +127,6 @@ def histogramdd(points: Tensor, edges: Sequence[Tensor], weights: Tensor | None 
     The result has a dimension for each coordinate. `weights` has shape ``[N]``.
     """
     return _histogramdd(points, edges, weights)
-
-
-def masked_select(x: Tensor, mask: Tensor) -> Tensor:
-    """The elements of `x` where the bool `mask` is true, in row-major order; the two broadcast.
-
-    It waits once for the GPU, to learn the size of its result.
-    """
-    return _masked_select(x, mask)
 
 
 def stencil(

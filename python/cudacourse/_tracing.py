@@ -23,6 +23,15 @@ def _masked_select(x: Tensor, mask: Tensor) -> Tensor:
     return x.new_empty(torch.library.get_ctx().new_dynamic_size())
 
 
+def _select_if(x: Tensor, cmp: str, value: float) -> Tensor:
+    return x.new_empty(torch.library.get_ctx().new_dynamic_size())
+
+
+def _nonzero(x: Tensor) -> Tensor:
+    count = torch.library.get_ctx().new_dynamic_size()
+    return x.new_empty_strided((count, x.dim()), (1, count), dtype=torch.int64)
+
+
 def _with_constants_beside_input(
     mode: FakeTensorMode, op: Any, types: Sequence[type], args: Any, kwargs: dict[str, Any]
 ) -> Any:
@@ -41,5 +50,7 @@ def _with_constants_beside_input(
 
 
 torch.library.register_fake(ops.masked_select.default, _masked_select)
+torch.library.register_fake(ops.select_if.default, _select_if)
+torch.library.register_fake(ops.nonzero.default, _nonzero)
 for _op in (*STENCILS, ops.histogram, ops.histogramdd, ops._histogram_labels):
     torch.library.register_torch_dispatch(_op.default, FakeTensorMode, _with_constants_beside_input)

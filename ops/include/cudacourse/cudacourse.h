@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #define CUDACOURSE_API __attribute__((visibility("default")))
 
@@ -99,6 +100,27 @@ CUDACOURSE_API at::Tensor histogramdd(const at::Tensor& points, at::TensorList e
 
 // The elements of `x` where `mask` is true, in row-major order. Waits once for the GPU.
 CUDACOURSE_API at::Tensor masked_select(const at::Tensor& x, const at::Tensor& mask);
+
+// Likewise the elements for which `x cmp value` holds: lt, le, gt, ge, eq or ne.
+CUDACOURSE_API at::Tensor select_if(const at::Tensor& x, std::string_view cmp,
+                                    const at::Scalar& value);
+
+// Likewise the coordinates of the elements that are not zero, one element to a row.
+CUDACOURSE_API at::Tensor nonzero(const at::Tensor& x);
+
+// The rows of each of `xs` where the 1-D `mask` is true, their index, and their true count. Results
+// have `capacity` rows, by default all. Unused ones are 0, and their index is -1.
+CUDACOURSE_API std::tuple<std::vector<at::Tensor>, at::Tensor, at::Tensor> compact(
+    at::TensorList xs, const at::Tensor& mask, std::optional<c10::SymInt> capacity = std::nullopt);
+
+// `size` rows of zeros, with `rows` placed at the distinct `index`. Those out of range are skipped.
+CUDACOURSE_API at::Tensor uncompact(const at::Tensor& rows, const at::Tensor& index,
+                                    c10::SymInt size);
+
+// A stable counting sort: order[offsets[k]:offsets[k + 1]] are the positions of key k. Keys outside
+// [0, num_keys) come last.
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> group_by_key(const at::Tensor& keys,
+                                                               c10::SymInt num_keys);
 
 // `steps` times, x = where(hold, x, correlate(x, weights) + source), over the last weights.dim()
 // dimensions. `mode` is constant, replicate, reflect, symmetric, circular or valid, or one for each

@@ -43,13 +43,25 @@ class Batch(NamedTuple):
         return self.full().reshape(self.size, math.prod(self.shape))
 
 
-def rule(op: Any) -> Callable[[Callable[..., Tensor]], None]:
-    """Registers a rule that takes the operator's arguments, with each tensor as a Batch."""
+def _unwrap(result: Any) -> tuple[Any, Any]:
+    """The tensors of a result, and the batch dimension of each."""
+    if isinstance(result, Tensor):
+        return result, 0
+    if isinstance(result, Batch):
+        return result.tensor, 0 if result.batched else None
+    pairs = [_unwrap(part) for part in result]
+    kind = list if isinstance(result, list) else tuple
+    return kind(tensor for tensor, _ in pairs), kind(dim for _, dim in pairs)
 
-    def register(batched: Callable[..., Tensor]) -> None:
-        def call(
-            info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any
-        ) -> tuple[Tensor, int]:
+
+def rule(op: Any) -> Callable[[Callable[..., Any]], None]:
+    """Registers a rule that takes the operator's arguments, with each tensor as a Batch.
+
+    It returns batched tensors, or a Batch for each result if some may be the same for all samples.
+    """
+
+    def register(batched: Callable[..., Any]) -> None:
+        def call(info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any) -> tuple[Any, Any]:
             def wrap(arg: Any, dim: Any) -> Any:
                 if isinstance(arg, Tensor):
                     moved = arg if dim is None else arg.movedim(dim, 0)
@@ -58,7 +70,7 @@ def rule(op: Any) -> Callable[[Callable[..., Tensor]], None]:
                     return list(map(wrap, arg, dim))
                 return arg
 
-            return batched(*map(wrap, args, in_dims), **kwargs), 0
+            return _unwrap(batched(*map(wrap, args, in_dims), **kwargs))
 
         torch.library.register_vmap(op, call)
 

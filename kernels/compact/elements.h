@@ -1,0 +1,83 @@
+// What compaction reads. It never computes with a value, so a size in bytes stands for the dtype.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "kernels/common/layout.h"
+
+namespace cudacourse::kernels {
+
+// Calls `f.operator()<T>()` with the unsigned integer of that size: 1, 2, 4 or 8 bytes.
+template <class F>
+auto with_unsigned(int64_t bytes, F&& f) {
+  switch (bytes) {
+    case 1:
+      return f.template operator()<uint8_t>();
+    case 2:
+      return f.template operator()<uint16_t>();
+    case 4:
+      return f.template operator()<uint32_t>();
+    default:
+      return f.template operator()<uint64_t>();
+  }
+}
+
+using SixteenBytes = std::array<uint64_t, 2>;
+
+// The same, and for 16 bytes too.
+template <class F>
+auto with_element(int64_t bytes, F&& f) {
+  if (bytes == sizeof(SixteenBytes)) return f.template operator()<SixteenBytes>();
+  return with_unsigned(bytes, f);
+}
+
+template <bool kContiguous>
+CUDACOURSE_SHARED int64_t offset_in(const Layout<1>& layout, int64_t index) {
+  return kContiguous ? index : layout.offsets(index)[0];
+}
+
+// A tensor's elements in row-major order. There may be none.
+struct Elements {
+  const void* data = nullptr;
+  int64_t bytes = 1;  // of one element
+  Layout<1> layout;
+
+  template <class T>
+  CUDACOURSE_SHARED const T* as() const {
+    return static_cast<const T*>(data);
+  }
+
+  template <class T, bool kContiguous>
+  CUDACOURSE_SHARED const T& at(int64_t index) const {
+    return as<T>()[offset_in<kContiguous>(layout, index)];
+  }
+};
+
+// A tensor's rows, counted in units: the widest accesses that are aligned throughout.
+struct Rows {
+  const void* data = nullptr;
+  int64_t unit_bytes = 1;
+  int64_t count = 0;
+  int64_t pitch = 0;  // from one row to the next
+  Divider width;      // of a row
+  Layout<1> layout;   // of a row
+
+  int64_t row_bytes() const { return layout.count * unit_bytes; }
+
+  template <class T, bool kContiguous>
+  CUDACOURSE_SHARED const T& unit(int64_t row, int64_t column) const {
+    return static_cast<const T*>(data)[row * pitch + offset_in<kContiguous>(layout, column)];
+  }
+};
+
+// A list of row numbers, any of which may be out of range.
+struct RowIndex {
+  const int64_t* data = nullptr;
+  int64_t count = 0;
+  int64_t stride = 1;
+
+  CUDACOURSE_SHARED int64_t operator[](int64_t i) const { return data[i * stride]; }
+};
+
+}  // namespace cudacourse::kernels
