@@ -9,7 +9,7 @@ import math
 import numpy as np
 import torch
 from support import assert_accurate, poison, wide
-from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import cudacourse
 from benchmarks.job import stacked
@@ -176,6 +176,31 @@ def masked_select(x, mask):
     return torch.masked_select(x, mask.bool())
 
 
+def select_if(x, cmp, value):
+    return x[getattr(x, cmp)(value)]
+
+
+nonzero = torch.nonzero
+
+
+def compact(xs, mask, capacity=None):
+    capacity = len(mask) if capacity is None else capacity
+    kept = mask.nonzero()[:capacity, 0]
+    unused = capacity - len(kept)
+    rows = [torch.cat([x[kept], x.new_zeros(unused, *x.shape[1:])]) for x in xs]
+    return stacked((rows, torch.cat([kept, kept.new_full([unused], -1)]), mask.sum()))
+
+
+def uncompact(rows, index, size):
+    placed = (index >= 0) & (index < size)
+    return rows.new_zeros(size, *rows.shape[1:]).index_put((index[placed],), rows[placed])
+
+
+def group_by_key(keys, num_keys):
+    groups, order = keys.where((keys >= 0) & (keys < num_keys), num_keys).sort(stable=True)
+    return stacked((order, torch.searchsorted(groups, torch.arange(num_keys + 1))))
+
+
 def _pad(x, dim, window, mode, value):
     if mode == "valid":
         return x
@@ -221,7 +246,7 @@ def _roundings(name, args, kwargs):
         return math.sqrt(torch.atleast_1d(args[1]).shape[args[2]]) + 2
     if name == "dot":
         return math.log2(max(args[0].numel(), args[1].numel()) + 2) + 1
-    return 2 if name == "add" else math.log2(args[0].numel() + 2)
+    return 2 if name == "add" else math.log2(tree_leaves(args)[0].numel() + 2)
 
 
 def _absolute(value):
@@ -233,7 +258,7 @@ def _absolute(value):
 def _magnitude(name, args, kwargs):
     """What bounds the partial results, or None for an operator that never rounds."""
     reference = globals()[name]
-    if name in ("masked_select", "amax", "amin", "aminmax"):
+    if name in ("masked_select", "select_if", "compact", "uncompact", "amax", "amin", "aminmax"):
         return None
     if name == "logsumexp":
         return reference(args[0].double().abs(), *args[1:], **kwargs) + 1
@@ -254,7 +279,7 @@ def _magnitude(name, args, kwargs):
 
 def check(name, *args, **kwargs):
     """Calls the operator on poisoned memory, and returns its result if the reference agrees."""
-    poison(args[0].device)
+    poison(tree_leaves(args)[0].device)
     actual = stacked(getattr(cudacourse, name)(*args, **kwargs))
     args, kwargs = tree_map_only(torch.Tensor, wide, (args, kwargs))
     exact = globals()[name](*args, **kwargs)

@@ -6,8 +6,9 @@ from support import ROOT
 
 import cudacourse
 from benchmarks import __main__ as bench
-from benchmarks import per_call, report, stencils, sweep
+from benchmarks import density, per_call, report, stencils, sweep
 from benchmarks.cases import CASES
+from benchmarks.compaction import Keep
 from benchmarks.job import Job
 
 
@@ -77,6 +78,23 @@ def test_a_sweep_is_judged_by_its_closest_shape():
     assert "| sum | 3,000 | 3,000 | 0.90 x, at 64 columns | missed |" in page
 
 
+def test_a_density_curve_is_judged_against_the_fastest_peer_at_each_point():
+    point = {"cudacourse": 100, "eager": 300}
+    points = [point | {"density": 0.1, "CUB": 400}, point | {"density": 1, "CUB": 90}]
+    results = {"card": "card", "versions": {}, "copy_gb_per_s": 1, "per_call": [], "cases": []}
+    page = report.tables(results | {"density": {"select": points}})
+    assert "| select | 3.00 x | 0.90 x, at 100% | missed at 100% |" in page
+
+
+@pytest.mark.parametrize("name", density.PANELS)
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_each_density_job_agrees_with_torch_at_a_small_size(name, share):
+    make, shape, clustered = density.PANELS[name]
+    job = make(Keep(share, clustered), 200_000, *shape[1:])
+    job.check()
+    assert len(job.ours()) == pytest.approx(200_000 * share, rel=0.3)
+
+
 def test_per_call_times_every_column(monkeypatch):
     monkeypatch.setattr(per_call, "SECONDS_PER_ROUND", 0.001)
     rows = per_call.measure(list(per_call.CALLS), "cpu")
@@ -90,11 +108,12 @@ def test_the_docs_show_a_stored_run_of_every_case(tmp_path):
     assert [case["name"] for case in shown["cases"]] == [case.name for case in CASES]
     assert [call["name"] for call in shown["per_call"]] == list(per_call.CALLS)
     assert list(shown["sweep"]) == list(sweep.PANELS)
+    assert list(shown["density"]) == list(density.PANELS)
 
     (tmp_path / "benchmarks.md").write_text(f"before\n{report.START}old\n{report.END}after\n")
     report.publish(shown, tmp_path)
     assert "old\n" not in (tmp_path / "benchmarks.md").read_text(encoding="utf-8")
-    for chart in ("benchmarks.png", "sweep.png"):
+    for chart in ("benchmarks.png", "sweep.png", "density.png"):
         assert (tmp_path / chart).read_bytes().startswith(b"\x89PNG")
 
 

@@ -44,6 +44,36 @@ def test_dense_bytes(marked):
 
 
 @pytest.mark.gpu
+def test_nonzero_of_false_near_two_to_the_31():
+    assert cudacourse.nonzero(torch.zeros(2**20, 2**11, dtype=torch.bool, device="cuda")).shape == (
+        0,
+        2,
+    )
+
+
+@pytest.mark.gpu
+def test_compaction(marked):
+    assert cudacourse.select_if(marked, "gt", 0).tolist() == [1, 2]
+    assert cudacourse.nonzero(marked).tolist() == [[0], [N - 1]]
+    assert cudacourse.nonzero(marked[1:].view(-1, 2)).tolist() == [[N // 2 - 1, 1]]
+    (rows,), index, count = cudacourse.compact([marked], marked != 0, 3)
+    assert (rows.tolist(), index.tolist(), count) == ([1, 2, 0], [0, N - 1, -1], 2)
+    assert torch.equal(cudacourse.uncompact(rows, index, N), marked)
+    for wide in (marked[1:].view(4, -1), marked[1:].view(-1, 1300)):
+        (rows,), index, _ = cudacourse.compact([wide], torch.ones_like(wide[:, 0]).bool())
+        assert torch.equal(cudacourse.uncompact(rows, index, len(wide)), wide)
+
+
+@pytest.mark.gpu
+def test_group_by_key(marked):
+    if torch.cuda.mem_get_info()[0] < 9 * N:
+        pytest.skip("needs 40 GiB of free GPU memory")
+    order, offsets = cudacourse.group_by_key(marked, 2)
+    assert offsets.tolist() == [0, N - 2, N - 1]
+    assert (order[0], order[-3:].tolist()) == (1, [N - 2, 0, N - 1])
+
+
+@pytest.mark.gpu
 def test_reductions_and_scans(marked):
     assert cudacourse.argmax(marked).item() == N - 1
     assert cudacourse.argmax(marked[1:].view(-1, 2), 0).tolist() == [0, N // 2 - 1]

@@ -18,7 +18,7 @@ def test_sizes_around_words_and_tiles(dtype, density, device):
         check("masked_select", misaligned(x), misaligned(mask, 5))
 
 
-def test_more_tiles_than_one_round_of_the_scan(device):
+def test_more_tiles_than_one_block_adds_up(device):
     x = torch.arange(70_000_003, dtype=torch.int32, device=device)
     assert torch.equal(cudacourse.masked_select(x, x % 7 == 0), x[::7])
 

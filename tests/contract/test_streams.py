@@ -90,6 +90,10 @@ def test_the_next_call_works_after_running_out_of_memory():
         lambda: cudacourse.bincount(x.long(), 1 << 40),
         lambda: cudacourse.histc(x.expand(1 << 20, 1), 1 << 20, dim=1),
         lambda: cudacourse.masked_select(x, x.bool().expand(1 << 22, 1 << 22)),
+        lambda: cudacourse.nonzero(huge.expand(16, -1, -1)),
+        lambda: cudacourse.compact([x], x.bool(), 1 << 40),
+        lambda: cudacourse.uncompact(x, x.long(), 1 << 40),
+        lambda: cudacourse.group_by_key(x.long().expand(1 << 40), 3),
         lambda: cudacourse.stencil(huge, torch.ones(3)),
     ):
         with pytest.raises(torch.OutOfMemoryError):

@@ -104,4 +104,5 @@ def test_autocast_widens_only_logsumexp(operator, dtype, device):
     expected = torch.float32 if operator.name == "logsumexp" else operator.result_dtype(dtype)
     with torch.autocast(device, torch.float16):
         results = [sample.on(operator.overload) for sample in operator.calls(device, dtype)]
-    assert {result.dtype for result in tree_leaves(results)} == {expected}
+    dtypes = {expected, torch.int64} if operator.gives_index_too else {expected}
+    assert {result.dtype for result in tree_leaves(results)} == dtypes

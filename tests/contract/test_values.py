@@ -101,6 +101,6 @@ def test_bad_input_raises_and_the_next_call_works(operator, device):
 @for_each_operator(lambda operator: len(operator.calls("cpu")[-1].tensors()) > 1)
 def test_mixed_devices_raise(operator):
     sample = operator.calls("cuda")[-1]
-    sample.args = (sample.args[0].cpu(), *sample.args[1:])
+    sample.args = (sample.to("cpu").args[0], *sample.args[1:])
     with pytest.raises(RuntimeError, match=r"must be on .*device of .*cpu, but is on cuda:0"):
         sample.on(operator.function)

@@ -2,9 +2,11 @@
 
 import pytest
 
-from table import basic, histogram, reduce, stencil
+from table import basic, compact, histogram, reduce, stencil
 
-OPERATORS = [*basic.OPERATORS, *reduce.OPERATORS, *histogram.OPERATORS, *stencil.OPERATORS]
+OPERATORS = [
+    row for family in (basic, compact, reduce, histogram, stencil) for row in family.OPERATORS
+]
 
 
 def for_each_operator(wanted=lambda operator: True):

@@ -1,9 +1,9 @@
-"""Rows for the elementwise operators and compaction."""
+"""Rows for the elementwise operators."""
 
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, X, call, mask, same
+from table.row import COMPLEX, LABELS, Operator, X, call, same
 
 OPERATORS = [
     Operator(
@@ -27,26 +27,5 @@ OPERATORS = [
             (call(LABELS, LABELS, alpha=0.5), "alpha must be an integer.*int64, but is 0.5"),
             (call(X, X, alpha=1j), "alpha must be real"),
         ],
-    ),
-    Operator(
-        "masked_select",
-        REALS,
-        samples=lambda t, n: [
-            call(random((3, n), t), mask(3, n)),
-            call(random((2, 3, n), t), mask(n)),
-            call(random((n, 1), t), mask(n, 4)),
-        ],
-        degenerate=lambda t: [
-            call(random((), t), torch.tensor(True)),
-            call(random((), t), torch.tensor(False)),
-            call(random((0, 3), t), mask(3)),
-            call(random(1, t).expand(70), torch.tensor([True]).expand(70)),
-        ],
-        result_dtype=same,
-        bad=[
-            (call(X, X.byte()), "mask must be bool, but is uint8"),
-            (call(X, mask(4)), r"x and mask must broadcast.*\[2, 3\] and \[4\]"),
-        ],
-        waits_for_size=True,
     ),
 ]

@@ -83,6 +83,7 @@ class Operator:
     waits_for_size: bool = False
     float_atomics: bool = False
     gives_indices: bool = False
+    gives_index_too: bool = False  # in int64, beside results of `result_dtype`
 
     @property
     def base(self):
