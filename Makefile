@@ -2,6 +2,7 @@
 # make heat [ARGS=--help]       heat on a plate, beside torch.compile
 # make calibrate [ARGS=--help]  percentiles of a network's activations, beside torch
 # make returns [ARGS=--help]    returns and advantages of episodes, beside a Python loop
+# make route_tokens             tokens to experts and back in one CUDA graph, beside torch
 # make test [ARGS='-k sum']     the tests; those that need a GPU skip without one
 # make test-gpu                 the same, but a missing GPU is a failure
 # make sanitize                 the kernels' tests under compute-sanitizer
@@ -17,19 +18,20 @@ export IMAGE FILTER
 prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.native
 
 SANITIZED = tests/test_add.py tests/test_reductions.py tests/test_scans.py \
-            tests/test_bincount.py tests/test_masked_select.py \
+            tests/test_bincount.py tests/test_masked_select.py tests/test_select_if.py \
+            tests/test_compact.py tests/test_group_by_key.py \
             tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
             tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
             tests/test_stencil_kernels.py tests/contract/test_values.py
 # These need the caching allocator or the profiler, or are too slow under racecheck.
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give
 
-.PHONY: demo heat calibrate returns test test-gpu sanitize bench lint build clean
+.PHONY: demo heat calibrate returns route_tokens test test-gpu sanitize bench lint build clean
 
 demo:
 	@$(call prepare,demo) && "$$py" examples/edges.py $${IMAGE:+-- "$$IMAGE"}
 
-heat calibrate returns:
+heat calibrate returns route_tokens:
 	@$(call prepare,demo) && "$$py" examples/$@.py $(ARGS)
 
 test:

@@ -14,7 +14,7 @@ import torch
 from tqdm import tqdm
 
 import cudacourse
-from benchmarks import cub, per_call, report, sweep, timer
+from benchmarks import cub, density, per_call, report, sweep, timer
 from benchmarks.cases import CASES, Case
 from benchmarks.job import Run
 
@@ -88,7 +88,8 @@ def main() -> None:
     cases = [case for case in CASES if wanted in case.name]
     calls = [name for name in per_call.CALLS if wanted in f"{name} per call"]
     panels = [name for name in sweep.PANELS if wanted in f"{name} sweep"]
-    if not (cases or calls or panels):
+    curves = [name for name in density.PANELS if wanted in f"{name} density"]
+    if not (cases or calls or panels or curves):
         sys.exit(f"No case has '{wanted}' in its name. Try one of: {', '.join(per_call.CALLS)}.")
     if not (torch.cuda.is_available() and cudacourse.built_with_cuda()):
         sys.exit("The benchmark needs a GPU and a CUDA build of cudacourse.")
@@ -101,6 +102,7 @@ def main() -> None:
         "copy_gb_per_s": round(timer.copy_bytes_per_microsecond() / 1000, 1),
         "per_call": per_call.measure(calls, "cuda"),
         "sweep": {name: sweep.measure(name) for name in tqdm(panels, unit="sweep")},
+        "density": {name: density.measure(name) for name in tqdm(curves, unit="curve")},
         "cases": [],
     }
     suffix = f".only-{slug(wanted)}" if wanted else ""

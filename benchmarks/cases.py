@@ -6,10 +6,9 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 import cudacourse
-from benchmarks import cub
+from benchmarks.compaction import Keep, group, normal_above_one
 from benchmarks.histograms import (
     Bincount,
     Histc,
@@ -19,7 +18,7 @@ from benchmarks.histograms import (
     points,
     uneven_bins,
 )
-from benchmarks.job import Job, Run, with_torch
+from benchmarks.job import Job, with_torch
 from benchmarks.reductions import Reduce, dot, linear_scan
 from benchmarks.stencils import Separable, Stencil, box, star
 
@@ -47,17 +46,6 @@ def add_row(*shape: int) -> Job:
 
 def add_misaligned(n: int) -> Job:
     return _add(torch.randn(n + 1).bfloat16()[1:], torch.randn(n + 1).bfloat16()[:-1])
-
-
-def select_half(n: int) -> Job:
-    x, mask = torch.randn(n), torch.rand(n) < 0.5
-    kept = int(mask.sum())
-    sectors = int(functional.pad(mask, (0, -n % 8)).view(-1, 8).any(1).sum())
-    peers: dict[str, Run] = {"eager": lambda: torch.masked_select(x, mask)}
-    if cub.serves(x):
-        out, count = torch.empty(n), torch.empty(1, dtype=torch.int32)
-        peers["CUB"] = cub.prepare("cub_select", out[:kept], x, mask, out, count)
-    return Job(n + 32 * sectors + 4 * kept, lambda: cudacourse.masked_select(x, mask), peers)
 
 
 def _spell(shape: tuple[int, ...]) -> str:
@@ -88,6 +76,7 @@ VALUES, ODD_VALUES = (2**28,), (250_000_003,)
 WEIGHTED = Bincount(1024, weighted=True)
 MATRIX, ODD_MATRIX = (32768, 8192), (32001, 8191)
 BF16 = torch.bfloat16
+HALF_OF_BF16, TOKENS = Keep(0.5, dtype=BF16), (65536, 4096)
 CUBE, ODD_CUBE = (512, 512, 512), (501, 509, 511)
 
 CASES = [
@@ -103,7 +92,7 @@ CASES = [
         (2**30,),
         (1_000_000_007,),
     ),
-    *_pair("masked_select f32 {} 50%", 1.20, select_half, VALUES, ODD_VALUES),
+    *_pair("masked_select f32 {} 50%", 1.20, Keep(0.5).masked_select, VALUES, ODD_VALUES),
     *_pair("stencil 1D r3 f32 {}", 1.05, Stencil(LINE), VALUES, ODD_VALUES),
     *_pair("stencil 2D 5pt f32 {}", 1.05, Stencil(HEAT), PLANE, (16001, 16383)),
     *_pair("stencil 2D 5x5 f32 {}", 1.15, Stencil(box(2, 2)), PICTURES, (191, 1001, 1023)),
@@ -213,4 +202,14 @@ CASES = [
     *_pair("cumsum f32 {} dim 1", 1.15, Reduce("cumsum", 1), (32, 2**22), (31, 4_000_037)),
     *_pair("cumsum f32 {} dim 0", 1.35, Reduce("cumsum", 0), (2**20, 64), (1_000_003, 63)),
     *_pair("linear_scan f32 {} dim 1", 1.15, linear_scan, (256, 2**17), (255, 131071)),
+    *_pair("masked_select f32 {} 1%", 2.00, Keep(0.01).masked_select, VALUES, ODD_VALUES),
+    *_pair("select_if f32 {} > 1", 1.33, normal_above_one, VALUES, ODD_VALUES),
+    *_pair("nonzero bool {} 10%", 1.70, Keep(0.1).nonzero, VALUES, ODD_VALUES),
+    *_pair("nonzero bool {} 10%", 1.50, Keep(0.1).nonzero, CUBE, ODD_CUBE),
+    *_pair("compact f32 {} 50%", 1.30, Keep(0.5).compact, (2**24, 3), (16_000_003, 3)),
+    *_pair("compact bf16 {} 50%", 1.12, HALF_OF_BF16.compact, TOKENS, (64001, 4095)),
+    *_pair("group_by_key i64 {}, 256 keys", 6.00, partial(group, 256), (2**20,), (1_000_003,)),
+    _extra("group_by_key i64 {}, 65536 keys", partial(group, 65536), (2**24,)),
+    _extra("uncompact f32 {} 50%", Keep(0.5).uncompact, (2**24, 3)),
+    _extra("uncompact bf16 {} 50%", HALF_OF_BF16.uncompact, TOKENS),
 ]

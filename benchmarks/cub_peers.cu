@@ -1,9 +1,16 @@
 // CUB's device algorithms behind a C interface, for cub.py. As in CUB, a call with null scratch
 // only reports how much scratch it needs.
+#include <thrust/iterator/counting_iterator.h>
+
 #include <cub/device/device_histogram.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_select.cuh>
+
+struct Above {
+  float limit;
+  __device__ bool operator()(float value) const { return value > limit; }
+};
 
 extern "C" {
 
@@ -57,5 +64,16 @@ int cub_histogram_edges(void* scratch, size_t* bytes, cudaStream_t stream, int n
 int cub_select(void* scratch, size_t* bytes, cudaStream_t stream, int n, const float* x,
                const bool* mask, float* out, int* count) {
   return cub::DeviceSelect::Flagged(scratch, *bytes, x, mask, out, count, n, stream);
+}
+
+int cub_select_above(void* scratch, size_t* bytes, cudaStream_t stream, int n, const float* x,
+                     int limit, float* out, int* count) {
+  return cub::DeviceSelect::If(scratch, *bytes, x, out, count, n, Above{1.F * limit}, stream);
+}
+
+int cub_nonzero(void* scratch, size_t* bytes, cudaStream_t stream, int n, const bool* mask,
+                int64_t* out, int* count) {
+  return cub::DeviceSelect::Flagged(scratch, *bytes, thrust::counting_iterator<int>(0), mask, out,
+                                    count, n, stream);
 }
 }

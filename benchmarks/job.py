@@ -17,9 +17,14 @@ BASELINES = {
 }
 
 
-def stacked(result: Result) -> Tensor:
-    """Several results as one tensor."""
-    return torch.stack(tuple(result)) if isinstance(result, tuple) else result
+def stacked(result: Tensor | tuple[Tensor | list[Tensor], ...]) -> Tensor:
+    """Several results as one tensor. If their shapes differ, it is flat, with the first's dtype."""
+    if isinstance(result, Tensor):
+        return result
+    parts = [each for part in result for each in (part if isinstance(part, list) else [part])]
+    if all(part.shape == parts[0].shape for part in parts):
+        return torch.stack(parts)
+    return torch.cat([part.flatten().to(parts[0].dtype) for part in parts])
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Job:
             result = stacked(run()).to(expected.dtype)
             if (
                 result.shape != expected.shape
-                or not (result - expected).abs().max() <= self.tolerance
+                or not ((result - expected).abs() <= self.tolerance).all()
             ):
                 raise AssertionError(f"{name} disagrees with eager torch")
 

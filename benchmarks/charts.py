@@ -1,0 +1,66 @@
+"""The charts of docs/benchmarks.md."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from benchmarks.sweep import ELEMENTS
+
+OURS, PEER, EAGER = "#1b6ca8", "#e08e2b", "#a0a0a0"
+
+Row = dict[str, Any]
+
+
+def draw_cases(results: Row, path: Path) -> None:
+    cases = [case for case in results["cases"] if case["target"]][::2]  # without the odd sizes
+    series = {
+        "cudacourse": (OURS, [case["cudacourse"] for case in cases]),
+        "fastest peer": (PEER, [min(case["peers"].values()) for case in cases]),
+        "eager torch": (EAGER, [case["peers"]["eager"] for case in cases]),
+    }
+    figure = Figure(figsize=(8, 1.2 + 0.42 * len(cases)), layout="constrained")
+    axes = figure.subplots()
+    for k, (label, (colour, times)) in enumerate(series.items()):
+        shares = [100 * case["floor"] / time for case, time in zip(cases, times, strict=True)]
+        places = [i + 0.27 * (k - 1) for i in range(len(cases))]
+        axes.barh(places, shares, 0.27, color=colour, label=label)
+    axes.axvline(100, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(cases)), [case["name"] for case in cases])
+    axes.set_ylim(len(cases) - 0.4, -0.6)
+    axes.set_xlabel(f"% of copy bandwidth, {results['card']} (longer is faster)")
+    figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def draw_sweep(results: Row, path: Path) -> None:
+    figure = Figure(figsize=(9, 1 + len(results["sweep"])), layout="constrained")
+    grid = figure.subplots(len(results["sweep"]) // 2, 2, sharex=True, sharey=True, squeeze=False)
+    for axes, (name, shapes) in zip(grid.flat, results["sweep"].items(), strict=True):
+        for label, colour in [("cudacourse", OURS), ("eager", EAGER)]:
+            speeds = [shape["megabytes"] / shape[label] for shape in shapes]
+            axes.plot([shape["columns"] for shape in shapes], speeds, ".-", c=colour, label=label)
+        axes.axhline(results["copy_gb_per_s"] / 1000, color="black", linewidth=0.8, label="copy")
+        axes.set(title=name, xscale="log", ylim=(0, 1.1e-3 * results["copy_gb_per_s"]))
+    figure.supxlabel(f"columns of a matrix of {ELEMENTS:,} elements, {results['card']}")
+    figure.supylabel("TB/s read and written")
+    figure.legend(handles=axes.lines, loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def draw_density(results: Row, path: Path) -> None:
+    figure = Figure(figsize=(9, 1 + 1.2 * len(results["density"])), layout="constrained")
+    grid = figure.subplots(
+        len(results["density"]) // 2, 2, sharex=True, sharey="row", squeeze=False
+    )
+    for axes, (name, points) in zip(grid.flat, results["density"].items(), strict=True):
+        percents = [100 * point["density"] for point in points]
+        for label, colour in [("cudacourse", OURS), ("eager", EAGER), ("CUB", PEER)]:
+            if label in points[0]:
+                axes.plot(percents, [point[label] for point in points], ".-", c=colour, label=label)
+        axes.set(title=name)
+        axes.update_datalim([(0, 0)])
+    figure.supxlabel(f"% kept, {results['card']}")
+    figure.supylabel("microseconds (lower is faster)")
+    figure.legend(handles=grid[0, 0].lines, loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=100)
