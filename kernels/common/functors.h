@@ -75,16 +75,13 @@ CUDACOURSE_SHARED A multiply_add(A a, A b, A c) {
   }
 }
 
+// c + a * b. The GPU always rounds once. The CPU rounds twice, as not every one can fuse quickly.
 template <class A>
-struct Add {
-  A alpha;
-  CUDACOURSE_SHARED A operator()(A a, A b) const {
-    if constexpr (std::is_integral_v<A>) {
-      return multiply_add(alpha, b, a);
-    } else {
-      return a + alpha * b;
-    }
-  }
-};
+CUDACOURSE_SHARED A plus_product(A c, A a, A b) {
+#ifndef __CUDA_ARCH__
+  if constexpr (!std::is_integral_v<A>) return c + a * b;
+#endif
+  return multiply_add(a, b, c);
+}
 
 }  // namespace cudacourse::kernels

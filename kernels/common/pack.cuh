@@ -70,6 +70,15 @@ __device__ Pack<T> load_shared_pack(const T* address) {
   return same_bits<Pack<T>>(word);
 }
 
+// The pack at `in`, of which only `count` elements exist. It must be at least one.
+template <class T>
+__device__ Pack<T> load_part(const T* in, int count) {
+  Pack<T> pack;
+#pragma unroll
+  for (int i = 0; i < kPackSize<T>; ++i) pack[i] = in[min(i, count - 1)];
+  return pack;
+}
+
 // The 16 bytes that start `bytes` into `low` and run on into `high`. Registers cannot be indexed at
 // run time, so this moves by 8 bytes, then by 4, then by what is left.
 template <class T>
@@ -102,6 +111,13 @@ class Fetch {
         reinterpret_cast<const uint4*>(reinterpret_cast<const char*>(address) - shift_);
     low_ = __ldg(word);
     if (shift_ != 0) high_ = __ldg(word + 1);
+  }
+
+  // Only the first kBytes of a pack, from an address that is a multiple of that.
+  template <size_t kBytes>
+  __device__ void start_part(const T* address) {
+    const auto part = __ldg(reinterpret_cast<const Bits<kBytes>*>(address));
+    memcpy(&low_, &part, kBytes);
   }
 
   __device__ Pack<T> get() const {

@@ -38,13 +38,10 @@ __device__ void load_run(const T* x, int left, Pack<T> (&packs)[kPacks]) {
     for (int k = 0; k < kPacks; ++k) fetches[k].start(x + k * kPackSize<T>);
 #pragma unroll
     for (int k = 0; k < kPacks; ++k) packs[k] = fetches[k].get();
-  } else if (left > 0) {
+  } else {
 #pragma unroll
-    for (int k = 0; k < kPacks; ++k) {
-      Pack<T> pack;
-#pragma unroll
-      for (int i = 0; i < kPackSize<T>; ++i) pack[i] = x[min(k * kPackSize<T> + i, left - 1)];
-      packs[k] = pack;
+    for (int k = 0, i = 0; k < kPacks; ++k, i += kPackSize<T>) {
+      if (i < left) packs[k] = load_part(x + i, left - i);
     }
   }
 }

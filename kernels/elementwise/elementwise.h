@@ -1,4 +1,4 @@
-// Elementwise operators: the problem that they share, and their launchers.
+// Elementwise operators: the problem that they share, and their launcher.
 #pragma once
 
 #include <array>
@@ -16,15 +16,19 @@ struct Operand {
   Number constant;
 };
 
-// out[i] = op(inputs at layout.offsets(i)). `out` is dense and aligned to 16 bytes.
+// outs[i] = op(inputs at layout.offsets(i)). Each output is dense and aligned to 16 bytes.
 template <int N>
 struct Map {
   std::array<Operand, N> inputs;
   Layout<N> layout;
-  void* out = nullptr;
+  std::array<void*, 2> outs{};
   DType dtype{};
 };
 
-cudaError_t add(const Map<2>& map, Number alpha, cudaStream_t stream);
+// Op is one of the formulas of formulas.h or activations.h.
+template <class Op>
+struct GpuMap {
+  static cudaError_t run(const Map<Op::kInputs>& map, const Op& op, cudaStream_t stream);
+};
 
 }  // namespace cudacourse::kernels

@@ -4,6 +4,7 @@
 // shared memory. A lane correlates its pack of each row with the row of weights, and adds the
 // result to the sums of every output row whose window covers it; those wait in registers. Memory
 // bandwidth is the limit for short windows, and the multiply-adds for long ones.
+#include "kernels/stencil/column_sums.cuh"
 #include "kernels/stencil/planes.cuh"
 #include "kernels/stencil/windows.cuh"
 
@@ -25,22 +26,13 @@ struct Separable {
 
   A across[kTaps];
   A down[kTaps];
-  Pack<A> waiting[kTaps - 1]{};
+  ColumnSums<Pack<A>, kTaps> columns;
 
   // Adds a row to the sums that it reaches, and returns those that are now complete.
   __device__ Pack<A> add_row(const A* cells) {
     Strip<A, 1> row{};
     Row::add_line(Row::read_line(cells), 0, 0, across, row);
-    Pack<A> complete;
-#pragma unroll
-    for (int k = kTaps - 1; k >= 0; --k) {
-#pragma unroll
-      for (int i = 0; i < kPackSize<A>; ++i) {
-        (k == kTaps - 1 ? complete : waiting[k])[i] =
-            multiply_add(down[k], row[0][i], k == 0 ? A{0} : waiting[k - 1][i]);
-      }
-    }
-    return complete;
+    return columns.add_row(row[0], down);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <ATen/ops/view_as_real.h>
 #include <ATen/ops/zeros.h>
 #include <cudacourse/cudacourse.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
@@ -122,6 +123,10 @@ Tensor tangent(const Tensor& input) {
 void set_tangent(const Tensor& out, const Tensor& tangent) {
   if (!autograd::isDifferentiableType(out.scalar_type())) return;
   out._set_fw_grad(tangent.to(out.scalar_type()), 0, /*is_inplace_op=*/false);
+}
+
+torch::CppFunction without_derivative() {
+  return autograd::autogradNotImplementedFallback();
 }
 
 Tensor sum_to(const Tensor& gradient, c10::SymIntArrayRef shape) {

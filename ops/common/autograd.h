@@ -12,6 +12,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 #include <c10/core/GradMode.h>
+#include <torch/library.h>
 
 #include <bitset>
 #include <utility>
@@ -52,6 +53,9 @@ inline Tensor primal(const Tensor& input) {
 }
 
 void set_tangent(const Tensor& out, const Tensor& tangent);
+
+// The autograd kernel of an operator that has no derivative of its own: it raises if asked for one.
+torch::CppFunction without_derivative();
 
 // The adjoint of broadcasting `shape` to that of `gradient`. Repeatable, unlike the engine's own.
 Tensor sum_to(const Tensor& gradient, c10::SymIntArrayRef shape);

@@ -72,8 +72,13 @@ int64_t Check::dim(int64_t dim, int64_t rank) const {
 
 c10::SymDimVector Check::broadcast(const char* argument, const Tensor& tensor,
                                    const char* other_argument, const Tensor& other) const {
-  auto longer = tensor.sym_sizes();
-  auto shorter = other.sym_sizes();
+  return broadcast(argument, tensor.sym_sizes(), other_argument, other.sym_sizes());
+}
+
+c10::SymDimVector Check::broadcast(const char* argument, c10::SymIntArrayRef given,
+                                   const char* other_argument, c10::SymIntArrayRef other) const {
+  auto longer = given;
+  auto shorter = other;
   if (longer.size() < shorter.size()) std::swap(longer, shorter);
   c10::SymDimVector shape(longer.begin(), longer.end());
   for (size_t d = 0; d < shorter.size(); ++d) {
@@ -82,8 +87,7 @@ c10::SymDimVector Check::broadcast(const char* argument, const Tensor& tensor,
       size = shorter[d];
     } else if (!is_one(shorter[d])) {
       sizes(size.sym_eq(shorter[d]), argument, " and ", other_argument,
-            " must broadcast together, but have shapes ", tensor.sym_sizes(), " and ",
-            other.sym_sizes());
+            " must broadcast together, but have shapes ", given, " and ", other);
     }
   }
   return shape;

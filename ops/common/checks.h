@@ -51,6 +51,8 @@ class Check {
   // Returns the shape that the two broadcast to.
   c10::SymDimVector broadcast(const char* argument, const Tensor& tensor,
                               const char* other_argument, const Tensor& other) const;
+  c10::SymDimVector broadcast(const char* argument, c10::SymIntArrayRef given,
+                              const char* other_argument, c10::SymIntArrayRef other) const;
   void broadcasts_to(const char* argument, const Tensor& tensor, const char* other_argument,
                      c10::SymIntArrayRef shape) const;
 

@@ -5,6 +5,7 @@
 #include <c10/util/SmallVector.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/common/layout.h"
 
@@ -71,6 +72,18 @@ class Dims {
     return *this;
   }
 
+  // For one tensor whose strides are in bytes. Counts in wider units instead, and returns their
+  // size: the largest divisor of `most` that splits the innermost run and every stride.
+  int64_t widen(int64_t most) {
+    if (dims_.empty() || dims_[0].strides[0] != 1) return 1;
+    int64_t unit = std::gcd(most, dims_[0].size);
+    for (size_t d = 1; d < dims_.size(); ++d) unit = std::gcd(unit, dims_[d].strides[0]);
+    for (size_t d = 1; d < dims_.size(); ++d) dims_[d].strides[0] /= unit;
+    dims_[0].size /= unit;
+    if (dims_[0].size == 1) dims_.erase(dims_.begin());
+    return unit;
+  }
+
   // Where this is false, callers copy their inputs to a simpler layout.
   bool fits() const { return dims_.size() <= kernels::kMaxRank; }
 
@@ -96,6 +109,20 @@ class Dims {
 
   c10::SmallVector<Dim, kernels::kMaxRank> dims_;
 };
+
+// The widest access, up to `most` bytes, that may start at the tensor's first element.
+inline int64_t alignment(const at::Tensor& tensor, int64_t most) {
+  return std::gcd(
+      most, static_cast<int64_t>(reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % most));
+}
+
+// The dimensions of a view of elements of that size, in bytes. An element's own are the innermost.
+inline Dims<1> in_bytes(at::IntArrayRef sizes, at::IntArrayRef strides, int64_t element) {
+  Dims<1> dims;
+  dims.push({element, {1}});
+  for (size_t d = sizes.size(); d-- > 0;) dims.push({sizes[d], {strides[d] * element}});
+  return dims.merge();
+}
 
 inline bool every_dim(int64_t /*d*/) {
   return true;

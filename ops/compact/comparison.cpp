@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-#include "kernels/compact/elements.h"
+#include "kernels/common/unit.h"
 #include "ops/common/dtype.h"
 
 namespace cudacourse::ops {

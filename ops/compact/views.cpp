@@ -8,13 +8,8 @@
 namespace cudacourse::ops {
 namespace {
 
-// The dimensions of one row, in bytes. An element's own bytes are the innermost.
 Dims<1> row_in_bytes(const Tensor& x) {
-  const int64_t bytes = x.element_size();
-  Dims<1> dims;
-  dims.push({bytes, {1}});
-  for (int64_t d = x.dim() - 1; d > 0; --d) dims.push({x.size(d), {x.stride(d) * bytes}});
-  return dims.merge();
+  return in_bytes(x.sizes().slice(1), x.strides().slice(1), x.element_size());
 }
 
 }  // namespace
@@ -37,23 +32,8 @@ RowsOf::RowsOf(Tensor input) : tensor(std::move(input)) {
   count = tensor.size(0);
   pitch = count > 1 ? tensor.stride(0) * tensor.element_size() : 0;
 
-  // A unit divides the run of neighbouring bytes, and the address of every such run.
-  Dims<1> bytes = row_in_bytes(tensor);
-  auto& outer = bytes.list();
-  int64_t run = 1;
-  if (!outer.empty() && outer[0].strides[0] == 1) {
-    run = outer[0].size;
-    outer.erase(outer.begin());
-  }
-  constexpr int64_t kWidest = sizeof(kernels::SixteenBytes);
-  const auto address = static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) % kWidest);
-  unit_bytes = kWidest;
-  for (const int64_t step : {run, pitch, address}) unit_bytes = std::gcd(unit_bytes, step);
-  for (const auto& dim : outer) unit_bytes = std::gcd(unit_bytes, dim.strides[0]);
-
-  Dims<1> units;
-  units.push({run / unit_bytes, {1}});
-  for (const auto& dim : outer) units.push({dim.size, {dim.strides[0] / unit_bytes}});
+  Dims<1> units = row_in_bytes(tensor);
+  unit_bytes = units.widen(std::gcd(alignment(tensor, sizeof(kernels::SixteenBytes)), pitch));
   layout = units.layout();
   width = kernels::Divider(layout.count);
   pitch /= unit_bytes;

@@ -3,9 +3,8 @@
 
 #include <ATen/EmptyTensor.h>
 
-#include "kernels/common/functors.h"
+#include "kernels/common/unit.h"
 #include "ops/common/convert.h"
-#include "ops/common/library.h"
 #include "ops/common/simd.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -42,10 +41,11 @@ template <class T, class Op>
 void map_plain_rows(const kernels::Map<2>& map, Op op, int64_t begin, int64_t end) {
   const auto strides = map.layout.strides[0];
   for_each_run(map.layout, begin, end, [&](int64_t index, auto offsets, int64_t length) {
-    T* out = static_cast<T*>(map.out) + index;
+    T* out = static_cast<T*>(map.outs[0]) + index;
     with_row<T>(map.inputs[0], offsets[0], strides[0], [&](auto a) {
       with_row<T>(map.inputs[1], offsets[1], strides[1], [&](auto b) {
-        for (int64_t i = 0; i < length; ++i) out[i] = cast<T>(op(a(i), b(i)));
+        for (int64_t i = 0; i < length; ++i)
+          out[i] = cast<T>(op.template of<T>(std::array{a(i), b(i)})[0]);
       });
     });
   });
@@ -65,54 +65,114 @@ void widen(const kernels::Operand& input, int64_t offset, int64_t stride, int64_
   });
 }
 
-template <class T, class Op>
-void map_buffered(const kernels::Map<2>& map, Op op, int64_t begin, int64_t end) {
-  // NOLINTNEXTLINE(*-member-init): written before it is read
-  alignas(kSimdBytes) std::array<std::array<Acc<T>, kBuffer>, 2> values;
-  for (int64_t first = begin; first < end; first += kBuffer) {
-    const int64_t count = std::min(kBuffer, end - first);
+template <class A>
+using Buffer = std::array<A, kBuffer>;
+
+// These two are apart from the formula, so that each is compiled once.
+template <class A, int N>
+[[gnu::noinline]] void fill_buffers(const kernels::Map<N>& map, int64_t first, int64_t count,
+                                    Buffer<A>* buffers) {
+  with_simd([&] {
     for_each_run(map.layout, first, first + count,
                  [&](int64_t index, auto offsets, int64_t length) {
-                   for (size_t n = 0; n < values.size(); ++n) {
+                   for (int n = 0; n < N; ++n) {
                      widen(map.inputs[n], offsets[n], map.layout.strides[0][n], length,
-                           &values[n][index - first]);
+                           &buffers[n][index - first]);
                    }
                  });
-    auto& [a, b] = values;
-    for (int64_t i = 0; i < count; ++i) a[i] = op(a[i], b[i]);
-    convert(a.data(), count, static_cast<T*>(map.out) + first);
-  }
-}
-
-template <class T, class Op>
-void map_range(const kernels::Map<2>& map, Op op, int64_t begin, int64_t end) {
-  if constexpr (kWantsBuffer<T>) {
-    with_simd([&] { map_buffered<T>(map, op, begin, end); });
-  } else if (has_plain_rows(map)) {
-    with_simd([&] { map_plain_rows<T>(map, op, begin, end); });
-  } else {
-    map_buffered<T>(map, op, begin, end);
-  }
-}
-
-Tensor add_cpu(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
-  Tensor out = are_alike(a, b) ? Tensor(at::detail::empty_cpu(a.sizes(), check_add(a, b, alpha)))
-                               : add_meta(a, b, alpha);
-  if (out.numel() == 0) return out;
-  std::array inputs{a, b};
-  const auto map = describe_map(inputs, out);
-  Types::all(map.dtype, [&]<class T>() {
-    const kernels::Add<Acc<T>> op{to_number(alpha).as<Acc<T>>()};
-    at::parallel_for(0, out.numel(), kGrain,
-                     [&](int64_t begin, int64_t end) { map_range<T>(map, op, begin, end); });
   });
-  return out;
 }
+
+template <class A>
+[[gnu::noinline]] void drain_buffer(const Buffer<A>& buffer, int64_t count, DType dtype, void* out,
+                                    int64_t first) {
+  Types::all(dtype, [&]<class T>() {
+    if constexpr (std::is_same_v<A, Acc<T>>) {
+      with_simd([&] { convert(buffer.data(), count, static_cast<T*>(out) + first); });
+    }
+  });
+}
+
+template <class A, class Op>
+void map_buffered(const kernels::Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t end) {
+  // NOLINTNEXTLINE(*-member-init): written before it is read
+  alignas(kSimdBytes) std::array<Buffer<A>, Op::kInputs> buffers;
+  for (int64_t first = begin; first < end; first += kBuffer) {
+    const int64_t count = std::min(kBuffer, end - first);
+    fill_buffers(map, first, count, buffers.data());
+    kernels::specialise(op, [&](const Op formula) {
+      with_simd([&] {
+        for (int64_t i = 0; i < count; ++i) {
+          std::array<A, Op::kInputs> values{};
+          for (int n = 0; n < Op::kInputs; ++n) values[n] = buffers[n][i];
+          const auto results = formula.template of<A>(values);
+          for (int r = 0; r < Op::kResults; ++r) buffers[r][i] = results[r];
+        }
+      });
+    });
+    for (int r = 0; r < Op::kResults; ++r)
+      drain_buffer(buffers[r], count, map.dtype, map.outs[r], first);
+  }
+}
+
+template <class Op>
+void map_range(const kernels::Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t end) {
+  Types::all(map.dtype, [&]<class T>() {
+    // For a sum or a product, the trip through the buffers would be most of the work.
+    constexpr bool kCheap = std::is_same_v<Op, kernels::Add> || std::is_same_v<Op, kernels::Mul>;
+    if constexpr (kCheap && !kWantsBuffer<T>) {
+      if (has_plain_rows(map)) return with_simd([&] { map_plain_rows<T>(map, op, begin, end); });
+    }
+    if constexpr (Op::template kGives<T>) map_buffered<Acc<T>>(map, op, begin, end);
+  });
+}
+
+// A task is a square of a matrix, small enough to stay in L1.
+template <class T>
+void transpose_squares(const kernels::Transpose& t) {
+  constexpr int64_t kArea = 1024;
+  constexpr int64_t kSide = 32;
+  const int64_t height = std::min(t.rows, kArea / std::min(t.columns, kSide));
+  const int64_t width = kArea / std::min(t.rows, height);
+  const int64_t down = ceil_div(t.rows, height);
+  const int64_t across = ceil_div(t.columns, width);
+  parallel_tasks(t.batch.count * down * across, kArea, [&](int64_t task) {
+    const int64_t top = task % down * height;
+    const int64_t left = task / down % across * width;
+    const int64_t rows = std::min(height, t.rows - top);
+    const int64_t row_stride = t.row_stride;
+    const auto offsets = t.batch.offsets(task / down / across);
+    for (int64_t column = left; column < std::min(left + width, t.columns); ++column) {
+      const T* from =
+          static_cast<const T*>(t.in) + offsets[0] + top * row_stride + column * t.column_stride;
+      T* to = static_cast<T*>(t.out) + offsets[1] + column * t.out_pitch + top;
+      for (int64_t row = 0; row < rows; ++row) to[row] = from[row * row_stride];
+    }
+  });
+}
+
+struct Cpu {
+  explicit Cpu(const Tensor& /*tensor*/) {}
+
+  static Tensor empty(at::IntArrayRef shape, at::ScalarType dtype) {
+    return at::detail::empty_cpu(shape, dtype);
+  }
+
+  template <class Op>
+  static void run(const kernels::Map<Op::kInputs>& map, const Op& op) {
+    at::parallel_for(0, map.layout.count, kGrain,
+                     [&](int64_t begin, int64_t end) { map_range(map, op, begin, end); });
+  }
+
+  static void run(const kernels::Transpose& problem) {
+    kernels::with_element(problem.element_bytes, [&]<class T>() { transpose_squares<T>(problem); });
+  }
+};
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  m.impl("add", TORCH_FN(add_cpu));
+  Elementwise<Cpu>::implement(m);
 }
 
 }  // namespace cudacourse::ops

@@ -1,26 +1,120 @@
-// What the CPU and CUDA elementwise kernels share.
+// The elementwise operators' checks, and what their CPU and CUDA kernels share.
 #pragma once
 
-#include "kernels/elementwise/elementwise.h"
-#include "ops/common/checks.h"
+#include <torch/library.h>
+
+#include <string_view>
+#include <tuple>
+
+#include "kernels/elementwise/activations.h"
+#include "ops/common/dtype.h"
+#include "ops/elementwise/layout.h"
+#include "ops/elementwise/transpose.h"
 
 namespace cudacourse::ops {
 
-// Checks all but the shapes, and returns the result's dtype.
-at::ScalarType check_add(const Tensor& a, const Tensor& b, const at::Scalar& alpha);
+// The gradients of `gated` for its two tensors, in one kernel. Both have the shape of `gradient`.
+std::tuple<Tensor, Tensor> gated_backward(const Tensor& gradient, const Tensor& gate,
+                                          const Tensor& x, std::string_view act);
 
-// Whether the two are contiguous, with one shape and device, so that the result is too. Such a call
-// skips the symbolic shapes and the dispatched allocation, which are much of a small call's cost.
-inline bool are_alike(const Tensor& a, const Tensor& b) {
-  return a.is_contiguous() && b.is_contiguous() && a.sizes() == b.sizes() &&
-         a.device() == b.device();
-}
+kernels::Activation parse_activation(std::string_view act);
 
-// Checks the arguments and allocates the result.
-Tensor add_meta(const Tensor& a, const Tensor& b, const at::Scalar& alpha);
+// A call whose arguments have been checked, but for their shapes.
+template <int N>
+struct Call {
+  Check check;
+  std::array<const char*, N> names;
+  Inputs<N> inputs;
+  at::ScalarType dtype{};  // of the result
 
-// Describes `out` as a function of `inputs`. It may replace an input with a copy, which the caller
-// keeps until the launch.
-kernels::Map<2> describe_map(std::array<Tensor, 2>& inputs, const Tensor& out);
+  // Checks the shapes too.
+  Tensor allocate() const;
+};
+
+Call<2> add_call(const Tensor& a, const Tensor& b, const at::Scalar& alpha);
+Call<2> mul_call(const Tensor& a, const Tensor& b);
+Call<2> axpby_call(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b);
+Call<3> muladd_call(const Tensor& a, const Tensor& b, const Tensor& c);
+Call<2> gated_call(const Tensor& gate, const Tensor& x);
+Call<3> gated_backward_call(const Tensor& gradient, const Tensor& gate, const Tensor& x);
+
+// The operators on one kind of device. A Device is made from a tensor on it, and has
+// `empty(shape, dtype)`, `run(map, formula)` and `run(transpose)`.
+template <class Device>
+class Elementwise {
+ public:
+  static void implement(torch::Library& m) {
+    m.impl("add", TORCH_FN(add));
+    m.impl("mul", TORCH_FN(mul));
+    m.impl("axpby", TORCH_FN(axpby));
+    m.impl("muladd", TORCH_FN(muladd));
+    m.impl("gated", TORCH_FN(gated));
+    m.impl("_gated_backward", TORCH_FN(gated_gradients));
+    m.impl("transpose", TORCH_FN(transpose));
+  }
+
+ private:
+  template <int N, class Op>
+  static auto run_for_all(Call<N> call, const Op& op) {
+    const Device device(on_device(call.inputs));
+    const bool alike = are_alike(call.inputs);
+    std::array<Tensor, Op::kResults> outs;
+    for (Tensor& out : outs) {
+      out = alike ? device.empty(call.inputs[0].sizes(), call.dtype) : call.allocate();
+    }
+    if (outs[0].numel() == 0) return outs;
+    auto map = describe_map<N>(call.inputs, outs[0]);
+    for (size_t r = 1; r < outs.size(); ++r) map.outs[r] = outs[r].mutable_data_ptr();
+    device.run(map, op);
+    return outs;
+  }
+
+  template <int N, class Op>
+  static Tensor run(Call<N> call, const Op& op) {
+    return std::move(run_for_all(std::move(call), op)[0]);
+  }
+
+  static Tensor add(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
+    Call<2> call = add_call(a, b, alpha);
+    return run(std::move(call), kernels::Add{{}, to_number(alpha)});
+  }
+
+  static Tensor mul(const Tensor& a, const Tensor& b) {
+    return run(mul_call(a, b), kernels::Mul{});
+  }
+
+  static Tensor axpby(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b) {
+    Call<2> call = axpby_call(x, y, a, b);
+    return run(std::move(call), kernels::Axpby{{}, to_number(a), to_number(b)});
+  }
+
+  static Tensor muladd(const Tensor& a, const Tensor& b, const Tensor& c) {
+    return run(muladd_call(a, b, c), kernels::Muladd{});
+  }
+
+  static Tensor gated(const Tensor& gate, const Tensor& x, std::string_view act) {
+    return run(gated_call(gate, x), kernels::Gated{{}, parse_activation(act)});
+  }
+
+  static std::tuple<Tensor, Tensor> gated_gradients(const Tensor& gradient, const Tensor& gate,
+                                                    const Tensor& x, std::string_view act) {
+    const kernels::GatedBackward op{{}, parse_activation(act)};
+    return std::tuple_cat(run_for_all(gated_backward_call(gradient, gate, x), op));
+  }
+
+  static Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1) {
+    const Device device(x);
+    const Swapped swapped(x, dim0, dim1);
+    Tensor out = device.empty(swapped.sizes(), x.scalar_type());
+    if (out.numel() == 0) return out;
+    const auto copy = swapped.describe_copy(out);
+    if (const auto* tiled = std::get_if<kernels::Transpose>(&copy)) {
+      device.run(*tiled);
+    } else {
+      device.run(std::get<kernels::Map<1>>(copy), kernels::Copy{});
+    }
+    return out;
+  }
+};
 
 }  // namespace cudacourse::ops

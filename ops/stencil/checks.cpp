@@ -12,29 +12,6 @@ using kernels::Boundary;
 constexpr int64_t kLargestBoxRadius = 1 << 24;
 
 // In the order of Boundary.
-constexpr std::array<std::string_view, 6> kModes = {"constant",  "replicate", "reflect",
-                                                    "symmetric", "circular",  "valid"};
-
-auto parse_mode(const Check& check, const char* argument, std::string_view mode, size_t axes) {
-  decltype(Window::boundaries) boundaries;
-  for (size_t first = 0; first <= mode.size();) {
-    std::string_view name = mode.substr(first, mode.find(',', first) - first);
-    first += name.size() + 1;
-    while (name.starts_with(' ')) name.remove_prefix(1);
-    while (name.ends_with(' ')) name.remove_suffix(1);
-    const auto* found = std::find(kModes.begin(), kModes.end(), name);
-    check.that(found != kModes.end(),
-               "mode must be constant, replicate, reflect, symmetric, circular or valid, but is '",
-               name, "'");
-    boundaries.push_back(static_cast<Boundary>(found - kModes.begin()));
-  }
-  check.that(boundaries.size() == 1 || boundaries.size() == axes,
-             "mode must be one name, or one for each of the ", axes, " axes of ", argument,
-             ", but is '", mode, "'");
-  boundaries.resize(axes, Boundary{boundaries.front()});
-  return boundaries;
-}
-
 // `argument` gives the window's sizes.
 Window check_window(const Check& check, const char* argument, const Tensor& x,
                     c10::SymIntArrayRef sizes, std::string_view mode, int64_t steps,
@@ -87,10 +64,6 @@ void check_integer_box(const Check& check, const Tensor& x, at::IntArrayRef radi
 }
 
 }  // namespace
-
-std::string_view mode_name(Boundary boundary) {
-  return kModes[static_cast<size_t>(boundary)];
-}
 
 c10::SymDimVector Window::shape_after(const Tensor& x, int64_t steps) const {
   c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end());

@@ -70,9 +70,10 @@ void correlate_piece(const Stencil& s, const Site& site, int64_t count, A* line,
     if (std::count(weights, weights + width, 0) == width) continue;
     load_line(s, site, row / s.axes[kY].window, row % s.axes[kY].window, count + width - 1, line);
     for (int64_t x = 0; x < width; ++x) {
-      const kernels::Add<A> add{weights[x]};
-      if (weights[x] == 0) continue;
-      for (int64_t i = 0; i < count; ++i) sums[i] = add(sums[i], line[x + i]);
+      const A weight = weights[x];
+      if (weight == 0) continue;
+      for (int64_t i = 0; i < count; ++i)
+        sums[i] = kernels::plus_product(sums[i], weight, line[x + i]);
     }
   }
 }

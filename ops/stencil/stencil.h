@@ -3,8 +3,7 @@
 
 #include <string_view>
 
-#include "kernels/common/boundary.h"
-#include "ops/common/checks.h"
+#include "ops/common/modes.h"
 
 namespace cudacourse::ops {
 
@@ -32,14 +31,12 @@ struct Form {
 // What the arguments say about the axes of a window, outermost first.
 struct Window {
   c10::SymDimVector sizes;
-  c10::SmallVector<kernels::Boundary, 3> boundaries;
+  Boundaries boundaries;
   bool transposed = false;
 
   c10::SymDimVector shape_after(const Tensor& x, int64_t steps = 1) const;
   Window part(size_t first, size_t count) const;
 };
-
-std::string_view mode_name(kernels::Boundary boundary);
 
 // These check the arguments. `transposed` picks the adjoint operator.
 Window check_stencil(bool transposed, const Tensor& x, const Tensor& weights, std::string_view mode,

@@ -12,9 +12,10 @@ from cudacourse._compaction import (
     select_if,
     uncompact,
 )
+from cudacourse._elementwise import add, axpby, gated, mul, muladd, transpose
+from cudacourse._imaging import ssim, warp_affine
 from cudacourse._library import build, cmake_prefix_path
 from cudacourse._operators import (
-    add,
     bincount,
     bincount2d,
     box_sum,
@@ -46,6 +47,7 @@ __all__ = [
     "aminmax",
     "argmax",
     "argmin",
+    "axpby",
     "bincount",
     "bincount2d",
     "box_sum",
@@ -54,6 +56,7 @@ __all__ = [
     "compact",
     "cumsum",
     "dot",
+    "gated",
     "group_by_key",
     "histc",
     "histogram",
@@ -62,13 +65,18 @@ __all__ = [
     "logsumexp",
     "masked_select",
     "mean",
+    "mul",
+    "muladd",
     "nonzero",
     "select_if",
     "separable_stencil",
+    "ssim",
     "stencil",
     "sum",
+    "transpose",
     "uncompact",
     "var_mean",
+    "warp_affine",
 ]
 __version__: str = build["version"]
 

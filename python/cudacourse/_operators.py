@@ -9,7 +9,6 @@ from torch import Tensor
 
 from cudacourse._library import ops
 
-_add: Callable[..., Tensor] = ops.add.default
 _bincount: Callable[..., Tensor] = ops.bincount.default
 _bincount2d: Callable[..., Tensor] = ops.bincount2d.default
 _histc: Callable[..., Tensor] = ops.histc.default
@@ -26,41 +25,6 @@ def _plain(number: float) -> float:
     if isinstance(number, (int, float)) or not isinstance(number, Real):
         return number
     return int(number) if isinstance(number, Integral) else float(number)
-
-
-def _operand(value: Tensor | float, other: Tensor | float) -> Tensor:
-    """A number as a 0-dim CPU tensor that promotes with `other` as the number would."""
-    if isinstance(value, Tensor):
-        return value
-    theirs = other.dtype if isinstance(other, Tensor) else torch.bool
-    if isinstance(value, bool):
-        dtype = torch.bool
-    elif theirs.is_floating_point and isinstance(value, (Real, torch.SymInt, torch.SymFloat)):
-        # Half types compute in float32, so the number need not be rounded to them first.
-        dtype = torch.float64 if isinstance(other, Tensor) and other.dim() > 0 else theirs
-    elif isinstance(value, (Integral, torch.SymInt)):
-        wide = torch.scalar_tensor(value, dtype=torch.int64, device="cpu")
-        return wide if theirs == torch.bool else wide.to(theirs)
-    elif isinstance(value, (Real, torch.SymFloat)):
-        dtype = torch.get_default_dtype()
-    else:
-        raise TypeError(
-            "cudacourse::add: an operand must be a tensor or a real number, "
-            f"but is {type(value).__name__}"
-        )
-    return torch.scalar_tensor(value, dtype=dtype, device="cpu")
-
-
-def add(a: Tensor | float, b: Tensor | float, *, alpha: float = 1) -> Tensor:
-    """``a + alpha * b``, with torch's broadcasting, type promotion and memory format.
-
-    Either operand may be a number. Half types compute in float32 and round once.
-    """
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        a, b = _operand(a, b), _operand(b, a)
-    if type(alpha) is int and alpha == 1:
-        return _add(a, b)
-    return _add(a, b, alpha=_plain(alpha))
 
 
 def bincount(

@@ -17,6 +17,21 @@ namespace cudacourse {
 CUDACOURSE_API at::Tensor add(const at::Tensor& a, const at::Tensor& b,
                               const at::Scalar& alpha = 1);
 
+// Likewise a * b, a * x + b * y, and a * b + c. Half types round once.
+CUDACOURSE_API at::Tensor mul(const at::Tensor& a, const at::Tensor& b);
+
+CUDACOURSE_API at::Tensor axpby(const at::Tensor& x, const at::Tensor& y, const at::Scalar& a,
+                                const at::Scalar& b);
+
+CUDACOURSE_API at::Tensor muladd(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c);
+
+// Likewise act(gate) * x, where `act` is silu, gelu, gelu_tanh, relu or sigmoid.
+CUDACOURSE_API at::Tensor gated(const at::Tensor& gate, const at::Tensor& x,
+                                std::string_view act = "silu");
+
+// A contiguous copy of `x` with two dimensions swapped.
+CUDACOURSE_API at::Tensor transpose(const at::Tensor& x, int64_t dim0, int64_t dim1);
+
 // Reductions over `dim`, or over everything, with torch's meaning. Over a last dimension of stride
 // 1, a row's result has the same bits in any batch. That holds for the scans too.
 CUDACOURSE_API at::Tensor sum(const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
@@ -140,6 +155,18 @@ CUDACOURSE_API at::Tensor separable_stencil(const at::Tensor& x, at::TensorList 
 // Integers are exact: bool and 8-bit input gives int32, and wider input int64.
 CUDACOURSE_API at::Tensor box_sum(const at::Tensor& x, at::IntArrayRef radius,
                                   std::string_view mode = "constant", const at::Scalar& value = 0);
+
+// The mean structural similarity of each pair of [N, C, H, W] images, under a Gaussian window.
+CUDACOURSE_API at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, double data_range = 1,
+                               int64_t window = 11, double sigma = 1.5,
+                               std::string_view mode = "valid");
+
+// Resamples [N, C, H, W] images. `matrix` is [2, 3] or [N, 2, 3], and maps an output pixel (x, y,
+// 1) to a point of the input. `interpolation` is nearest, bilinear or texture.
+CUDACOURSE_API at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
+                                      at::OptionalSymIntArrayRef size = std::nullopt,
+                                      std::string_view mode = "constant", double value = 0,
+                                      std::string_view interpolation = "bilinear");
 
 // Whether this build has the CUDA kernels.
 CUDACOURSE_API bool built_with_cuda();

@@ -38,6 +38,10 @@ class Batch(NamedTuple):
             )
         return dim % count + 1
 
+    def like_a_sample(self) -> Tensor:
+        """Without data: for a call that checks arguments, and gives a result's shape and dtype."""
+        return torch.empty(self.shape, dtype=self.tensor.dtype, device="meta")
+
     def flat(self) -> Tensor:
         """One row for each sample."""
         return self.full().reshape(self.size, math.prod(self.shape))

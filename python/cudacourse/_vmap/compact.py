@@ -45,11 +45,6 @@ def _nonzero(x: Batch) -> NoReturn:
     _refuse("nonzero", "x")
 
 
-def _like_a_sample(batch: Batch) -> Tensor:
-    """For a call that only checks the arguments, and gives the shapes of a sample's results."""
-    return torch.empty(batch.shape, dtype=batch.tensor.dtype, device="meta")
-
-
 def _end_to_end(index: Tensor, length: int) -> Tensor:
     """A batch of indices into `length` rows, as one index into the rows of all samples."""
     starts = torch.arange(index.shape[0], device=index.device)[:, None] * length
@@ -80,7 +75,7 @@ rule(ops._take_rows.default)(_take)
 
 @rule(ops.uncompact.default)
 def _uncompact(rows: Batch, index: Batch, size: int) -> Any:
-    ops.uncompact(_like_a_sample(rows), _like_a_sample(index), size)
+    ops.uncompact(rows.like_a_sample(), index.like_a_sample(), size)
     if index.batched:
         return _place(rows.full(), index.tensor, size)
     return ops.uncompact(rows.tensor.transpose(0, 1), index.tensor, size).transpose(0, 1)
@@ -88,7 +83,7 @@ def _uncompact(rows: Batch, index: Batch, size: int) -> Any:
 
 @rule(ops.compact.default)
 def _compact(xs: list[Batch], mask: Batch, capacity: int | None = None) -> Any:
-    room = ops.compact([_like_a_sample(x) for x in xs], _like_a_sample(mask), capacity)[1].shape[0]
+    room = ops.compact([x.like_a_sample() for x in xs], mask.like_a_sample(), capacity)[1].shape[0]
     if not mask.batched:
         inner = [x.tensor.transpose(0, 1) if x.batched else x.tensor for x in xs]
         kept, index, count = ops.compact(inner, mask.tensor, capacity)
@@ -104,7 +99,7 @@ def _compact(xs: list[Batch], mask: Batch, capacity: int | None = None) -> Any:
 
 @rule(ops.group_by_key.default)
 def _group_by_key(keys: Batch, num_keys: int) -> Any:
-    ops.group_by_key(_like_a_sample(keys), num_keys)
+    ops.group_by_key(keys.like_a_sample(), num_keys)
     length = max(keys.shape[0], 1)
     # The sort is stable, so further passes by the digits of the sample keep each sample's order.
     order = ops.group_by_key(keys.tensor.flatten(), num_keys)[0]

@@ -1,0 +1,107 @@
+// The formulas of a gated activation, act(gate) * x, and of its gradients.
+#pragma once
+
+#include <numbers>
+
+#include "kernels/elementwise/formulas.h"
+
+namespace cudacourse::kernels {
+
+enum class Activation : uint8_t { kSilu, kGelu, kGeluTanh, kRelu, kSigmoid };
+
+// A result of half precision does not show the error of the GPU's quick instructions.
+template <class T, class A>
+CUDACOURSE_SHARED A logistic(A x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == 2) return __fdividef(1, 1 + __expf(-x));
+#endif
+  return 1 / (1 + std::exp(-x));
+}
+
+template <class A>
+struct Activated {
+  A value;
+  A slope;
+};
+
+// 1 - logistic(x) would cancel for large x.
+template <class T, class A>
+CUDACOURSE_SHARED Activated<A> logistic_step(A x) {
+  const A step = logistic<T>(x);
+  return {step, step * logistic<T>(-x)};
+}
+
+template <class T, class A>
+CUDACOURSE_SHARED Activated<A> activate(Activation activation, A x) {
+  constexpr auto kRootHalf = static_cast<A>(std::numbers::sqrt2 / 2);
+  constexpr auto kPeak = static_cast<A>(std::numbers::inv_sqrtpi * std::numbers::sqrt2 / 2);
+  constexpr auto kCubic = static_cast<A>(0.044715);
+  // All but the last two are x times a smooth step.
+  const auto times_step = [x](A step, A slope) { return Activated<A>{x * step, step + x * slope}; };
+  switch (activation) {
+    case Activation::kSilu: {
+      const auto [step, slope] = logistic_step<T>(x);
+      return times_step(step, slope);
+    }
+    case Activation::kGelu:
+      return times_step((1 + std::erf(kRootHalf * x)) / 2, kPeak * std::exp(-x * x / 2));
+    case Activation::kGeluTanh: {
+      // (1 + tanh(t)) / 2 is the logistic of 2 t.
+      const auto [step, slope] = logistic_step<T>(4 * kPeak * x * (1 + kCubic * x * x));
+      return times_step(step, slope * 4 * kPeak * (1 + 3 * kCubic * x * x));
+    }
+    case Activation::kRelu:
+      return x <= 0 ? Activated<A>{0, 0} : Activated<A>{x, 1};
+    default:
+      return logistic_step<T>(x);
+  }
+}
+
+struct Gated : Formula<2> {
+  template <class T>
+  static constexpr bool kGives = kIsFloat<T>;
+
+  Activation activation{};
+
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+    return {activate<T>(activation, v[0]).value * v[1]};
+  }
+};
+
+// From the result's gradient, the gate and x, to the gradients of the last two.
+struct GatedBackward : Formula<3> {
+  static constexpr int kResults = 2;
+  template <class T>
+  static constexpr bool kGives = kIsFloat<T>;
+
+  Activation activation{};
+
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 2> of(std::array<A, 3> v) const {
+    const Activated<A> gate = activate<T>(activation, v[1]);
+    return {v[0] * v[2] * gate.slope, v[0] * gate.value};
+  }
+};
+
+// In each branch the activation is a constant, so the loop in `f` has no switch left in it.
+CUDACOURSE_EITHER_SIDE
+template <class Op, class F>
+  requires std::is_same_v<decltype(Op::activation), Activation>
+CUDACOURSE_SHARED void specialise(const Op& op, F&& f) {
+  using enum Activation;
+  switch (op.activation) {
+    case kSilu:
+      return f(Op{{}, kSilu});
+    case kGelu:
+      return f(Op{{}, kGelu});
+    case kGeluTanh:
+      return f(Op{{}, kGeluTanh});
+    case kRelu:
+      return f(Op{{}, kRelu});
+    default:
+      return f(Op{{}, kSigmoid});
+  }
+}
+
+}  // namespace cudacourse::kernels

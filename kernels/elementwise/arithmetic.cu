@@ -1,0 +1,12 @@
+// Copies, sums and products, on the elementwise engine of map.cuh.
+#include "kernels/elementwise/map.cuh"
+
+namespace cudacourse::kernels {
+
+template struct GpuMap<Copy>;
+template struct GpuMap<Add>;
+template struct GpuMap<Mul>;
+template struct GpuMap<Axpby>;
+template struct GpuMap<Muladd>;
+
+}  // namespace cudacourse::kernels

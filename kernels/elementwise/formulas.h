@@ -1,0 +1,84 @@
+// What the elementwise operators compute, for the CPU and the GPU.
+//
+// A formula takes kInputs values in Acc<T>, where T is the result's type, and returns kResults.
+#pragma once
+
+#include <array>
+
+#include "kernels/common/dtype.h"
+#include "kernels/common/functors.h"
+#include "kernels/common/number.h"
+
+namespace cudacourse::kernels {
+
+// The defaults of a formula.
+template <int kCount>
+struct Formula {
+  static constexpr int kInputs = kCount;
+  static constexpr int kResults = 1;
+
+  template <class T>
+  static constexpr bool kGives = true;  // whether the result may have that type
+};
+
+// Calls f(formula). One that has a choice to make has a `specialise` of its own, which makes it
+// once for a whole loop.
+CUDACOURSE_EITHER_SIDE
+template <class Op, class F>
+CUDACOURSE_SHARED void specialise(const Op& op, F&& f) {
+  f(op);
+}
+
+template <class A>
+CUDACOURSE_SHARED A multiply(A a, A b) {
+  if constexpr (std::is_integral_v<A>) {
+    return multiply_add(a, b, A{0});
+  } else {
+    return a * b;
+  }
+}
+
+struct Copy : Formula<1> {
+  template <class T>
+  static constexpr bool kGives = std::is_signed_v<T> && std::is_integral_v<T>;
+
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 1> v) const {
+    return v;
+  }
+};
+
+struct Add : Formula<2> {
+  Number alpha;
+
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+    return {plus_product(v[0], alpha.as<A>(), v[1])};
+  }
+};
+
+struct Mul : Formula<2> {
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+    return {multiply(v[0], v[1])};
+  }
+};
+
+struct Axpby : Formula<2> {
+  Number a;
+  Number b;
+
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+    return {plus_product(multiply(b.as<A>(), v[1]), a.as<A>(), v[0])};
+  }
+};
+
+struct Muladd : Formula<3> {
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 3> v) const {
+    return {plus_product(v[2], v[0], v[1])};
+  }
+};
+
+}  // namespace cudacourse::kernels

@@ -1,0 +1,10 @@
+// An activation times a value, and its two gradients, on the elementwise engine of map.cuh.
+#include "kernels/elementwise/activations.h"
+#include "kernels/elementwise/map.cuh"
+
+namespace cudacourse::kernels {
+
+template struct GpuMap<Gated>;
+template struct GpuMap<GatedBackward>;
+
+}  // namespace cudacourse::kernels

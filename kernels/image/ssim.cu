@@ -1,0 +1,84 @@
+// SSIM in one pass: each image is read once, and only a sum for each warp is written.
+//
+// A block walks down a strip, as ssim_strip.cuh says. The limit is the arithmetic of four blurs,
+// about 150 instructions for each pixel.
+#include "kernels/common/block.cuh"
+#include "kernels/image/ssim_strip.cuh"
+
+namespace cudacourse::kernels {
+namespace {
+
+constexpr int kRows = 4;  // in a turn
+constexpr int kResidentBlocks = 3;
+constexpr int kMeanThreads = 256;
+
+template <class A, int kMostRadius>
+__global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kResidentBlocks : 1)
+    sum_strips(const __grid_constant__ Ssim s, Strips strips,
+               const __grid_constant__ Gaussian<A, kMostRadius> window, Similarity<A> similarity,
+               double* sums) {
+  const Strip strip(strips);
+  const int lag = 2 * window.radius(), rows = strip.rows + lag;
+  const ColumnReader<A, SsimTuning::kMostRows + 2 * (kMostRadius + kRows)> reader(
+      s, strip, window.radius(), rows);
+  WindowMoments<A, kMostRadius, kRows> moments;
+  double total = 0;
+  auto ahead = reader.template load<kRows>(s, 0);
+#pragma unroll 1
+  for (int row = 0; row < rows; row += kRows) {
+    moments.share(window, ahead);
+    __syncthreads();
+    ahead = reader.template load<kRows>(s, row + kRows);
+    A turn = 0;
+#pragma unroll
+    for (int k = 0; k < kRows; ++k) {
+      const A value = similarity.value(moments.next(window, k));
+      if (static_cast<unsigned>(row + k - lag) < strip.rows) turn += value;
+    }
+    total += turn;
+    __syncthreads();
+  }
+  total = warp_reduce(strip.in_core ? total : 0, Sum<double>{});
+  if (lane_id() == 0) sums[global_thread() / kWarpSize] = total;
+}
+
+// A block for each image.
+template <class A>
+__global__ void take_means(const double* sums, int64_t parts, double count, A* out) {
+  double total = 0;
+  for (int64_t i = threadIdx.x; i < parts; i += kMeanThreads) total += sums[blockIdx.x * parts + i];
+  total = block_reduce(total, Sum<double>{}, kMeanThreads);
+  if (threadIdx.x == 0) out[blockIdx.x] = total / count;
+}
+
+Strips plan(const Ssim& s) {
+  return {s,
+          {s.margin(s.boundary.y), s.margin(s.boundary.x)},
+          s.map_size(),
+          std::max(s.radius, +SsimTuning::kUsualRadius),
+          kResidentBlocks};
+}
+
+int64_t parts(const Strips& strips) {
+  return strips.per_image() * strips.threads() / kWarpSize;
+}
+
+}  // namespace
+
+size_t ssim_scratch_bytes(const Ssim& s) {
+  return s.x.count * parts(plan(s)) * sizeof(double);
+}
+
+cudaError_t ssim(const Ssim& s, void* out, void* scratch, cudaStream_t stream) {
+  const Strips strips = plan(s);
+  auto* sums = static_cast<double*>(scratch);
+  return with_gaussian(s, [&]<class A, int kMostRadius>(const Gaussian<A, kMostRadius>& window) {
+    CUDACOURSE_TRY(launch(sum_strips<A, kMostRadius>,
+                          {s.x.count * strips.per_image(), strips.threads()}, stream, s, strips,
+                          window, s.similarity<A>(), sums));
+    return launch(take_means<A>, {s.x.count, kMeanThreads}, stream, sums, parts(strips),
+                  s.map_count(), static_cast<A*>(out));
+  });
+}
+
+}  // namespace cudacourse::kernels

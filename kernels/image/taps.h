@@ -1,0 +1,147 @@
+// The four pixels around a point, for the CPU and the GPU.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/common/functors.h"
+#include "kernels/image/warp.h"
+
+namespace cudacourse::kernels {
+
+// The elements that positions `whole` and `whole + 1` stand for, however far away they are. The
+// boundary is not constant.
+CUDACOURSE_SHARED_CALL std::array<int64_t, 2> taps_at_edge(double whole, int64_t size,
+                                                           Boundary boundary) {
+  if (!std::isfinite(whole) || size == 0) return {kOutside, kOutside};
+  const auto length = static_cast<double>(size);
+  if (boundary == Boundary::kReplicate || size == 1) {
+    whole = std::fmin(std::fmax(whole, -2.0), length);
+  } else {
+    whole = std::fmod(whole, boundary == Boundary::kReflect ? 2 * length - 2 : 2 * length);
+  }
+  const auto first = static_cast<int64_t>(whole);
+  return {resolve(first, size, boundary), resolve(first + 1, size, boundary)};
+}
+
+CUDACOURSE_SHARED std::array<int64_t, 2> taps_at(double whole, int64_t size, Boundary boundary) {
+  const auto last = static_cast<double>(size - 1);
+  if (whole >= 0 && whole < last)
+    return {static_cast<int64_t>(whole), static_cast<int64_t>(whole) + 1};
+  if (boundary != Boundary::kConstant) return taps_at_edge(whole, size, boundary);
+  return {whole == last ? size - 1 : kOutside, whole == -1 && size > 0 ? 0 : kOutside};
+}
+
+// A coordinate as the position of its first tap, and the weight of the second.
+template <class A>
+struct Split {
+  double whole;
+  A fraction;
+
+  CUDACOURSE_SHARED Split(double point, bool nearest)
+      : whole(std::floor(nearest ? point + 0.5 : point)),
+        fraction(nearest ? 0 : static_cast<A>(point - whole)) {}
+};
+
+// A tap of weight zero brings in no NaN, and two that are equal give just that value.
+template <class A>
+CUDACOURSE_SHARED A mix(A a, A b, A fraction) {
+  return fraction == 0 || a == b ? a : plus_product((1 - fraction) * a, fraction, b);
+}
+
+template <class A>
+using Corners = std::array<A, 4>;  // row by row
+
+template <class A>
+CUDACOURSE_SHARED A blend(const Corners<A>& c, Plane<A> fraction) {
+  return mix(mix(c[0], c[1], fraction.x), mix(c[2], c[3], fraction.x), fraction.y);
+}
+
+template <class A>
+class Taps {
+ public:
+  CUDACOURSE_SHARED Taps(const Warp& w, Plane<double> point) : fill_(static_cast<A>(w.value)) {
+    const auto along = [&](double coordinate, int64_t size, Boundary boundary, A& fraction) {
+      const Split<A> split(coordinate, w.nearest);
+      const auto taps = taps_at(split.whole, size, boundary);
+      fraction = taps[0] == taps[1] ? 0 : split.fraction;
+      return taps;
+    };
+    const auto rows = along(point.y, w.x.size.y, w.boundary.y, fraction_.y);
+    const auto columns = along(point.x, w.x.size.x, w.boundary.x, fraction_.x);
+    CUDACOURSE_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const Plane<int64_t> pixel{rows[k / 2], columns[k % 2]};
+      offsets_[k] = pixel.y < 0 || pixel.x < 0 ? kOutside : w.x.offset(0, 0, pixel);
+    }
+  }
+
+  template <class T>
+  CUDACOURSE_SHARED T value(const T* plane) const {
+    return cast<T>(blend(load(plane), fraction_));
+  }
+
+  template <class T>
+  CUDACOURSE_SHARED Plane<A> slope(const T* plane) const {
+    const Corners<A> c = load(plane);
+    return {mix(c[2] - c[0], c[3] - c[1], fraction_.x), mix(c[1] - c[0], c[3] - c[2], fraction_.y)};
+  }
+
+  CUDACOURSE_SHARED A weight(int k) const {
+    return (k / 2 == 0 ? 1 - fraction_.y : fraction_.y) *
+           (k % 2 == 0 ? 1 - fraction_.x : fraction_.x);
+  }
+
+  // Where in a plane a tap's part of a gradient goes, or kOutside.
+  CUDACOURSE_SHARED int64_t place(int k) const { return weight(k) == 0 ? kOutside : offsets_[k]; }
+
+ private:
+  template <class T>
+  CUDACOURSE_SHARED Corners<A> load(const T* plane) const {
+    Corners<A> corners{};
+    CUDACOURSE_UNROLL
+    for (int k = 0; k < 4; ++k) corners[k] = offsets_[k] < 0 ? fill_ : cast<A>(plane[offsets_[k]]);
+    return corners;
+  }
+
+  std::array<int64_t, 4> offsets_{};
+  Plane<A> fraction_{};
+  A fill_;
+};
+
+// Writes how fast one output pixel changes, as the matrix moves at `velocity`.
+template <class T>
+CUDACOURSE_SHARED void write_tangent(const Warp& w, const Affine& affine, const Affine& velocity,
+                                     int64_t image, Plane<int64_t> pixel, T* out) {
+  using A = Acc<T>;
+  const auto y = static_cast<double>(pixel.y);
+  const auto x = static_cast<double>(pixel.x);
+  const Taps<A> taps(w, affine(y, x));
+  const Plane<double> speed = velocity(y, x);
+  for (int64_t c = 0; c < w.x.channels; ++c) {
+    const Plane<A> slope = taps.slope(w.x.at<T>(image, c));
+    out[w.out_offset(image, c, pixel)] = cast<T>(slope.y * speed.y + slope.x * speed.x);
+  }
+}
+
+// The adjoint of that: adds one output pixel's part to the gradient of its image's matrix.
+template <class T>
+CUDACOURSE_SHARED void add_matrix_gradient(const Warp& w, const Affine& affine,
+                                           const Images& gradient, int64_t image,
+                                           Plane<int64_t> pixel, Affine& sums) {
+  using A = Acc<T>;
+  const auto y = static_cast<double>(pixel.y);
+  const auto x = static_cast<double>(pixel.x);
+  const Taps<A> taps(w, affine(y, x));
+  Plane<A> pull{};
+  for (int64_t c = 0; c < w.x.channels; ++c) {
+    const A g = cast<A>(*gradient.at<T>(image, c, pixel));
+    const Plane<A> slope = taps.slope(w.x.at<T>(image, c));
+    pull = {pull.y + g * slope.y, pull.x + g * slope.x};
+  }
+  const std::array<double, 3> lever{x, y, 1};
+  CUDACOURSE_UNROLL
+  for (int k = 0; k < Affine::kEntries; ++k)
+    sums.entries[k] += (k < 3 ? pull.x : pull.y) * lever[k % 3];
+}
+
+}  // namespace cudacourse::kernels

@@ -1,0 +1,183 @@
+// Affine resampling, with no sampling grid in memory.
+//
+// The taps of a tile lie in a box of the input. A block copies that box to shared memory, for up
+// to three channels, and applies the boundary as it does so. A pixel is then four reads of
+// shared memory, where a slanted row of taps costs less than in L1. The rate of those accesses is
+// the limit. A tile whose box is too large, as when an image shrinks, reads its taps where they
+// are.
+#include <cuda_pipeline.h>
+
+#include "kernels/common/opaque.cuh"
+#include "kernels/image/warp_tile.cuh"
+
+namespace cudacourse::kernels {
+namespace {
+
+struct BoxTuning {
+  static constexpr int kLanes = 16;              // the block is this square while it copies
+  static constexpr int kCells = 3;               // along each axis, for each thread
+  static constexpr int kSide = kLanes * kCells;  // holds a tile at any angle
+  static constexpr int kChannels = 3;            // for each block
+  static constexpr int kResidentBlocks = 5;
+};
+
+// An odd pitch spreads a slanted row of taps over the banks.
+constexpr int kPitch = BoxTuning::kSide + 7;
+constexpr int kBoxCells = BoxTuning::kSide * kPitch;
+
+using OwnRows = OwnPixels<WarpTiles::kSide>;
+
+// One axis of the box: the positions from a tile's first tap to its last.
+struct BoxAxis {
+  // Offsets within a plane must be below this, so that a sum with a missing one stays negative.
+  static constexpr int kLimit = 1 << 30;
+
+  double first;
+  bool fits;
+  int offsets[BoxTuning::kSide];  // -kLimit for the fill value
+};
+
+struct Box {
+  Affine affine;
+  Plane<BoxAxis> axes;
+};
+
+// The first warps work out the box, one position to a thread. All threads must call this.
+__device__ const Box& find_box(const Warp& w, int64_t image, Plane<int64_t> corner) {
+  __shared__ Box box;
+  if (threadIdx.x < 2 * BoxTuning::kSide) {
+    const Affine affine = load_affine(w.matrices, image);
+    const bool down = threadIdx.x < BoxTuning::kSide;
+    const auto own = [down](const auto& both) { return down ? both.y : both.x; };
+    // Rounding keeps the order, so the extremes lie at the tile's corners.
+    const auto extreme = [&](bool greatest) {
+      const auto end = [&](int k) {
+        return ((down ? affine.entries[3 + k] : affine.entries[k]) > 0) == greatest
+                   ? WarpTiles::kSide - 1.0
+                   : 0.0;
+      };
+      return Split<float>(own(affine(corner.y + end(1), corner.x + end(0))), w.nearest).whole;
+    };
+    const double first = extreme(false), count = extreme(true) - first + 2;
+    const int cell = threadIdx.x % BoxTuning::kSide;
+    const int64_t element =
+        cell < count ? taps_at(first + cell, own(w.x.size), own(w.boundary))[0] : kOutside;
+    BoxAxis& axis = down ? box.axes.y : box.axes.x;
+    axis.offsets[cell] = element < 0 ? -BoxAxis::kLimit : element * own(w.x.stride);
+    if (cell == 0) {
+      axis.first = first;
+      axis.fits = count <= BoxTuning::kSide && fabs(first) < 0x1p52;  // false for NaN
+    }
+    if (threadIdx.x == 0) box.affine = affine;
+  }
+  __syncthreads();
+  return box;
+}
+
+// The channels that a block resamples.
+struct Channels {
+  int64_t image;
+  int64_t first;
+  int count;
+};
+
+// Leaves the box of each channel in shared memory. All threads must call this.
+template <class T, class A = Acc<T>>
+__device__ const A* copy_box(const Warp& w, const Box& box, Channels channels) {
+  constexpr int kLanes = BoxTuning::kLanes, kCells = BoxTuning::kCells;
+  const int row = threadIdx.x / kLanes, column = threadIdx.x % kLanes;
+  int offsets[kCells * kCells];
+#pragma unroll
+  for (int n = 0; n < kCells * kCells; ++n) {
+    offsets[n] = box.axes.y.offsets[row + n / kCells * kLanes] +
+                 box.axes.x.offsets[column + n % kCells * kLanes];
+  }
+  const auto fill = static_cast<A>(w.value);
+  const T* plane = w.x.at<T>(channels.image, channels.first);
+  A* cells = dynamic_shared<A>() + row * kPitch + column;
+#pragma unroll 1
+  for (int c = 0; c < channels.count; ++c) {
+#pragma unroll
+    for (int n = 0; n < kCells * kCells; ++n) {
+      A* cell = cells + (n / kCells * kPitch + n % kCells) * kLanes;
+      const T* pixel = plane + opaque(static_cast<uint32_t>(offsets[n]));
+      if constexpr (std::is_same_v<T, A>) {
+        if (offsets[n] >= 0) __pipeline_memcpy_async(cell, pixel, sizeof(A));
+        if (offsets[n] < 0) *cell = fill;
+      } else {
+        *cell = offsets[n] < 0 ? fill : cast<A>(__ldg(pixel));
+      }
+    }
+    plane = opaque(plane + w.x.channel_stride);
+    cells += kBoxCells;
+  }
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  __syncthreads();
+  return dynamic_shared<A>();
+}
+
+template <class T>
+__device__ void resample_from_box(const Warp& w, const OwnRows& own, const Box& box,
+                                  Channels channels, T* out) {
+  using A = Acc<T>;
+  const A* cells = copy_box<T>(w, box, channels);
+  const int rows = own.first.x < w.size.x ? least(w.size.y - own.first.y, WarpTiles::kSide) : 0;
+  const double y = own.first.y, x = own.first.x;
+  const int64_t plane = w.size.y * w.size.x;
+  out += w.out_offset(channels.image, channels.first, own.first);
+#pragma unroll
+  for (int down = 0; down < WarpTiles::kSide; down += WarpTiles::kRowsAtOnce) {
+    if (down >= rows) break;
+    const Plane<double> point = box.affine(y + down, x);
+    const Split<A> row(point.y, w.nearest), column(point.x, w.nearest);
+    const A* taps = cells + static_cast<int>((row.whole - box.axes.y.first) * kPitch +
+                                             (column.whole - box.axes.x.first));
+#pragma unroll
+    for (int c = 0; c < BoxTuning::kChannels; ++c, taps += kBoxCells) {
+      if (c == channels.count) break;
+      const Corners<A> corners{taps[0], taps[1], taps[kPitch], taps[kPitch + 1]};
+      out[c * plane] = cast<T>(blend(corners, {row.fraction, column.fraction}));
+    }
+    out += WarpTiles::kRowsAtOnce * w.size.x;
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(WarpTiles::kThreads,
+                                  resident_blocks(sizeof(T) == 8 ? 3 : BoxTuning::kResidentBlocks,
+                                                  WarpTiles::kThreads))
+    resample(const __grid_constant__ Warp w, WarpTiles tiles, Divider groups, bool has_small_planes,
+             T* out) {
+  const OwnRows own(tiles);
+  Channels channels{own.image};
+  channels.first = groups.peel(channels.image) * BoxTuning::kChannels;
+  channels.count = least(w.x.channels - channels.first, BoxTuning::kChannels);
+  const Box& box = find_box(w, channels.image, own.corner);
+  if (has_small_planes && box.axes.y.fits && box.axes.x.fits)
+    return resample_from_box<T>(w, own, box, channels, out);
+
+  own.for_each(w, [&](Plane<int64_t> pixel) {
+    const Taps<Acc<T>> taps(w, box.affine(pixel.y, pixel.x));
+#pragma unroll 1
+    for (int64_t c = channels.first; c < channels.first + channels.count; ++c) {
+      out[w.out_offset(channels.image, c, pixel)] = taps.value(w.x.at<T>(channels.image, c));
+    }
+  });
+}
+
+}  // namespace
+
+cudaError_t warp(const Warp& w, void* out, cudaStream_t stream) {
+  const WarpTiles tiles(w);
+  const Divider groups(ceil_div(w.x.channels, BoxTuning::kChannels));
+  const bool has_small_planes = w.x.offset(0, 0, w.x.size) < BoxAxis::kLimit;
+  return Types::floats(w.x.dtype, [&]<class T>() {
+    Grid grid = tiles.grid(w.x.count * groups.divisor());
+    grid.shared_bytes = least(w.x.channels, BoxTuning::kChannels) * kBoxCells * sizeof(Acc<T>);
+    return launch(resample<T>, grid, stream, w, tiles, groups, has_small_planes,
+                  static_cast<T*>(out));
+  });
+}
+
+}  // namespace cudacourse::kernels

@@ -1,0 +1,74 @@
+// What the transposing kernels share. In each, a block moves one tile through shared memory, so
+// that both its loads and its stores coalesce.
+#pragma once
+
+#include "kernels/common/launch.cuh"
+#include "kernels/common/pack.cuh"
+#include "kernels/common/unit.h"
+#include "kernels/transpose/transpose.h"
+
+namespace cudacourse::kernels {
+
+constexpr int kThreads = 256;
+
+struct Tiles {
+  int rows;  // of one tile
+  int columns;
+  Divider down;  // how many there are
+  Divider across;
+
+  Tiles(const Transpose& t, int height, int width, int lead = 0)
+      : rows(height),
+        columns(width),
+        down(ceil_div(t.rows + lead, height)),
+        across(ceil_div(t.columns, width)) {}
+
+  int64_t count(const Transpose& t) const {
+    return t.batch.count * down.divisor() * across.divisor();
+  }
+};
+
+// This block's tile: its corner on both sides, and how much of the matrix lies beyond that.
+template <class T>
+struct Tile {
+  const T* in;
+  T* out;
+  int64_t first_row;
+  int rows_left;
+  int columns_left;
+
+  __device__ Tile(const Transpose& t, const Tiles& tiles) {
+    constexpr int kPlenty = 1 << 20;
+    int64_t matrix = blockIdx.x;
+    first_row = tiles.down.peel(matrix) * tiles.rows;
+    const int64_t first_column = tiles.across.peel(matrix) * tiles.columns;
+    const auto [from, to] = t.batch.offsets(matrix);
+    in = static_cast<const T*>(t.in) + from + first_row * t.row_stride +
+         first_column * t.column_stride;
+    out = static_cast<T*>(t.out) + to + first_column * t.out_pitch + first_row;
+    rows_left = least(t.rows - first_row, kPlenty);
+    columns_left = least(t.columns - first_column, kPlenty);
+  }
+};
+
+// Splits a number below 2^12 by a divisor of at most that.
+struct SmallDivider {
+  unsigned divisor;
+  unsigned magic;
+
+  explicit SmallDivider(int64_t by) : divisor(by), magic((1U << 31) / divisor + 1) {}
+
+  __device__ std::pair<int, int> split(unsigned n) const {
+    const unsigned quotient = __umulhi(2 * n, magic);
+    return {quotient, n - quotient * divisor};
+  }
+};
+
+// Each of these says which problems it takes.
+bool is_wide(const Transpose& t);
+cudaError_t transpose_wide(const Transpose& t, cudaStream_t stream);
+
+bool is_skinny(const Transpose& t);
+cudaError_t transpose_skinny(const Transpose& t, cudaStream_t stream);
+
+}  // namespace cudacourse::kernels

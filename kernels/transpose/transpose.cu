@@ -1,0 +1,107 @@
+// Picks the kernel for a transpose, and holds the two that move single elements.
+//
+// One takes any strides, in a tile that is shaped to fit the matrix. The other takes several small
+// matrices at once. Memory bandwidth is their limit for elements of four bytes or more, and index
+// arithmetic for narrower ones.
+#include "kernels/common/opaque.cuh"
+#include "kernels/transpose/tiles.cuh"
+
+namespace cudacourse::kernels {
+namespace {
+
+constexpr int kBatch = 8;  // elements for each thread
+constexpr int kElements = kBatch * kThreads;
+
+// The threads go through the tile row by row to load it, and column by column to store it.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    transpose_elements(const __grid_constant__ Transpose t, Tiles tiles, SmallDivider rows,
+                       SmallDivider columns, int pitch) {
+  using Cell = std::conditional_t<sizeof(T) < 4, uint32_t, T>;  // one to a bank
+  Cell* cells = dynamic_shared<Cell>();
+  const Tile<T> tile(t, tiles);
+  const int height = min(tile.rows_left, tiles.rows), width = min(tile.columns_left, tiles.columns);
+  T values[kBatch];
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) {
+    const auto [row, column] = columns.split(k * kThreads + threadIdx.x);
+    values[k] =
+        tile.in[umin(row, height - 1) * t.row_stride + umin(column, width - 1) * t.column_stride];
+  }
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) {
+    const auto [row, column] = columns.split(k * kThreads + threadIdx.x);
+    if (row < height) cells[row * pitch + column] = values[k];
+  }
+  __syncthreads();
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) {
+    const auto [column, row] = rows.split(k * kThreads + threadIdx.x);
+    if (row < height && column < width)
+      tile.out[static_cast<unsigned>(column) * t.out_pitch + row] =
+          static_cast<T>(cells[row * pitch + column]);
+  }
+}
+
+template <class T>
+cudaError_t launch_elements(const Transpose& t, cudaStream_t stream) {
+  // The short side is whole if it can be, and the long side is whole warps.
+  const bool flat = t.rows < t.columns;
+  const int shorter =
+      std::min(t.rows, t.columns) <= 2 * kWarpSize ? std::min(t.rows, t.columns) : kWarpSize;
+  const int longer =
+      least(std::max(t.rows, t.columns), kElements / shorter / kWarpSize * kWarpSize);
+  const int rows = flat ? shorter : longer, columns = flat ? longer : shorter;
+  // A warp reads 32 / rows columns at once, so rows lie that many banks apart.
+  const int pitch =
+      rows < kWarpSize ? round_up(columns, kWarpSize) + ceil_div(kWarpSize, rows) : columns | 1;
+  const Tiles tiles(t, rows, columns);
+  return launch(transpose_elements<T>,
+                {tiles.count(t), kThreads, rows * pitch * std::max<size_t>(sizeof(T), 4)}, stream,
+                t, tiles, SmallDivider(rows), SmallDivider(columns), pitch);
+}
+
+// For dense matrices, `share` elements of them to a block. L1 does the work of shared memory.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    transpose_small(const T* in, T* out, int64_t count, int share, SmallDivider rows,
+                    SmallDivider columns) {
+  const int64_t first = int64_t{blockIdx.x} * share;
+  const unsigned length = least(count - first, share);
+  in += first;
+  out += first;
+  T values[kBatch];
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) {
+    const auto [line, row] = rows.split(umin(k * kThreads + threadIdx.x, length - 1));
+    const auto [matrix, column] = columns.split(line);
+    values[k] = in[opaque((matrix * rows.divisor + row) * columns.divisor + column)];
+  }
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) {
+    if (k * kThreads + threadIdx.x < length) out[k * kThreads + threadIdx.x] = values[k];
+  }
+}
+
+template <class T>
+cudaError_t launch_small(const Transpose& t, cudaStream_t stream) {
+  const int area = t.rows * t.columns, share = kElements / area * area;
+  const int64_t count = t.batch.count * area;
+  return launch(transpose_small<T>, {ceil_div(count, share), kThreads}, stream,
+                static_cast<const T*>(t.in), static_cast<T*>(t.out), count, share,
+                SmallDivider(t.rows), SmallDivider(t.columns));
+}
+
+}  // namespace
+
+cudaError_t transpose(const Transpose& t, cudaStream_t stream) {
+  const bool small = t.is_dense() && t.rows * t.columns <= kElements;
+  if (!small && is_wide(t)) return transpose_wide(t, stream);
+  if (!small && is_skinny(t)) return transpose_skinny(t, stream);
+  return with_element(t.element_bytes, [&]<class Element>() {
+    using T = Bits<sizeof(Element)>;
+    return small ? launch_small<T>(t, stream) : launch_elements<T>(t, stream);
+  });
+}
+
+}  // namespace cudacourse::kernels

@@ -1,0 +1,110 @@
+#include "ops/elementwise/layout.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/empty_strided.h>
+
+#include <numeric>
+
+#include "ops/common/dims.h"
+#include "ops/common/dtype.h"
+
+namespace cudacourse::ops {
+namespace {
+
+// Positive if the inputs put dimension `i` outside dimension `j`, negative if inside, and 0 if they
+// do not say. The first input that has both decides.
+int compare_dims(at::TensorList inputs, c10::SymIntArrayRef shape, int64_t i, int64_t j) {
+  for (const Tensor& input : inputs) {
+    const int64_t added = static_cast<int64_t>(shape.size()) - input.dim();
+    const auto repeats = [&](int64_t d) {
+      return d < added || (is_one(input.sym_size(d - added)) && !is_one(shape[d])) ||
+             TORCH_GUARD_OR_FALSE(input.sym_stride(d - added).sym_eq(0));
+    };
+    if (repeats(i) || repeats(j)) continue;
+    const auto stride_i = input.sym_stride(i - added);
+    const auto stride_j = input.sym_stride(j - added);
+    if (TORCH_GUARD_OR_FALSE(stride_i.sym_lt(stride_j))) return -1;
+    if (TORCH_GUARD_OR_FALSE(stride_i.sym_gt(stride_j))) return 1;
+    if (TORCH_GUARD_OR_FALSE(shape[i].sym_gt(shape[j]))) return 1;
+  }
+  return 0;
+}
+
+// The inputs' offsets, in the memory order of `out`.
+template <int N>
+Layout<N> fold_inputs(Inputs<N>& inputs, const Tensor& out) {
+  Dims<N> dims;
+  typename Dims<N>::Dim dim{out.numel(), {}};
+  if (are_alike(inputs)) {
+    dim.strides.fill(1);
+    dims.push(dim);
+    return dims.layout();
+  }
+  const auto fold = [&](const auto&... each) {
+    return Dims<N + 1>(out.sizes(), every_dim, each..., out).sort_by(N).merge();
+  };
+  Dims<N + 1> with_out = std::apply(fold, inputs);
+  if (!with_out.fits()) {
+    for (Tensor& input : inputs) {
+      if (input.dim() > 0) input = at::empty_like(out, input.options()).copy_(input);
+    }
+    with_out = std::apply(fold, inputs);
+  }
+  for (const auto& [size, strides] : with_out.list()) {
+    dim.size = size;
+    std::copy_n(strides.begin(), N, dim.strides.begin());
+    dims.push(dim);
+  }
+  return dims.layout();
+}
+
+}  // namespace
+
+Tensor empty_in_order_of(at::TensorList inputs, c10::SymIntArrayRef shape,
+                         const at::TensorOptions& options) {
+  if (std::all_of(inputs.begin(), inputs.end(),
+                  [](const Tensor& input) { return input.is_contiguous_or_false(); })) {
+    return at::empty_symint(shape, options);
+  }
+  at::DimVector order(shape.size());  // innermost first
+  std::iota(order.rbegin(), order.rend(), 0);
+  for (size_t next = 1; next < order.size(); ++next) {
+    size_t moving = next;
+    for (size_t other = next; other-- > 0;) {
+      const int comparison = compare_dims(inputs, shape, order[other], order[moving]);
+      if (comparison < 0) break;
+      if (comparison > 0) std::swap(order[other], order[std::exchange(moving, other)]);
+    }
+  }
+  c10::SymDimVector strides(shape.size());
+  c10::SymInt stride = 1;
+  for (const int64_t d : order) {
+    strides[d] = stride;
+    stride *= shape[d].max(1);
+  }
+  return at::empty_strided_symint(shape, strides, options);
+}
+
+template <int N>
+kernels::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
+  kernels::Map<N> map{
+      {}, fold_inputs<N>(inputs, out), {out.mutable_data_ptr()}, to_dtype(out.scalar_type())};
+  for (size_t n = 0; n < inputs.size(); ++n) {
+    const void* data = inputs[n].const_data_ptr();
+    const DType dtype = to_dtype(inputs[n].scalar_type());
+    if (!is_host_number(inputs[n])) {
+      map.inputs[n] = {data, dtype, {}};
+    } else if (kernels::is_float(dtype)) {
+      map.inputs[n].constant = to_number(Types::load<double>(data, dtype, 0));
+    } else {
+      map.inputs[n].constant = to_number(Types::load<int64_t>(data, dtype, 0));
+    }
+  }
+  return map;
+}
+
+template kernels::Map<2> describe_map<2>(Inputs<2>& inputs, const Tensor& out);
+template kernels::Map<3> describe_map<3>(Inputs<3>& inputs, const Tensor& out);
+
+}  // namespace cudacourse::ops

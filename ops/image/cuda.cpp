@@ -1,0 +1,144 @@
+// Imaging on CUDA.
+#include "ops/common/cuda.h"
+
+#include <ATen/Context.h>
+#include <c10/cuda/CUDAGraphsC10Utils.h>
+#include <cudacourse/cudacourse.h>
+
+#include <limits>
+
+#include "kernels/image/texture.h"
+#include "ops/common/dtype.h"
+#include "ops/common/library.h"
+#include "ops/image/image.h"
+
+namespace cudacourse::ops {
+namespace {
+
+Tensor ssim_cuda(const Tensor& x, const Tensor& y, double data_range, int64_t window, double sigma,
+                 std::string_view mode) {
+  Tensor out = ssim_meta(x, y, data_range, window, sigma, mode);
+  if (x.numel() == 0) return out.fill_(std::numeric_limits<double>::quiet_NaN());
+  const OnDevice device(x);
+  const kernels::Ssim s = describe_ssim(x, y, data_range, window, sigma, mode);
+  const Tensor scratch = device.scratch(kernels::ssim_scratch_bytes(s));
+  device.launch(kernels::ssim, s, out.mutable_data_ptr(), scratch.mutable_data_ptr());
+  return out;
+}
+
+std::vector<Tensor> ssim_gradients_cuda(const Tensor& x, const Tensor& y, const Tensor& gradient,
+                                        double data_range, int64_t window, double sigma,
+                                        std::string_view mode, std::array<bool, 2> needs) {
+  auto outs = ssim_gradients_meta(x, y, gradient, data_range, window, sigma, mode, needs);
+  if (x.numel() == 0) return outs;
+  const std::array targets{needs[0] ? outs.front().mutable_data_ptr() : nullptr,
+                           needs[1] ? outs.back().mutable_data_ptr() : nullptr};
+  OnDevice(x).launch(kernels::ssim_gradients, describe_ssim(x, y, data_range, window, sigma, mode),
+                     gradient.contiguous().const_data_ptr(), targets);
+  return outs;
+}
+
+void check_texture(const Tensor& x) {
+  constexpr Check check("warp_affine");
+  constexpr int64_t kMost = kernels::kMostTextureSide;
+  check.that(x.scalar_type() == at::kFloat || x.scalar_type() == at::kHalf,
+             "interpolation 'texture' needs x of float16 or float32, but it is ",
+             dtype_name(x.scalar_type()));
+  check.that(std::max(x.size(2), x.size(3)) <= kMost,
+             "interpolation 'texture' needs a height and width of at most ", kMost,
+             ", but x has shape ", x.sizes());
+  check.that(c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None,
+             "a CUDA graph cannot capture interpolation 'texture'. Use 'bilinear'");
+}
+
+Tensor warp_affine_cuda(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
+                        std::string_view mode, double value, std::string_view interpolation) {
+  Tensor out = warp_affine_meta(x, matrix, size, mode, value, interpolation);
+  const OnDevice device(x);
+  const bool by_texture = interpolation == "texture";
+  if (by_texture) check_texture(x);
+  if (out.numel() == 0) return out;
+  const kernels::Warp w = describe_warp(x, matrix, out, mode, value, interpolation);
+  if (by_texture && x.numel() > 0) {
+    const Tensor scratch = device.scratch(kernels::texture_scratch_bytes(w.x));
+    device.launch(kernels::warp_by_texture, w, out.mutable_data_ptr(), scratch.mutable_data_ptr());
+  } else {
+    device.launch(kernels::warp, w, out.mutable_data_ptr());
+  }
+  return out;
+}
+
+// Lists the terms of a few images at a time, and adds them up as a repeatable histogram.
+void add_up_repeatably(const OnDevice& device, kernels::Warp w, const Tensor& gradient,
+                       const Tensor& matrix, const Tensor& sums) {
+  constexpr int64_t kMostTerms = 1 << 25;
+  const int64_t terms_each = 4 * w.size.y * w.size.x;
+  const int64_t step = std::max<int64_t>(kMostTerms / (w.x.channels * terms_each), 1);
+  for (int64_t first = 0; first < gradient.size(0); first += step) {
+    const Tensor part = gradient.slice(0, first, first + step);
+    w.x.count = part.size(0);
+    w.matrices = to_matrices(matrix.dim() == 3 ? matrix.slice(0, first) : matrix);
+    const Tensor places = device.empty({w.x.count, w.x.channels, terms_each}, at::kLong);
+    const Tensor terms = device.empty(places.sizes(), sums.scalar_type());
+    device.launch(kernels::list_warp_adjoint, w, to_images(part),
+                  places.mutable_data_ptr<int64_t>(), terms.mutable_data_ptr());
+    sums.slice(0, first, first + step)
+        .flatten(2)
+        .copy_(cudacourse::bincount(places, w.x.size.y * w.x.size.x, terms, 2));
+  }
+}
+
+Tensor warp_adjoint_cuda(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
+                         std::string_view mode, std::string_view interpolation) {
+  Tensor out = warp_adjoint_meta(gradient, matrix, size, mode, interpolation);
+  if (out.numel() == 0 || gradient.numel() == 0) return out.zero_();
+  const OnDevice device(out);
+  const auto wide = accumulator_dtype(out.scalar_type());
+  const Tensor sums = wide == out.scalar_type() ? out : device.empty(out.sizes(), wide);
+  const kernels::Warp w = describe_warp(sums, matrix, gradient, mode, 0, interpolation);
+  if (at::globalContext().deterministicAlgorithms()) {
+    add_up_repeatably(device, w, gradient, matrix, sums);
+  } else {
+    device.launch(kernels::warp_adjoint, w, to_images(gradient), sums.zero_().mutable_data_ptr());
+  }
+  return out.copy_(sums);
+}
+
+Tensor warp_matrix_gradient_cuda(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
+                                 std::string_view mode, double value) {
+  Tensor out = warp_matrix_gradient_meta(x, matrix, gradient, mode, value);
+  if (gradient.numel() == 0) return out.zero_();
+  const OnDevice device(x);
+  const kernels::Warp w = describe_warp(x, matrix, gradient, mode, value);
+  const Tensor parts = device.empty({w.x.count, kernels::warp_tiles(w), 2, 3}, at::kDouble);
+  device.launch(kernels::warp_matrix_gradient, w, to_images(gradient),
+                parts.mutable_data_ptr<double>());
+  return cudacourse::sum(parts, 1);
+}
+
+Tensor warp_tangent_cuda(const Tensor& x, const Tensor& matrix, const Tensor& direction,
+                         c10::SymIntArrayRef size, std::string_view mode, double value) {
+  Tensor out = warp_tangent_meta(x, matrix, direction, size, mode, value);
+  if (out.numel() == 0) return out;
+  OnDevice(x).launch(kernels::warp_tangent, describe_warp(x, matrix, out, mode, value),
+                     to_matrices(direction), out.mutable_data_ptr());
+  return out;
+}
+
+}  // namespace
+
+// For the test that none leaks.
+TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
+  m.def("_live_textures() -> int", kernels::live_textures);
+}
+
+TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
+  m.impl("ssim", TORCH_FN(ssim_cuda));
+  m.impl("warp_affine", TORCH_FN(warp_affine_cuda));
+  m.impl("_ssim_gradients", TORCH_FN(ssim_gradients_cuda));
+  m.impl("_warp_adjoint", TORCH_FN(warp_adjoint_cuda));
+  m.impl("_warp_matrix_gradient", TORCH_FN(warp_matrix_gradient_cuda));
+  m.impl("_warp_tangent", TORCH_FN(warp_tangent_cuda));
+}
+
+}  // namespace cudacourse::ops

@@ -1,0 +1,58 @@
+// The imaging operators' checks and private operators. Each meta function checks its arguments and
+// allocates the results.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "kernels/image/ssim.h"
+#include "kernels/image/warp.h"
+#include "ops/common/checks.h"
+
+namespace cudacourse::ops {
+
+// The gradient of x, that of y, or both, as `needs` says.
+std::vector<Tensor> ssim_gradients(const Tensor& x, const Tensor& y, const Tensor& gradient,
+                                   double data_range, int64_t window, double sigma,
+                                   std::string_view mode, std::array<bool, 2> needs);
+
+Tensor ssim_meta(const Tensor& x, const Tensor& y, double data_range, int64_t window, double sigma,
+                 std::string_view mode);
+std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const Tensor& gradient,
+                                        double data_range, int64_t window, double sigma,
+                                        std::string_view mode, std::array<bool, 2> needs);
+
+// For arguments that have passed their checks.
+kernels::Ssim describe_ssim(const Tensor& x, const Tensor& y, double data_range, int64_t window,
+                            double sigma, std::string_view mode);
+
+// The gradient of images of that `size`.
+Tensor warp_adjoint(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
+                    std::string_view mode, std::string_view interpolation);
+
+// The gradient of each image's matrix, in float64.
+Tensor warp_matrix_gradient(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
+                            std::string_view mode, double value);
+
+// How the result changes as `matrix` moves along `direction`.
+Tensor warp_tangent(const Tensor& x, const Tensor& matrix, const Tensor& direction,
+                    c10::SymIntArrayRef size, std::string_view mode, double value);
+
+Tensor warp_affine_meta(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
+                        std::string_view mode, double value, std::string_view interpolation);
+Tensor warp_adjoint_meta(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
+                         std::string_view mode, std::string_view interpolation);
+Tensor warp_matrix_gradient_meta(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
+                                 std::string_view mode, double value);
+Tensor warp_tangent_meta(const Tensor& x, const Tensor& matrix, const Tensor& direction,
+                         c10::SymIntArrayRef size, std::string_view mode, double value);
+
+kernels::Images to_images(const Tensor& x);
+kernels::Matrices to_matrices(const Tensor& matrix);
+
+// From `x` to the size of `out`, for arguments that have passed their checks.
+kernels::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
+                            std::string_view mode, double value,
+                            std::string_view interpolation = "bilinear");
+
+}  // namespace cudacourse::ops

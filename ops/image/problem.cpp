@@ -1,0 +1,60 @@
+// Describes the imaging calls to their kernels.
+#include <cmath>
+
+#include "ops/common/dtype.h"
+#include "ops/common/modes.h"
+#include "ops/image/image.h"
+
+namespace cudacourse::ops {
+namespace {
+
+kernels::Plane<kernels::Boundary> to_boundaries(const char* name, std::string_view mode) {
+  const Boundaries both = parse_mode(Check(name), "an image", mode, 2);
+  return {both[0], both[1]};
+}
+
+}  // namespace
+
+kernels::Images to_images(const Tensor& x) {
+  return {.data = x.const_data_ptr(),
+          .dtype = to_dtype(x.scalar_type()),
+          .count = x.size(0),
+          .channels = x.size(1),
+          .size = {x.size(2), x.size(3)},
+          .image_stride = x.stride(0),
+          .channel_stride = x.stride(1),
+          .stride = {x.stride(2), x.stride(3)}};
+}
+
+kernels::Matrices to_matrices(const Tensor& matrix) {
+  return {to_input(matrix),
+          {matrix.dim() == 3 ? matrix.stride(0) : 0, matrix.stride(-2), matrix.stride(-1)}};
+}
+
+kernels::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
+                            std::string_view mode, double value, std::string_view interpolation) {
+  return {.x = to_images(x),
+          .matrices = to_matrices(matrix),
+          .size = {out.size(2), out.size(3)},
+          .boundary = to_boundaries("warp_affine", mode),
+          .value = value,
+          .nearest = interpolation == "nearest"};
+}
+
+kernels::Ssim describe_ssim(const Tensor& x, const Tensor& y, double data_range, int64_t window,
+                            double sigma, std::string_view mode) {
+  kernels::Ssim s{.x = to_images(x),
+                  .y = to_images(y),
+                  .boundary = to_boundaries("ssim", mode),
+                  .radius = static_cast<int>(window / 2),
+                  .data_range = data_range};
+  double total = 0;
+  for (int k = 0; k < window; ++k) {
+    const double distance = (k - s.radius) / sigma;
+    total += s.weights[k] = std::exp(-distance * distance / 2);
+  }
+  for (double& weight : s.weights) weight /= total;
+  return s;
+}
+
+}  // namespace cudacourse::ops

@@ -1,0 +1,81 @@
+// Imaging: schemas and the public functions.
+#include <cudacourse/cudacourse.h>
+
+#include "ops/common/library.h"
+#include "ops/image/image.h"
+
+namespace cudacourse {
+namespace ops {
+
+std::vector<Tensor> ssim_gradients(const Tensor& x, const Tensor& y, const Tensor& gradient,
+                                   double data_range, int64_t window, double sigma,
+                                   std::string_view mode, std::array<bool, 2> needs) {
+  static const auto op = find_operator<decltype(ssim_gradients)>("cudacourse::_ssim_gradients");
+  return op.call(x, y, gradient, data_range, window, sigma, mode, needs);
+}
+
+Tensor warp_adjoint(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
+                    std::string_view mode, std::string_view interpolation) {
+  static const auto op = find_operator<decltype(warp_adjoint)>("cudacourse::_warp_adjoint");
+  return op.call(gradient, matrix, size, mode, interpolation);
+}
+
+Tensor warp_matrix_gradient(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
+                            std::string_view mode, double value) {
+  static const auto op =
+      find_operator<decltype(warp_matrix_gradient)>("cudacourse::_warp_matrix_gradient");
+  return op.call(x, matrix, gradient, mode, value);
+}
+
+Tensor warp_tangent(const Tensor& x, const Tensor& matrix, const Tensor& direction,
+                    c10::SymIntArrayRef size, std::string_view mode, double value) {
+  static const auto op = find_operator<decltype(warp_tangent)>("cudacourse::_warp_tangent");
+  return op.call(x, matrix, direction, size, mode, value);
+}
+
+TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
+  define(m,
+         "ssim(Tensor x, Tensor y, *, float data_range=1., int window=11, float sigma=1.5, "
+         "str mode=\"valid\") -> Tensor");
+  define(m,
+         "warp_affine(Tensor x, Tensor matrix, SymInt[2]? size=None, str mode=\"constant\", "
+         "float value=0., str interpolation=\"bilinear\") -> Tensor");
+  define(m,
+         "_ssim_gradients(Tensor x, Tensor y, Tensor gradient, float data_range, int window, "
+         "float sigma, str mode, bool[2] needs) -> Tensor[]");
+  define(m,
+         "_warp_adjoint(Tensor gradient, Tensor matrix, SymInt[2] size, str mode, "
+         "str interpolation) -> Tensor");
+  define(m,
+         "_warp_matrix_gradient(Tensor x, Tensor matrix, Tensor gradient, str mode, float value) "
+         "-> Tensor");
+  define(m,
+         "_warp_tangent(Tensor x, Tensor matrix, Tensor direction, SymInt[2] size, str mode, "
+         "float value) -> Tensor");
+}
+
+TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
+  m.impl("ssim", TORCH_FN(ssim_meta));
+  m.impl("warp_affine", TORCH_FN(warp_affine_meta));
+  m.impl("_ssim_gradients", TORCH_FN(ssim_gradients_meta));
+  m.impl("_warp_adjoint", TORCH_FN(warp_adjoint_meta));
+  m.impl("_warp_matrix_gradient", TORCH_FN(warp_matrix_gradient_meta));
+  m.impl("_warp_tangent", TORCH_FN(warp_tangent_meta));
+}
+
+}  // namespace ops
+
+at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, double data_range, int64_t window,
+                double sigma, std::string_view mode) {
+  static const auto op = ops::find_operator<decltype(ssim)>("cudacourse::ssim");
+  return op.call(x, y, data_range, window, sigma, mode);
+}
+
+at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
+                       at::OptionalSymIntArrayRef size, std::string_view mode, double value,
+                       std::string_view interpolation) {
+  static const auto op = ops::find_operator<decltype(warp_affine)>("cudacourse::warp_affine");
+  return op.call(x, matrix, size, mode, value, interpolation);
+}
+
+}  // namespace cudacourse
