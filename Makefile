@@ -3,6 +3,7 @@
 # make calibrate [ARGS=--help]  percentiles of a network's activations, beside torch
 # make returns [ARGS=--help]    returns and advantages of episodes, beside a Python loop
 # make route_tokens             tokens to experts and back in one CUDA graph, beside torch
+# make register_images          recover a rotation and shift by descending 1 - ssim
 # make test [ARGS='-k sum']     the tests; those that need a GPU skip without one
 # make test-gpu                 the same, but a missing GPU is a failure
 # make sanitize                 the kernels' tests under compute-sanitizer
@@ -17,7 +18,8 @@ export IMAGE FILTER
 # Sets $py to a Python that has torch and these extras, and builds the library for its torch.
 prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.native
 
-SANITIZED = tests/test_add.py tests/test_reductions.py tests/test_scans.py \
+SANITIZED = tests/test_elementwise.py tests/test_transpose.py tests/test_ssim.py tests/test_warp_affine.py \
+            tests/test_add.py tests/test_reductions.py tests/test_scans.py \
             tests/test_bincount.py tests/test_masked_select.py tests/test_select_if.py \
             tests/test_compact.py tests/test_group_by_key.py \
             tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
@@ -26,12 +28,12 @@ SANITIZED = tests/test_add.py tests/test_reductions.py tests/test_scans.py \
 # These need the caching allocator or the profiler, or are too slow under racecheck.
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give
 
-.PHONY: demo heat calibrate returns route_tokens test test-gpu sanitize bench lint build clean
+.PHONY: demo heat calibrate returns route_tokens register_images test test-gpu sanitize bench lint build clean
 
 demo:
 	@$(call prepare,demo) && "$$py" examples/edges.py $${IMAGE:+-- "$$IMAGE"}
 
-heat calibrate returns route_tokens:
+heat calibrate returns route_tokens register_images:
 	@$(call prepare,demo) && "$$py" examples/$@.py $(ARGS)
 
 test:

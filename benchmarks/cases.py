@@ -5,10 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from torch import Tensor
 
-import cudacourse
 from benchmarks.compaction import Keep, group, normal_above_one
+from benchmarks.elementwise import (
+    add_dense,
+    add_misaligned,
+    add_row,
+    axpby,
+    gated,
+    muladd_mixed,
+    transpose,
+)
 from benchmarks.histograms import (
     Bincount,
     Histc,
@@ -18,7 +25,8 @@ from benchmarks.histograms import (
     points,
     uneven_bins,
 )
-from benchmarks.job import Job, with_torch
+from benchmarks.imaging import Rotation, ssim_loss
+from benchmarks.job import Job
 from benchmarks.reductions import Reduce, dot, linear_scan
 from benchmarks.stencils import Separable, Stencil, box, star
 
@@ -29,23 +37,6 @@ class Case:
     target: float | None  # the most time allowed, as a multiple of the floor
     make: Callable[..., Job]  # on the default device
     shape: tuple[int, ...]
-
-
-def _add(a: Tensor, b: Tensor) -> Job:
-    peers = with_torch(lambda a, b: a + b, a, b)
-    return Job(2 * a.nbytes + b.nbytes, lambda: cudacourse.add(a, b), peers)
-
-
-def add_dense(*shape: int) -> Job:
-    return _add(torch.randn(shape), torch.randn(shape))
-
-
-def add_row(*shape: int) -> Job:
-    return _add(torch.randn(shape).bfloat16(), torch.randn(shape[-1]).bfloat16())
-
-
-def add_misaligned(n: int) -> Job:
-    return _add(torch.randn(n + 1).bfloat16()[1:], torch.randn(n + 1).bfloat16()[:-1])
 
 
 def _spell(shape: tuple[int, ...]) -> str:
@@ -77,6 +68,7 @@ WEIGHTED = Bincount(1024, weighted=True)
 MATRIX, ODD_MATRIX = (32768, 8192), (32001, 8191)
 BF16 = torch.bfloat16
 HALF_OF_BF16, TOKENS = Keep(0.5, dtype=BF16), (65536, 4096)
+IMAGES = (32, 3, 1024, 1024)
 CUBE, ODD_CUBE = (512, 512, 512), (501, 509, 511)
 
 CASES = [
@@ -212,4 +204,14 @@ CASES = [
     _extra("group_by_key i64 {}, 65536 keys", partial(group, 65536), (2**24,)),
     _extra("uncompact f32 {} 50%", Keep(0.5).uncompact, (2**24, 3)),
     _extra("uncompact bf16 {} 50%", HALF_OF_BF16.uncompact, TOKENS),
+    *_pair("axpby f32 {}", 1.00, axpby, (2**27,), (125_000_003,)),
+    *_pair("gated silu bf16 halves {}", 1.00, gated, (16384, 8192), (16001, 8191)),
+    _extra("muladd bf16 {} with f32 row and column", muladd_mixed, (16384, 8192)),
+    *_pair("transpose f32 {}", 1.06, partial(transpose, torch.float32), PLANE, (16001, 16383)),
+    *_pair("transpose u8 {}", 1.10, partial(transpose, torch.uint8), PLANE, (16001, 16383)),
+    _extra("transpose f32 {}", partial(transpose, torch.float32), (32, 3, 2**20)),
+    _extra("transpose u8 {}", partial(transpose, torch.uint8), (64, 2**20, 3)),
+    *_pair("ssim and gradient f32 {}", 5.50, ssim_loss, (4, 3, 1080, 1920), (4, 3, 1081, 1919)),
+    *_pair("warp_affine f32 {}", 1.50, Rotation(), IMAGES, (31, 3, 1001, 1023)),
+    _extra("warp_affine f32 {} texture", Rotation("texture"), IMAGES),
 ]

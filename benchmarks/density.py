@@ -1,19 +1,23 @@
 """Compaction from an empty mask to a full one, at random and in runs."""
 
+from collections.abc import Callable
+
 import torch
 
 from benchmarks import timer
 from benchmarks.compaction import Keep
+from benchmarks.job import Job
 
 DENSITIES = [0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.97, 1]
+JOBS: dict[str, tuple[Callable[..., Job], tuple[int, ...]]] = {
+    "masked_select f32 2^28": (Keep.masked_select, (2**28,)),
+    "nonzero bool 2^28": (Keep.nonzero, (2**28,)),
+    "compact f32 16777216x3": (Keep.compact, (2**24, 3)),
+    "select_if f32 2^28": (Keep.select_if, (2**28,)),
+}
 PANELS = {
     f"{name} {pattern}": (job, shape, pattern == "clustered")
-    for name, job, shape in [
-        ("masked_select f32 2^28", Keep.masked_select, (2**28,)),
-        ("nonzero bool 2^28", Keep.nonzero, (2**28,)),
-        ("compact f32 16777216x3", Keep.compact, (2**24, 3)),
-        ("select_if f32 2^28", Keep.select_if, (2**28,)),
-    ]
+    for name, (job, shape) in JOBS.items()
     for pattern in ("random", "clustered")
 }
 

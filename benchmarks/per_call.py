@@ -7,6 +7,7 @@ import torch
 from torch.utils.benchmark import Compare, Measurement, Timer
 
 import cudacourse
+from benchmarks import imaging
 
 COLUMNS = ["torch", "cudacourse", "torch.ops"]
 ROUNDS = 5
@@ -15,6 +16,11 @@ SECONDS_PER_ROUND = 0.06
 # For each operator: the torch call that it replaces, and our arguments.
 CALLS = {
     "add": ("torch.add(x, x)", "x, x"),
+    "mul": ("torch.mul(x, x)", "x, x"),
+    "axpby": ("torch.add(2 * x, x, alpha=3)", "x, x, 2, 3"),
+    "muladd": ("torch.addcmul(x, x, x)", "x, x, x"),
+    "gated": ("torch.nn.functional.silu(x) * x", "x, x"),
+    "transpose": ("image.transpose(2, 3).contiguous()", "image, 2, 3"),
     "sum": ("torch.sum(x)", "x"),
     **{
         name: (f"torch.{name}(x)", "x")
@@ -39,6 +45,8 @@ CALLS = {
     "stencil": ("torch.conv1d(signal, kernel, padding=1)", "x, weights"),
     "separable_stencil": ("torch.conv1d(signal, kernel, padding=1)", "x, [weights]"),
     "box_sum": ("torch.conv1d(signal, kernel, padding=1)", "x, [1]"),
+    "ssim": ("ssim_in_torch(image, image, window)", "image, image"),
+    "warp_affine": ("resample_in_torch(image, matrix)", "image, matrix"),
 }
 
 
@@ -52,6 +60,11 @@ def measure(names: list[str], device: str) -> list[dict[str, Any]]:
         "mask": x > 0,
         "labels": torch.randint(256, x.shape, device=device),
         "order": x.argsort(),
+        "image": x.view(1, 1, 32, 32),
+        "matrix": torch.eye(2, 3, device=device)[None],
+        "window": imaging.gaussian().to(device),
+        "ssim_in_torch": imaging.ssim_in_torch,
+        "resample_in_torch": imaging.resample_in_torch,
         "edges": torch.linspace(-4, 4, 257, device=device),
         "weights": weights,
         "signal": x[None, None],

@@ -28,6 +28,39 @@ def add(a, b, *, alpha=1):
     return a + alpha * b
 
 
+def mul(a, b):
+    return a * b
+
+
+def axpby(x, y, a, b):
+    return a * x + b * y
+
+
+def muladd(a, b, c):
+    return a * b + c
+
+
+def _gelu_tanh(x):
+    """torch's own has a slope that cancels, by more than float64 results may be off."""
+    return x * torch.nn.functional.logsigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)).exp()
+
+
+ACTIVATIONS = {
+    "silu": torch.nn.functional.silu,
+    "gelu": torch.nn.functional.gelu,
+    "gelu_tanh": _gelu_tanh,
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+}
+
+
+def gated(gate, x, act="silu"):
+    return ACTIVATIONS[act](gate) * x
+
+
+transpose = torch.transpose
+
+
 def sum(x, dim=None, keepdim=False, *, dtype=None):
     if dtype is not None and not dtype.is_floating_point:
         x = (x != 0 if dtype == torch.bool else x).long()
@@ -235,6 +268,56 @@ def box_sum(x, radius, mode="constant", value=0):
     return stencil(x, x.new_ones([2 * r + 1 for r in radius]), mode, value)
 
 
+def _blur(x, weights, modes):
+    for dim, mode in zip((-2, -1), modes, strict=True):
+        x = _pad(x, dim, len(weights), mode, 0).unfold(dim, len(weights), 1) @ weights
+    return x
+
+
+def _two_modes(mode):
+    return mode.split(",") if "," in mode else [mode] * 2
+
+
+def ssim(x, y, *, data_range=1.0, window=11, sigma=1.5, mode="valid"):
+    weights = (-(((torch.arange(window).double() - window // 2) / sigma) ** 2) / 2).softmax(0)
+    mx, my, xx, yy, xy = _blur(torch.stack([x, y, x * x, y * y, x * y]), weights, _two_modes(mode))
+    c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
+    luminance = (2 * mx * my + c1) / (mx * mx + my * my + c1)
+    contrast = (2 * (xy - mx * my) + c2) / (xx - mx * mx + yy - my * my + c2)
+    return (luminance * contrast).mean((1, 2, 3))
+
+
+def _element(position, size, mode):
+    """The index that a position stands for, or `size` for the fill value."""
+    if mode == "constant":
+        return position.where((position >= 0) & (position < size), size)
+    if mode == "replicate":
+        return position.clamp(0, size - 1)
+    period = {"circular": size, "symmetric": 2 * size, "reflect": max(2 * size - 2, 1)}[mode]
+    position = position % period
+    return position.where(position < size, period - position - int(mode == "symmetric"))
+
+
+def warp_affine(x, matrix, size=None, mode="constant", value=0.0, interpolation="bilinear"):
+    rows, columns = torch.meshgrid(*map(torch.arange, size or x.shape[2:]), indexing="ij")
+    pixels = torch.stack([columns, rows, torch.ones_like(rows)]).double()
+    points = (matrix.expand(len(x), 2, 3)[..., None, None] * pixels).sum(2).movedim(1, 0).flip(0)
+    if interpolation == "nearest":
+        points = (points + 0.5).floor()
+    whole = points.detach().floor().long()
+    padded = torch.nn.functional.pad(x, (0, 1, 0, 1), value=value).movedim(1, -1)
+
+    def corner(*steps):
+        taps = map(
+            _element, (whole[0] + steps[0], whole[1] + steps[1]), x.shape[2:], _two_modes(mode)
+        )
+        return padded[(torch.arange(len(x))[:, None, None], *taps)]
+
+    down, across = (points - whole)[..., None]
+    upper, lower = (corner(row, 0).lerp(corner(row, 1), across) for row in (0, 1))
+    return upper.lerp(lower, down).movedim(-1, 1)
+
+
 def _roundings(name, args, kwargs):
     """How many roundings of the magnitude the accumulator may collect."""
     if name == "stencil":
@@ -246,7 +329,15 @@ def _roundings(name, args, kwargs):
         return math.sqrt(torch.atleast_1d(args[1]).shape[args[2]]) + 2
     if name == "dot":
         return math.log2(max(args[0].numel(), args[1].numel()) + 2) + 1
-    return 2 if name == "add" else math.log2(tree_leaves(args)[0].numel() + 2)
+    if name == "ssim":  # as for a separable stencil
+        return 2 * (math.sqrt(kwargs.get("window", 11)) + 2)
+    if name in ("gated", "warp_affine"):
+        return 4
+    return (
+        2
+        if name in ("add", "mul", "axpby", "muladd")
+        else math.log2(tree_leaves(args)[0].numel() + 2)
+    )
 
 
 def _absolute(value):
@@ -258,8 +349,25 @@ def _absolute(value):
 def _magnitude(name, args, kwargs):
     """What bounds the partial results, or None for an operator that never rounds."""
     reference = globals()[name]
-    if name in ("masked_select", "select_if", "compact", "uncompact", "amax", "amin", "aminmax"):
+    if name in (
+        "masked_select",
+        "select_if",
+        "compact",
+        "uncompact",
+        "transpose",
+        "amax",
+        "amin",
+        "aminmax",
+    ):
         return None
+    if name == "gated":  # no activation or slope is far above 1 or the gate
+        return (args[0].abs() + 1) * args[1].abs()
+    if name == "ssim":  # no value of the map is beyond 1
+        return 1
+    if name == "warp_affine":  # a weight is rounded too, so the largest pixel bounds the error
+        return np.abs(args[0].numpy()).max(initial=abs(kwargs.get("value", 0)))
+    if name == "axpby":
+        return axpby(*(_absolute(arg * 1.0) for arg in args))
     if name == "logsumexp":
         return reference(args[0].double().abs(), *args[1:], **kwargs) + 1
     if name == "var_mean":

@@ -38,7 +38,15 @@ def test_capacity_of_zero_too_small_exact_and_too_large(density, device):
 
 @pytest.mark.parametrize("offset", [0, 1, 2, 4, 8])
 def test_rows_of_every_width_and_alignment(offset, device):
-    widths = [*range(1, 18), *around(32, 64, 96, 128, 4096, 8192, 16384), 130, 132, 136, 8190, 40_001]
+    widths = [
+        *range(1, 18),
+        *around(32, 64, 96, 128, 4096, 8192, 16384),
+        130,
+        132,
+        136,
+        8190,
+        40_001,
+    ]
     for width in widths:
         n = 5 + 50_000 // width
         x = misaligned(random((n, width), torch.uint8, device), offset)

@@ -74,6 +74,31 @@ def test_group_by_key(marked):
 
 
 @pytest.mark.gpu
+def test_elementwise_and_transpose(marked):
+    assert cudacourse.sum(cudacourse.muladd(marked, marked, marked)).item() == 8
+    assert cudacourse.gated(marked.half(), marked, "relu")[-1] == 4
+    for columns in (2, 1300):
+        matrix = marked[1:].view(-1, columns)
+        turned = cudacourse.transpose(matrix, 0, 1)
+        assert (turned[-1, -1], cudacourse.sum(turned)) == (2, 2)
+        assert torch.equal(cudacourse.transpose(turned, 0, 1), matrix)
+
+
+@pytest.mark.gpu
+def test_imaging(marked):
+    x = marked[1:].half().view(1, 1, -1, 1300)
+    shift = torch.tensor([[1.0, 0, 1], [0, 1, 0]], device="cuda")
+    moved = cudacourse.warp_affine(x, shift)
+    assert (moved[-1, 0, -1, -2], cudacourse.sum(moved)) == (2, 2)
+    scores = cudacourse.ssim(x, x, mode="replicate")
+    assert scores.tolist() == [1]
+    (gradient,) = torch.autograd.grad(
+        cudacourse.ssim(x, moved.requires_grad_()), moved, scores * 1e9
+    )
+    assert gradient[0, 0, -11:, -11:].any() and not gradient[0, 0, :-11].any()
+
+
+@pytest.mark.gpu
 def test_reductions_and_scans(marked):
     assert cudacourse.argmax(marked).item() == N - 1
     assert cudacourse.argmax(marked[1:].view(-1, 2), 0).tolist() == [0, N // 2 - 1]

@@ -25,7 +25,29 @@ def test_first_and_second_order(operator, device):
     for function, inputs, _, _ in functions(operator, device):
         options = {"nondet_tol": noise, "fast_mode": True}
         assert gradcheck(function, inputs, check_forward_ad=True, **options)
-        assert gradgradcheck(function, inputs, check_fwd_over_rev=True, **options)
+        if not operator.first_order_only:
+            assert gradgradcheck(function, inputs, check_fwd_over_rev=True, **options)
+
+
+@for_each_operator(lambda operator: operator.first_order_only)
+def test_a_second_order_that_is_missing_raises(operator, device):
+    for function, inputs, _, _ in functions(operator, device):
+        for gradient in torch.autograd.grad(function(*inputs).sum(), inputs, create_graph=True):
+            with pytest.raises(
+                RuntimeError, match=r"derivative for cudacourse::.* not implemented"
+            ):
+                gradient.sum().backward()
+        with pytest.raises(RuntimeError, match=r"cudacourse::.* does not support it"):
+            torch.func.hessian(lambda *x, f=function: f(*x).sin().sum())(*inputs)
+
+
+@for_each_operator(lambda operator: operator.first_order_only)
+@pytest.mark.parametrize("jacobian", [torch.func.jacrev, torch.func.jacfwd])
+def test_torch_func_jacobian(operator, jacobian, device):
+    for function, inputs, reference, exact_inputs in functions(operator, device, n=3):
+        actual = jacobian(function, tuple(range(len(inputs))))(*inputs)
+        expected = torch.autograd.functional.jacobian(reference, exact_inputs)
+        assert_close(actual, expected, check_device=False)
 
 
 @with_gradients
@@ -56,7 +78,7 @@ def test_each_tangent_alone_matches_the_reference(operator, device):
             )
 
 
-@with_gradients
+@for_each_operator(lambda operator: operator.has_gradient and not operator.first_order_only)
 def test_torch_func_hessian(operator, device):
     for function, inputs, reference, exact_inputs in functions(operator, device, n=3):
         every = tuple(range(len(inputs)))

@@ -2,10 +2,12 @@
 
 import pytest
 
-from table import basic, compact, histogram, reduce, stencil
+from table import basic, compact, histogram, image, reduce, stencil
 
 OPERATORS = [
-    row for family in (basic, compact, reduce, histogram, stencil) for row in family.OPERATORS
+    row
+    for family in (basic, compact, reduce, histogram, stencil, image)
+    for row in family.OPERATORS
 ]
 
 

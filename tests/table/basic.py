@@ -1,9 +1,28 @@
 """Rows for the elementwise operators."""
 
 import torch
+from references import ACTIVATIONS
 from support import FLOATS, REALS, random
 
 from table.row import COMPLEX, LABELS, Operator, X, call, same
+
+
+def pairs(t, n, *rest):
+    shapes = [((3, n), (3, n)), ((2, 3, n), n), ((n, 1), (1, 4))]
+    return [call(random(first, t), random(second, t), *rest) for first, second in shapes]
+
+
+def degenerate_pairs(t, *rest):
+    return [
+        call(random((), t), random((), t), *rest),
+        call(random((0, 3), t), random(3, t), *rest),
+        call(random(1, t).expand(5, 40), random((), t), *rest, host=(1,)),
+    ]
+
+
+def factors(t):
+    return (0.75, -2.5) if t in FLOATS else (True, True) if t == torch.bool else (3, -2)
+
 
 OPERATORS = [
     Operator(
@@ -14,11 +33,7 @@ OPERATORS = [
             call(random((2, 3, n), t), random(n, t), alpha=3),
             call(random((n, 1), t), random((1, 4), t), alpha=-0.5 if t in FLOATS else 2),
         ],
-        degenerate=lambda t: [
-            call(random((), t), random((), t)),
-            call(random((0, 3), t), random(3, t)),
-            call(random(1, t).expand(5, 40), random((), t), host=(1,)),
-        ],
+        degenerate=degenerate_pairs,
         result_dtype=same,
         bad=[
             (call(X, torch.ones(4)), r"a and b must broadcast.*\[2, 3\] and \[4\]"),
@@ -27,5 +42,79 @@ OPERATORS = [
             (call(LABELS, LABELS, alpha=0.5), "alpha must be an integer.*int64, but is 0.5"),
             (call(X, X, alpha=1j), "alpha must be real"),
         ],
+    ),
+    Operator(
+        "mul",
+        REALS,
+        samples=pairs,
+        degenerate=degenerate_pairs,
+        result_dtype=same,
+        bad=[
+            (call(X, torch.ones(4)), r"a and b must broadcast.*\[2, 3\] and \[4\]"),
+            (call(X, COMPLEX), "b must be .*float64, but is complex64"),
+        ],
+    ),
+    Operator(
+        "axpby",
+        REALS,
+        samples=lambda t, n: pairs(t, n, *factors(t)),
+        degenerate=lambda t: degenerate_pairs(t, *factors(t)),
+        result_dtype=same,
+        bad=[
+            (call(X, torch.ones(4), 1, 2), r"x and y must broadcast.*\[2, 3\] and \[4\]"),
+            (call(COMPLEX, X, 1, 2), "x must be .*float64, but is complex64"),
+            (call(X, X, 1, 2j), "b must be real"),
+        ],
+    ),
+    Operator(
+        "muladd",
+        REALS,
+        samples=lambda t, n: [
+            call(random((3, n), t), random((3, n), t), random((3, n), t)),
+            call(random((2, 3, n), t), random(n, t), random((3, 1), t)),
+            call(random((n, 1), t), random((n, 1), t), random((1, 4), t)),
+        ],
+        degenerate=lambda t: [
+            call(random((), t), random((), t), random((), t)),
+            call(random(3, t), random(3, t), random((0, 3), t)),
+            call(random((), t), random(1, t).expand(5, 40), random((), t), host=(0, 2)),
+        ],
+        result_dtype=same,
+        bad=[
+            (call(X, X, torch.ones(4)), r"a, b and c must broadcast.*\[2, 3\] and \[4\]"),
+            (call(X, X, COMPLEX), "c must be .*float64, but is complex64"),
+        ],
+    ),
+    Operator(
+        "gated",
+        FLOATS,
+        samples=lambda t, n: [
+            *(call(random((3, n), t), random((3, n), t), act) for act in ACTIVATIONS),
+            *pairs(t, n)[1:],
+        ],
+        degenerate=degenerate_pairs,
+        result_dtype=same,
+        bad=[
+            (call(X, X, "swish"), "act must be silu, .* or sigmoid, but is 'swish'"),
+            (call(LABELS, X), "gate must be .*float64, but is int64"),
+            (call(X, torch.ones(4)), r"gate and x must broadcast.*\[2, 3\] and \[4\]"),
+        ],
+    ),
+    Operator(
+        "transpose",
+        REALS,
+        samples=lambda t, n: [
+            call(random((64, n), t), 0, 1),
+            call(random((2, n, 3), t), -1, -2),
+            call(random((3, n, 2, 8), t), 2, 0),
+        ],
+        degenerate=lambda t: [
+            call(random((), t), 0, -1),
+            call(random((0, 3), t), 0, 1),
+            call(random((4, 3), t), 1, 1),
+            call(random(70, t).expand(60, 70), 0, 1),
+        ],
+        result_dtype=same,
+        bad=[(call(X, 0, 2), "dim must be from -2 to 1, but is 2")],
     ),
 ]

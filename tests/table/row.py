@@ -82,6 +82,7 @@ class Operator:
     bad: list = field(default_factory=list)
     waits_for_size: bool = False
     float_atomics: bool = False
+    first_order_only: bool = False
     gives_indices: bool = False
     gives_index_too: bool = False  # in int64, beside results of `result_dtype`
 

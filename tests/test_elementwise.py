@@ -1,0 +1,123 @@
+"""mul, axpby, muladd and gated. test_add.py sweeps the engine's sizes and layouts."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from references import ACTIVATIONS, check
+from support import (
+    FLOATS,
+    REALS,
+    around,
+    assert_accurate,
+    misaligned,
+    name_of,
+    random,
+    shapes,
+    views,
+    wide,
+)
+from torch.testing import assert_close
+
+import cudacourse
+
+
+def small(shape, dtype, device):
+    """Values whose sums and products are exact in every dtype."""
+    return torch.randint(2 if dtype == torch.bool else 6, shape, device=device).to(dtype)
+
+
+@pytest.mark.parametrize("first", REALS, ids=name_of)
+def test_mixed_dtypes_in_rows_columns_and_at_any_alignment(first, device):
+    for second, width in itertools.product(REALS, (5, 512, 1027)):
+        a, b = small((3, width), first, device), small((3, width), second, device)
+        for x, y in ((a, b), (misaligned(a, 3), b[0]), (a[:, :1], misaligned(b))):
+            assert_close(cudacourse.mul(x, y), x * y, rtol=0, atol=0)
+            assert_close(cudacourse.muladd(y, y, x), y * y + x, rtol=0, atol=0)
+
+
+def test_promotion_follows_the_expression(device):
+    dtypes = [torch.bool, torch.uint8, torch.int32, torch.float16, torch.float64]
+    tensors = [small(shape, dtype, device) for dtype in dtypes for shape in [(), (4,)]]
+    operands = [*tensors, True, 3, 0.5, np.float32(2.5)]
+    for a, b, c in itertools.product(operands, repeat=3):
+        if any(isinstance(each, torch.Tensor) for each in (a, b)):
+            assert_close(cudacourse.muladd(a, b, c), torch.mul(a, b) + c, check_device=False)
+    for x, y, a, b in itertools.product(tensors, tensors, [True, 2, 0.5], [3, 1.5]):
+        assert_close(cudacourse.axpby(x, y, a, b), a * x + b * y)
+
+
+def test_numbers(device):
+    x = random(5, torch.bfloat16, device)
+    assert_close(cudacourse.mul(0.1, x), 0.1 * x)
+    assert_close(cudacourse.muladd(2, 1.5, x), 3.0 + x)
+    assert_close(cudacourse.axpby(x, 2, np.int64(2), 0.5), 2 * x + 1)
+    assert_close(cudacourse.gated(x, 2, "relu"), 2 * x.relu())
+    compiled = torch.compile(cudacourse.muladd, backend="aot_eager", fullgraph=True)
+    assert_close(compiled(x, x, 0.5), cudacourse.muladd(x, x, 0.5))
+    with pytest.raises(TypeError, match="muladd: an operand must be a tensor or a real number"):
+        cudacourse.muladd(x, x, "1")
+
+
+def test_half_types_round_once(device):
+    big = torch.tensor([300.0], dtype=torch.float16, device=device)
+    assert cudacourse.muladd(big, big, -200 * big).item() == 30000
+    assert cudacourse.axpby(big, big, 1000, -999).item() == 300
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=name_of)
+@pytest.mark.parametrize("act", ACTIVATIONS)
+def test_gated_halves_forward_and_backward(act, dtype, device):
+    for width in around(8, 128, 1024):
+        both = (3 * random((5, 2 * width), dtype, device)).requires_grad_()
+        out = check("gated", *both.chunk(2, -1), act)
+        seed, exact = torch.randn_like(out), wide(both).requires_grad_()
+        gate, x = exact.chunk(2, -1)
+        (expected,) = torch.autograd.grad(ACTIVATIONS[act](gate) * x, exact, wide(seed))
+        magnitude = ((gate.abs() + 1) * (x.abs() + 1) * wide(seed).abs()).repeat(1, 2)
+        assert_accurate(torch.autograd.grad(out, both, seed)[0], expected, magnitude, 4)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=name_of)
+@pytest.mark.parametrize("act", ACTIVATIONS)
+def test_gates_far_from_zero_and_nan(act, dtype, device):
+    gate = torch.tensor([-1e4, -100, 0, 100, 1e4, torch.nan], dtype=dtype, device=device).repeat(9)
+    exact = wide(gate).requires_grad_()
+    out, expected = cudacourse.gated(gate.requires_grad_(), 1, act), ACTIVATIONS[act](exact)
+    assert_close(out.cpu(), expected.to(dtype), equal_nan=True)
+    slopes = [torch.autograd.grad(y.sum(), x)[0] for y, x in [(out, gate), (expected, exact)]]
+    assert_close(slopes[0].cpu(), slopes[1].to(dtype), equal_nan=True)
+
+
+def test_gelu_tanh_is_that_of_torch(device):
+    gate = random(999, torch.float64, device)
+    expected = torch.nn.functional.gelu(gate, approximate="tanh")
+    assert_close(cudacourse.gated(gate, 1, "gelu_tanh"), expected, rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.gpu
+def test_the_profiler_sees_one_kernel_for_both_gradients_of_gated():
+    gate, x = (random(4096, device="cuda").requires_grad_() for _ in range(2))
+    out = cudacourse.gated(gate, x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        torch.autograd.grad(out, (gate, x), out.detach())
+        torch.cuda.synchronize()
+    assert sum(event.device_type.name == "CUDA" for event in profile.events()) == 1
+
+
+def test_a_factor_is_kept_only_for_the_gradient_of_the_other(device):
+    a = random(4, device=device).requires_grad_()
+    inner = a.clone()
+    out = cudacourse.mul(inner, 3)
+    inner.zero_()
+    assert torch.autograd.grad(out.sum(), a)[0].tolist() == [3] * 4
+
+
+@given(st.data())
+def test_any_strides(device, data):
+    shape = data.draw(shapes())
+    parts = [[data.draw(st.sampled_from([size, size, 1])) for size in shape] for _ in range(3)]
+    check("muladd", *(data.draw(views(s, lambda n: random(n, device=device))) for s in parts))
