@@ -4,6 +4,7 @@ These builds leave out CUDA, which saves time and tests the CPU-only build.
 """
 
 import os
+import shlex
 import shutil
 import site
 import sys
@@ -18,6 +19,12 @@ from scripts.environment import make_venv
 from scripts.native import find_cmake
 
 ENV = {"PYTHONPATH": None, "CUDACOURSE_CUDA": "OFF"}
+# Each build has its own copy of the sources, so paths count from that copy.
+LAUNCHER = """#!/bin/sh
+export CCACHE_DIR={folder} CCACHE_BASEDIR="${{PWD%/build/*}}"
+export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+exec ccache "$@"
+"""
 USE_IT = """
 import cudacourse, torch
 assert cudacourse.sum(torch.arange(5)).item() == 10
@@ -33,8 +40,21 @@ print(torch.__file__, cudacourse.__file__, cudacourse.cmake_prefix_path, sep="\\
 """
 
 
+@pytest.fixture(scope="module")
+def compiler_cache(tmp_path_factory):
+    """With ccache, a later build reuses each object whose sources and flags are the same."""
+    folder = tmp_path_factory.mktemp("ccache")
+    launcher = folder / "launch"
+    launcher.write_text(LAUNCHER.format(folder=shlex.quote(str(folder))))
+    launcher.chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        if shutil.which("ccache"):
+            patch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", str(launcher))
+        yield
+
+
 @pytest.fixture
-def source(tmp_path):
+def source(tmp_path, compiler_cache):
     ignored = shutil.ignore_patterns(".*", "build", "dist", "lib", "*.egg-info", "__pycache__")
     return shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
 
