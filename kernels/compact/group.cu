@@ -3,8 +3,8 @@
 // In a pass, each block owns a run of the input. It counts its digits; a scan across the blocks
 // says where each one's part of each bucket starts; and the block then sorts its run tile by tile.
 // Ballots rank a warp's equal digits in order, so no atomic decides a place. A tile is sorted in
-// shared memory first, which makes each bucket's stores coalesce. Up to a million keys the time is
-// that of three launches, and beyond it of reading the keys twice and writing the order.
+// shared memory first, which makes each bucket's stores coalesce. The limit is the latency of
+// those steps within a tile.
 #include "kernels/common/block.cuh"
 #include "kernels/common/functors.h"
 #include "kernels/common/launch.cuh"

@@ -1,7 +1,7 @@
 // SSIM in one pass: each image is read once, and only a sum for each warp is written.
 //
 // A block walks down a strip, as ssim_strip.cuh says. The limit is the arithmetic of four blurs,
-// about 150 instructions for each pixel.
+// about 180 instructions for each pixel.
 #include "kernels/common/block.cuh"
 #include "kernels/image/ssim_strip.cuh"
 

@@ -84,7 +84,7 @@ struct Ssim {
   }
 
   // How far from each end the centres of the windows stay.
-  CUDACOURSE_SHARED int margin(Boundary along) const {
+  CUDACOURSE_SHARED int64_t margin(Boundary along) const {
     return along == Boundary::kValid ? radius : 0;
   }
 

@@ -2,7 +2,7 @@
 //
 // The planes lie below one another in a pitched 2D texture. A pixel whose four taps are inside its
 // plane takes one filtered fetch. The few at an edge are blended in software, which gives every
-// boundary mode and keeps planes apart. The rate of the texture unit is the limit.
+// boundary mode and keeps planes apart. Fetch latency is the limit: a thread has few in flight.
 #include <list>
 #include <mutex>
 
@@ -79,7 +79,7 @@ class Retired {
     // Only the oldest few are asked, so that a long queue of work does not slow each call.
     int busy = 0;
     for (auto at = entries_.begin(); at != entries_.end() && busy < kMostAsked;) {
-      if (at->device != entry.device || cudaEventQuery(at->done) != cudaSuccess) {
+      if (at->device != entry.device || !is_done(at->done)) {
         busy += at++->device == entry.device;
         continue;
       }
@@ -98,6 +98,12 @@ class Retired {
 
  private:
   static constexpr int kMostAsked = 8;
+
+  static bool is_done(cudaEvent_t event) {
+    if (cudaEventQuery(event) == cudaSuccess) return true;
+    cudaGetLastError();  // "not ready" must not reach the next check of a launch
+    return false;
+  }
 
   struct Entry {
     cudaTextureObject_t texture;

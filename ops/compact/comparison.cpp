@@ -38,8 +38,8 @@ struct Keys {
 // All the keys that stand for numbers, and those that equal the value. For a value between two
 // keys, `equal` is the empty range in that gap.
 struct KeyLine {
-  Keys all;
-  Keys equal;
+  Keys all{};
+  Keys equal{};
   uint64_t flip = 0;
 };
 

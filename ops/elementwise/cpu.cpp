@@ -12,12 +12,13 @@ namespace cudacourse::ops {
 namespace {
 
 // Whether each input repeats along a row, or runs along it in the result's dtype.
-bool has_plain_rows(const kernels::Map<2>& map) {
-  const auto is_plain = [&](int n) {
+template <int N>
+bool has_plain_rows(const kernels::Map<N>& map) {
+  for (int n = 0; n < N; ++n) {
     const int64_t stride = map.layout.strides[0][n];
-    return stride == 0 || (stride == 1 && map.inputs[n].dtype == map.dtype);
-  };
-  return is_plain(0) && is_plain(1);
+    if (stride != 0 && (stride != 1 || map.inputs[n].dtype != map.dtype)) return false;
+  }
+  return true;
 }
 
 template <class A>

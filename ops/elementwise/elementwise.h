@@ -22,8 +22,8 @@ kernels::Activation parse_activation(std::string_view act);
 // A call whose arguments have been checked, but for their shapes.
 template <int N>
 struct Call {
-  Check check;
-  std::array<const char*, N> names;
+  Check check{""};
+  std::array<const char*, N> names{};
   Inputs<N> inputs;
   at::ScalarType dtype{};  // of the result
 

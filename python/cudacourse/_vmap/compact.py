@@ -1,5 +1,6 @@
 """Rules for compaction. Samples with their own mask or index lie end to end in one call."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
@@ -9,6 +10,7 @@ from cudacourse._library import ops
 from cudacourse._vmap.batch import Batch, rule
 
 MOST_KEYS = 1 << 16
+_take_rows: Callable[[Tensor, Tensor], Tensor] = ops._take_rows.default
 
 
 def _refuse(name: str, argument: str) -> NoReturn:
@@ -53,13 +55,12 @@ def _end_to_end(index: Tensor, length: int) -> Tensor:
 
 def _take(rows: Batch, index: Batch) -> Tensor:
     if not index.batched:
-        taken: Tensor = ops._take_rows(rows.tensor.transpose(0, 1), index.tensor)
-        return taken.transpose(0, 1)
+        return _take_rows(rows.tensor.transpose(0, 1), index.tensor).transpose(0, 1)
     if rows.batched:
-        taken = ops._take_rows(rows.tensor.flatten(0, 1), _end_to_end(index.tensor, rows.shape[0]))
+        taken = _take_rows(rows.tensor.flatten(0, 1), _end_to_end(index.tensor, rows.shape[0]))
     else:
-        taken = ops._take_rows(rows.tensor, index.tensor.flatten())
-    return taken.view(*index.tensor.shape, *rows.shape[1:])
+        taken = _take_rows(rows.tensor, index.tensor.flatten())
+    return taken.view((*index.tensor.shape, *rows.shape[1:]))
 
 
 def _place(rows: Tensor, index: Tensor, size: int) -> Tensor:
@@ -70,7 +71,7 @@ def _place(rows: Tensor, index: Tensor, size: int) -> Tensor:
     return placed.view(index.shape[0], size, *rows.shape[2:])
 
 
-rule(ops._take_rows.default)(_take)
+rule(_take_rows)(_take)
 
 
 @rule(ops.uncompact.default)
