@@ -147,3 +147,12 @@ def test_the_same_bits_and_no_deadlock_under_load(shape):
             changed.append(scans[i % 2]().ne(expected[i % 2]).any())
     torch.cuda.synchronize()
     assert not torch.stack(changed).any()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_columns_enough_for_the_widest_tiles(dtype):
+    device = "cuda"
+    x = random((131, 65_539), dtype, device)
+    check("cumsum", x, 0, torch.tensor([0, 70, 131], device=device), reverse=True)
+    check("linear_scan", torch.rand_like(x), x, 0, x[0])

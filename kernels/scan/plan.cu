@@ -29,8 +29,7 @@ Route plan_route(const ScanPlan& plan, bool across_lines, bool even, int items) 
 ScanPlan plan_scan(const Scan& scan, int items) {
   const int slots = ScanTuning::kThreads * items;
   const bool columns = lies_across(scan, Scan::kX) || lies_across(scan, Scan::kOut);
-  const int widest =
-      scan.lines.count > ScanTuning::kMostColumns ? ScanTuning::kMostColumns : ScanTuning::kColumns;
+  const int widest = ScanTuning::tile_columns(scan.lines.count);
   const int fewest_lines = columns ? round_up_bits(scan.lines.count, widest) : 1;
   int positions = round_up_bits(scan.length, slots / fewest_lines);
   const bool even = scan.lines.rank == 1 || scan.lines.row_length() % (slots / positions) == 0;
@@ -46,9 +45,12 @@ ScanPlan plan_scan(const Scan& scan, int items) {
   if (plan.tiles > 1) {
     plan.radix_bits = bits_of(std::min(positions / items, kWarpSize));
     for (int64_t last = plan.tiles - 1; last > 0; last >>= plan.radix_bits) plan.nodes += last + 1;
-    // A longer lead outgrows L2. With many tiles side by side, none waits long enough to need one.
+    // A longer lead outgrows L2. With many tiles side by side, none waits long enough to need one,
+    // unless they are the widest.
     const int multiprocessors = device_limits().multiprocessors;
-    if (2 * plan.blocks_across.divisor() <= multiprocessors) plan.lead = multiprocessors * 3 / 2;
+    if (2 * plan.blocks_across.divisor() <= multiprocessors ||
+        fewest_lines == ScanTuning::kMostColumns)
+      plan.lead = multiprocessors * 3 / 2;
   }
   return plan;
 }

@@ -15,8 +15,12 @@ struct ScanTuning {
   static constexpr int kThreads = 256;
   static constexpr int kBytesPerThread = 128;
   static constexpr int kMostItems = kBytesPerThread / sizeof(float);
-  static constexpr int kColumns = 32;      // side by side in a tile, if they are long
-  static constexpr int kMostColumns = 64;  // the same, where there are more than this
+  // How many long columns lie side by side in a tile. Wider tiles split fewer sectors at their
+  // sides, but their tree of totals is deeper.
+  static constexpr int kMostColumns = 128;
+  static constexpr int tile_columns(int64_t columns) {
+    return columns >= 1 << 16 ? kMostColumns : columns > 64 ? 64 : 32;
+  }
 };
 
 // The order in which one tensor's slots are moved: neighbouring threads take neighbouring slots in
