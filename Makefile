@@ -25,8 +25,9 @@ SANITIZED = tests/test_elementwise.py tests/test_transpose.py tests/test_ssim.py
             tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
             tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
             tests/test_stencil_kernels.py tests/contract/test_values.py
-# These need the caching allocator or the profiler, or are too slow under racecheck.
-UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give
+# These need the caching allocator or the profiler, or are too slow under the sanitizer.
+UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give \
+              or promotion_follows_the_expression
 
 .PHONY: demo heat calibrate returns route_tokens register_images test test-gpu sanitize bench lint build clean
 

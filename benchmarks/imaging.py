@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.job import Job, Run, with_torch
+from benchmarks.job import Job, Run
 
 DEGREES = 37
 
@@ -83,10 +83,16 @@ class Rotation:
         centre = torch.tensor([shape[3] - 1, shape[2] - 1])[:, None] / 2
         matrix = torch.cat([turn, centre - turn @ centre], 1)
         # torch counts from -1 to 1 along each axis.
-        theta = functional.pad(turn * centre.T / centre, (0, 1)).expand(len(x), 2, 3)
+        theta = functional.pad(turn * centre.T / centre, (0, 1)).repeat(len(x), 1, 1)
+        peers: dict[str, Run] = {"eager": lambda: resample_in_torch(x, theta)}
+        if x.is_cuda:
+            # With padded strides, torch 2.11 compiles this to a wrong result at odd sizes.
+            options: dict[str, str | int | bool] = {"comprehensive_padding": False}
+            compiled = torch.compile(resample_in_torch, dynamic=False, options=options)
+            peers["torch.compile"] = lambda: compiled(x, theta)
         return Job(
             2 * x.nbytes,
             lambda: cudacourse.warp_affine(x, matrix, interpolation=self.interpolation),
-            with_torch(resample_in_torch, x, theta),
+            peers,
             tolerance=2**-7 if self.interpolation == "texture" else 1e-3,
         )
