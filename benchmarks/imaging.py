@@ -87,8 +87,9 @@ class Rotation:
         peers: dict[str, Run] = {"eager": lambda: resample_in_torch(x, theta)}
         if x.is_cuda:
             # With padded strides, torch 2.11 compiles this to a wrong result at odd sizes.
-            options: dict[str, str | int | bool] = {"comprehensive_padding": False}
-            compiled = torch.compile(resample_in_torch, dynamic=False, options=options)
+            compiled = torch.compile(
+                resample_in_torch, dynamic=False, options={"comprehensive_padding": False}
+            )
             peers["torch.compile"] = lambda: compiled(x, theta)
         return Job(
             2 * x.nbytes,
