@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.job import Job, Run
+from benchmarks.job import Job, Run, with_torch
 
 DEGREES = 37
 
@@ -84,13 +84,8 @@ class Rotation:
         matrix = torch.cat([turn, centre - turn @ centre], 1)
         # torch counts from -1 to 1 along each axis.
         theta = functional.pad(turn * centre.T / centre, (0, 1)).repeat(len(x), 1, 1)
-        peers: dict[str, Run] = {"eager": lambda: resample_in_torch(x, theta)}
-        if x.is_cuda:
-            # With padded strides, torch 2.11 compiles this to a wrong result at odd sizes.
-            compiled = torch.compile(
-                resample_in_torch, dynamic=False, options={"comprehensive_padding": False}
-            )
-            peers["torch.compile"] = lambda: compiled(x, theta)
+        # With padded strides, torch 2.11 compiles this to a wrong result at odd sizes.
+        peers = with_torch(resample_in_torch, x, theta, comprehensive_padding=False)
         return Job(
             2 * x.nbytes,
             lambda: cudacourse.warp_affine(x, matrix, interpolation=self.interpolation),

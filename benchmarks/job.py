@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -55,8 +56,9 @@ class Job:
         return {name: min(forms) for name, forms in times.items()}
 
 
-def with_torch(function: Callable[..., Tensor], *inputs: Tensor) -> dict[str, Run]:
-    compiled = torch.compile(function, dynamic=False)
+def with_torch(function: Callable[..., Tensor], *inputs: Tensor, **options: Any) -> dict[str, Run]:
+    """Eager and compiled peers. `options` go to the compiler."""
+    compiled = torch.compile(function, dynamic=False, options=options or None)
     peers: dict[str, Run] = {"eager": lambda: function(*inputs)}
     if inputs[0].is_cuda:
         peers["torch.compile"] = lambda: compiled(*inputs)

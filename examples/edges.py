@@ -7,7 +7,7 @@ from pathlib import Path
 
 import skimage.data
 import torch
-from photo import PhotoError, read_grey, to_grey, write_grey
+from photo import PhotoError, read_grey, refuse_to_overwrite, to_grey, write_grey
 from timing import choose_device, microseconds
 from torch import Tensor
 from torch.nn import functional
@@ -86,8 +86,8 @@ def main() -> None:
         image = (
             read_grey(args.image) if args.image else to_grey(skimage.data.astronaut()[..., ::-1])
         )
-        if args.image and args.out.resolve() == args.image.expanduser().resolve():
-            raise PhotoError(f"the picture would overwrite {args.image}; rename it, or pass --out")
+        if args.image:
+            refuse_to_overwrite(args.image, args.out)
         print(f"{args.image or 'astronaut'}, {image.shape[1]} x {image.shape[0]}, on {place}")
         write_grey(args.out, find_edges(image.to(device)))
     except PhotoError as error:

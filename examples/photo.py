@@ -63,6 +63,11 @@ def read_grey(path: Path) -> Tensor:
     return to_grey(pixels)
 
 
+def refuse_to_overwrite(path: Path, out: Path) -> None:
+    if out.resolve() == path.expanduser().resolve():
+        raise PhotoError(f"the picture would overwrite {path}; rename it, or pass --out")
+
+
 def write_grey(path: Path, grey: Tensor) -> None:
     if not cv2.haveImageWriter(str(path)):
         raise PhotoError(f"cannot write {path}: give it an image's suffix, such as .png")

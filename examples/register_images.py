@@ -11,7 +11,7 @@ from pathlib import Path
 
 import skimage.data
 import torch
-from photo import PhotoError, read_grey, to_grey, write_grey
+from photo import PhotoError, read_grey, refuse_to_overwrite, to_grey, write_grey
 from timing import choose_device
 from torch import Tensor
 from torch.nn import functional
@@ -75,8 +75,7 @@ def sample_pair() -> list[Tensor]:
 def read_pair(paths: list[Path], out: Path) -> list[Tensor]:
     pair = [read_grey(path)[None, None] for path in paths]
     for path, photo in zip(paths, pair, strict=True):
-        if out.resolve() == path.expanduser().resolve():
-            raise PhotoError(f"the picture would overwrite {path}; rename it, or pass --out")
+        refuse_to_overwrite(path, out)
         if min(photo.shape[2:]) < COARSEST:
             raise PhotoError(f"{path} must be at least {COARSEST} pixels high and wide")
     return pair
