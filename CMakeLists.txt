@@ -66,7 +66,8 @@ if(CUDACOURSE_WITH_CUDA)
   # A flag, because CMake knows cuda_std_20 only from 3.25.2.
   target_compile_options(cudacourse_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
                          $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror=all-warnings>)
-  target_link_libraries(cudacourse PRIVATE cudacourse_kernels CUDA::cudart)
+  # NVTX loads a profiler with dlopen.
+  target_link_libraries(cudacourse PRIVATE cudacourse_kernels CUDA::cudart ${CMAKE_DL_LIBS})
 endif()
 
 include(CMakePackageConfigHelpers)

@@ -4,14 +4,18 @@
 # make returns [ARGS=--help]    returns and advantages of episodes, beside a Python loop
 # make route_tokens             tokens to experts and back in one CUDA graph, beside torch
 # make register_images          recover a rotation and shift by descending 1 - ssim
+# make big_file [ARGS=FILE.npy] the moments and histogram of a file of any size
+# make heat_distributed         heat on a plate that RANKS=2 processes share
 # make test [ARGS='-k sum']     the tests; those that need a GPU skip without one
 # make test-gpu                 the same, but a missing GPU is a failure
 # make sanitize                 the kernels' tests under compute-sanitizer
 # make bench [FILTER=stencil]   the benchmark
+# make bench-cpu [FILTER=sum]   the benchmark of the CPU kernels
 # make lint                     ruff, mypy, clang-format and clang-tidy
 
 PYTHON ?= python3
 NVCC ?= nvcc
+RANKS ?= 2
 export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
 export IMAGE FILTER
 
@@ -29,13 +33,19 @@ SANITIZED = tests/test_elementwise.py tests/test_transpose.py tests/test_ssim.py
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give \
               or promotion_follows_the_expression
 
-.PHONY: demo heat calibrate returns route_tokens register_images test test-gpu sanitize bench lint build clean
+EXAMPLES = heat calibrate returns route_tokens register_images big_file
+
+.PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench bench-cpu lint build clean
 
 demo:
 	@$(call prepare,demo) && "$$py" examples/edges.py $${IMAGE:+-- "$$IMAGE"}
 
-heat calibrate returns route_tokens register_images:
+$(EXAMPLES):
 	@$(call prepare,demo) && "$$py" examples/$@.py $(ARGS)
+
+heat_distributed:
+	@$(call prepare,demo) && "$$py" -m torch.distributed.run --standalone --nproc-per-node=$(RANKS) \
+	  examples/$@.py $(ARGS)
 
 test:
 	@$(call prepare,test demo bench) && "$$py" -m pytest $(ARGS)
@@ -53,6 +63,9 @@ sanitize:
 
 bench: build/cub_peers.so
 	@$(call prepare,bench) && "$$py" -m benchmarks -- "$$FILTER"
+
+bench-cpu:
+	@$(call prepare,bench) && "$$py" -m benchmarks.cpu -- "$$FILTER"
 
 build/cub_peers.so: benchmarks/cub_peers.cu
 	@mkdir -p build

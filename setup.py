@@ -41,5 +41,5 @@ setup(
     ext_modules=[Extension("cudacourse.library", sources=[])],
     cmdclass={"build_ext": BuildWithCMake, "bdist_wheel": AnyPythonWheel},
     setup_requires=[*([] if torch else [ANY_TORCH]), *([] if native.find_cmake() else ["cmake"])],
-    install_requires=[pinned or ANY_TORCH],
+    install_requires=[pinned or ANY_TORCH, "tqdm"],
 )

@@ -3,7 +3,6 @@
 import argparse
 import importlib.util
 import json
-import re
 import sys
 import traceback
 from datetime import date
@@ -14,11 +13,10 @@ import torch
 from tqdm import tqdm
 
 import cudacourse
-from benchmarks import cub, density, per_call, report, sweep, timer
+from benchmarks import cub, density, host, per_call, report, sweep, timer
 from benchmarks.cases import CASES, Case
 from benchmarks.job import Run
-
-RESULTS = Path(__file__).resolve().parent / "results"
+from benchmarks.report import RESULTS, slug
 
 
 def _time(run: Run) -> float:
@@ -75,10 +73,6 @@ def versions() -> dict[str, str]:
     return found
 
 
-def slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -89,7 +83,7 @@ def main() -> None:
     calls = [name for name in per_call.CALLS if wanted in f"{name} per call"]
     panels = [name for name in sweep.PANELS if wanted in f"{name} sweep"]
     curves = [name for name in density.PANELS if wanted in f"{name} density"]
-    if not (cases or calls or panels or curves):
+    if not (cases or calls or panels or curves or wanted in host.NAME):
         sys.exit(f"No case has '{wanted}' in its name. Try one of: {', '.join(per_call.CALLS)}.")
     if not (torch.cuda.is_available() and cudacourse.built_with_cuda()):
         sys.exit("The benchmark needs a GPU and a CUDA build of cudacourse.")
@@ -103,6 +97,7 @@ def main() -> None:
         "per_call": per_call.measure(calls, "cuda"),
         "sweep": {name: sweep.measure(name) for name in tqdm(panels, unit="sweep")},
         "density": {name: density.measure(name) for name in tqdm(curves, unit="curve")},
+        "host": host.measure() if wanted in host.NAME else None,
         "cases": [],
     }
     suffix = f".only-{slug(wanted)}" if wanted else ""

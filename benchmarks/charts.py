@@ -64,3 +64,17 @@ def draw_density(results: Row, path: Path) -> None:
     figure.supylabel("microseconds (lower is faster)")
     figure.legend(handles=grid[0, 0].lines, loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path, dpi=100)
+
+
+def draw_timeline(results: Row, path: Path) -> None:
+    stages = results["host"]["timeline"]
+    figure = Figure(figsize=(8, 2.2), layout="constrained")
+    axes = figure.subplots()
+    for row, (spans, colour) in enumerate(zip(stages.values(), [OURS, "black", PEER], strict=True)):
+        # Neighbours alternate in shade, so that each chunk shows.
+        for half, alpha in [(spans[::2], 1), (spans[1::2], 0.6)]:
+            axes.broken_barh(half, (row - 0.4, 0.8), color=colour, alpha=alpha, linewidth=0.3)
+    axes.set_yticks(range(len(stages)), list(stages))
+    axes.invert_yaxis()
+    axes.set_xlabel(f"milliseconds, {results['card']}")
+    figure.savefig(path, dpi=110)

@@ -72,18 +72,23 @@ def resample_in_torch(x: Tensor, theta: Tensor) -> Tensor:
     return functional.grid_sample(x, grid, align_corners=True)
 
 
+def turn_about_centre(height: int, width: int) -> tuple[Tensor, Tensor]:
+    """Our matrix, and torch's, which counts from -1 to 1 along each axis."""
+    cos, sin = math.cos(math.radians(DEGREES)), math.sin(math.radians(DEGREES))
+    turn = torch.tensor([[cos, -sin], [sin, cos]])
+    centre = torch.tensor([width - 1, height - 1])[:, None] / 2
+    matrix = torch.cat([turn, centre - turn @ centre], 1)
+    return matrix, functional.pad(turn * centre.T / centre, (0, 1))
+
+
 @dataclass
 class Rotation:
     interpolation: str = "bilinear"
 
     def __call__(self, *shape: int) -> Job:
         x = torch.rand(shape)
-        cos, sin = math.cos(math.radians(DEGREES)), math.sin(math.radians(DEGREES))
-        turn = torch.tensor([[cos, -sin], [sin, cos]])
-        centre = torch.tensor([shape[3] - 1, shape[2] - 1])[:, None] / 2
-        matrix = torch.cat([turn, centre - turn @ centre], 1)
-        # torch counts from -1 to 1 along each axis.
-        theta = functional.pad(turn * centre.T / centre, (0, 1)).repeat(len(x), 1, 1)
+        matrix, theta = turn_about_centre(*shape[2:])
+        theta = theta.repeat(len(x), 1, 1)
         # With padded strides, torch 2.11 compiles this to a wrong result at odd sizes.
         peers = with_torch(resample_in_torch, x, theta, comprehensive_padding=False)
         return Job(

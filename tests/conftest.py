@@ -51,3 +51,25 @@ def device(request):
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
+
+
+def _serving(device, shape):
+    from ranks import Ranks  # which imports DTensor
+
+    ranks = Ranks(device, shape)
+    with ranks.cleanup:
+        yield ranks
+
+
+@pytest.fixture(scope="session", params=[2, 3, pytest.param("nccl", marks=pytest.mark.gpu)])
+def ranks(request):
+    """That many gloo ranks, or a rank on each GPU."""
+    if request.param == "nccl":
+        yield from _serving("cuda", (torch.cuda.device_count(),))
+    else:
+        yield from _serving("cpu", (request.param,))
+
+
+@pytest.fixture(scope="session")
+def two_by_two():
+    yield from _serving("cpu", (2, 2))

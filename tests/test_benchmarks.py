@@ -6,7 +6,7 @@ from support import ROOT
 
 import cudacourse
 from benchmarks import __main__ as bench
-from benchmarks import density, per_call, report, stencils, sweep
+from benchmarks import charts, density, host, per_call, report, stencils, sweep
 from benchmarks.cases import CASES
 from benchmarks.compaction import Keep
 from benchmarks.job import Job
@@ -84,6 +84,23 @@ def test_a_density_curve_is_judged_against_the_fastest_peer_at_each_point():
     results = {"card": "card", "versions": {}, "copy_gb_per_s": 1, "per_call": [], "cases": []}
     page = report.tables(results | {"density": {"select": points}})
     assert "| select | 3.00 x | 0.90 x, at 100% | missed at 100% |" in page
+
+
+def test_round_trips_are_judged_and_their_timeline_is_drawn(tmp_path):
+    trips = [{"name": "pinned", "cudacourse": time, "peer": 40, "target": 1.1} for time in (44, 45)]
+    timeline = {"upload": [[0, 1], [1, 1]], "compute": [[1, 0.1]], "download": [[1.1, 1]]}
+    results = {"card": "card", "versions": {}, "copy_gb_per_s": 1, "per_call": [], "cases": []}
+    results["host"] = {"trips": trips, "timeline": timeline}
+    assert "1.10, met |\n| pinned | **45.0** | 40.0 | 1.12 | 1.10, missed" in report.tables(results)
+    charts.draw_timeline(results, tmp_path / "timeline.png")
+    assert (tmp_path / "timeline.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.gpu
+def test_the_measured_timeline_shows_copies_both_ways_at_once():
+    timeline = host.measure()["timeline"]
+    assert len(timeline["upload"]) == len(timeline["download"]) == 8
+    assert timeline["download"][0][0] < timeline["upload"][-1][0]
 
 
 @pytest.mark.parametrize("name", density.PANELS)

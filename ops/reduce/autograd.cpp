@@ -187,8 +187,8 @@ Gradients dot_backward(const Tensor& gradient, Needs needs, const Tensor& a, con
                        int64_t dim) {
   const Tensor spread = shape.empty() ? gradient : gradient.unsqueeze(dim);
   Gradients result(2);
-  if (needs[0]) result[0] = sum_to(spread.mul(b).expand_symint(shape), a_shape);
-  if (needs[1]) result[1] = sum_to(spread.mul(a).expand_symint(shape), b_shape);
+  if (needs[0]) result[0] = sum_to(cudacourse::mul(spread, b).expand_symint(shape), a_shape);
+  if (needs[1]) result[1] = sum_to(cudacourse::mul(spread, a).expand_symint(shape), b_shape);
   return result;
 }
 

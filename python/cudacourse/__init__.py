@@ -3,7 +3,10 @@
 Importing the package registers ``torch.ops.cudacourse``. The functions here are typed wrappers.
 """
 
-from cudacourse import _tracing, _vmap
+import importlib as _importlib
+from typing import TYPE_CHECKING
+
+from cudacourse import _after_import, _tracing, _vmap
 from cudacourse._compaction import (
     compact,
     group_by_key,
@@ -13,6 +16,7 @@ from cudacourse._compaction import (
     uncompact,
 )
 from cudacourse._elementwise import add, axpby, gated, mul, muladd, transpose
+from cudacourse._host import mapped, pipeline
 from cudacourse._imaging import ssim, warp_affine
 from cudacourse._library import build, cmake_prefix_path
 from cudacourse._operators import (
@@ -63,11 +67,13 @@ __all__ = [
     "histogramdd",
     "linear_scan",
     "logsumexp",
+    "mapped",
     "masked_select",
     "mean",
     "mul",
     "muladd",
     "nonzero",
+    "pipeline",
     "select_if",
     "separable_stencil",
     "ssim",
@@ -81,6 +87,18 @@ __all__ = [
 __version__: str = build["version"]
 
 del _tracing, _vmap  # imported for the rules that they register
+
+# DTensor is slow to import, and some builds of torch lack it. So what needs it waits until then.
+_after_import.follow("torch.distributed.tensor", "cudacourse._sharding")
+
+if TYPE_CHECKING:
+    from cudacourse import distributed as distributed
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "distributed":
+            raise AttributeError(f"module 'cudacourse' has no attribute {name!r}")
+        return _importlib.import_module("cudacourse.distributed")
 
 
 def built_with_cuda() -> bool:

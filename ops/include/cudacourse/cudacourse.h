@@ -1,9 +1,10 @@
-// The C++ API. Each function calls torch.ops.cudacourse.NAME through the dispatcher, so it has
-// gradients, runs on the current stream, and throws c10::Error on bad input.
+// The C++ API. Each operator calls torch.ops.cudacourse.NAME through the dispatcher, so it has
+// gradients and runs on the current stream. Bad input throws c10::Error.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <tuple>
@@ -167,6 +168,33 @@ CUDACOURSE_API at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& mat
                                       at::OptionalSymIntArrayRef size = std::nullopt,
                                       std::string_view mode = "constant", double value = 0,
                                       std::string_view interpolation = "bilinear");
+
+using Tensors = std::vector<at::Tensor>;
+
+struct PipelineOptions {
+  // Host tensors to fill with the joined results. Pinned ones save a copy.
+  Tensors out{};
+  // Folds the results on the host, in chunk order, in place of joining them.
+  std::function<Tensors(const Tensors& total, const Tensors& results)> reduce{};
+  // Extra rows that `fn` gets on each inner side, and that are cut from its results.
+  int64_t halo = 0;
+  // Of all inputs together, without the halo. A chunk has at least one row.
+  int64_t chunk_bytes = 32 << 20;
+  // The chunks in flight on a device. From 3 on, each direction of copy has a stream to itself.
+  int64_t streams = 3;
+  // These take turns. By default the current GPU, or the CPU if there is none.
+  std::vector<at::Device> devices{};
+  // Called as each chunk's results reach the host.
+  std::function<void(int64_t done, int64_t chunks)> progress{};
+};
+
+// Runs `fn` on a device over chunks of the rows of the host `inputs`, overlapping upload, compute
+// and download. The results are on the host, and have no gradient.
+CUDACOURSE_API Tensors pipeline(const std::function<Tensors(const Tensors&)>& fn,
+                                at::TensorList inputs, const PipelineOptions& options = {});
+
+// A CUDA tensor whose elements are those of `pinned`, in host memory, which it keeps alive.
+CUDACOURSE_API at::Tensor mapped(const at::Tensor& pinned);
 
 // Whether this build has the CUDA kernels.
 CUDACOURSE_API bool built_with_cuda();

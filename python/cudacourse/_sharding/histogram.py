@@ -1,0 +1,89 @@
+"""Histograms. Those of the shards of a slice are partial sums."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+
+from cudacourse._sharding.axes import Axes, Labels, Spec, handler, rule
+from cudacourse._sharding.rules import reduced, whole_along
+from cudacourse._sharding.shards import assemble, local, without_data
+
+
+def _table(x: Spec, dim: int | None) -> Labels:
+    return whole_along(x, dim) if dim is not None and x.ndim else [None]
+
+
+def _elements(x: Spec, dim: int | None, arguments: dict[str, Any]) -> dict[str, Labels]:
+    bounds: dict[str, Labels] = {
+        name: reduced(x, dim, keepdim=arguments[name].ndim == x.ndim)
+        for name in ("min", "max")
+        if name in arguments
+    }
+    return {"x": range(x.ndim), "weights": range(x.ndim), **bounds}
+
+
+@rule("bincount", "histc.range", "histogram")
+def _histogram(x: Spec, dim: int | None, **arguments: Any) -> Axes:
+    return Axes(_elements(x, dim, arguments), [_table(x, dim)])
+
+
+@rule("bincount2d")
+def _bincount2d(row: Spec, **_: Any) -> Axes:
+    return Axes(dict.fromkeys(["row", "col"], range(row.ndim)), [[None, None]])
+
+
+@rule("histogramdd")
+def _histogramdd(points: Spec, **_: Any) -> Axes:
+    return Axes({"points": [0, None], "weights": [0]}, [[None] * points.shape[1]])
+
+
+@rule("_histc_labels.range")
+def _histc_labels(x: Spec, dim: int | None, **arguments: Any) -> Axes:
+    return Axes(_elements(x, dim, arguments), [range(x.ndim)])
+
+
+@rule("_histogram_labels")
+def _histogram_labels(points: Spec, **_: Any) -> Axes:
+    return Axes({"points": whole_along(points, -1)}, [reduced(points, -1)])
+
+
+@rule("_bin_lookup")
+def _bin_lookup(x: Spec, dim: int | None, **_: Any) -> Axes:
+    return Axes({"table": _table(x, dim), "x": range(x.ndim)}, [range(x.ndim)])
+
+
+def _finite_range(part: Tensor, dim: int | None) -> Tensor:
+    """Minus the least and the greatest finite value of each slice; with none, -inf twice."""
+    if part.numel() == 0:
+        return part.new_full((2, *part.sum(dim).shape), -math.inf, dtype=torch.float64)
+    floats, ops = part.is_floating_point(), torch.ops.cudacourse
+    dims = None if dim is None else [dim]
+    low = ops.amin(part.nan_to_num(*[math.inf] * 3) if floats else part, dims)
+    high = ops.amax(part.nan_to_num(*[-math.inf] * 3) if floats else part, dims)
+    return torch.stack([-low.double(), high.double()])
+
+
+@handler("histc", "_histc_labels")
+def _histc(
+    op: OpOverload, x: DTensor, bins: int, min: float, max: float, dim: int | None, **weights: Any
+) -> DTensor:
+    """With an automatic range, the ranks that share a slice must agree on it first."""
+    empty = {name: without_data(tensor) for name, tensor in weights.items()}
+    shape = op(without_data(x), bins, min, max, dim=dim, **empty).shape
+    mesh = x.device_mesh
+    layout = [Replicate() if p.is_partial() else p for p in x.placements]
+    shared = [isinstance(p, Shard) and (dim is None or p.dim == dim % x.ndim) for p in layout]
+    part = local(x, layout)
+    bounds: Any = min, max
+    if min == max == 0 and any(shared):
+        extremes = [Partial("max") if each else Replicate() for each in shared]
+        low, high = DTensor.from_local(_finite_range(part, dim), mesh, extremes).full_tensor()
+        op, bounds = op.overloadpacket.range, (-low, high)
+    parts = {name: w if w is None else local(w, layout) for name, w in weights.items()}
+    result = op(part, bins, *bounds, dim=dim, **parts)
+    sums: list[Placement] = [Partial() if s else p for s, p in zip(shared, layout, strict=True)]
+    return assemble(result, mesh, sums if "weights" in weights else layout, shape)
