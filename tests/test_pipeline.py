@@ -145,6 +145,15 @@ def test_progress_counts_the_chunks(pipeline, capsys):
     assert "5/5" in capsys.readouterr().err
 
 
+@pytest.fixture
+def interruptible():
+    """A process in the background starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("where", ["fn", "reduce"])
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
 def test_an_exception_frees_the_buffers_and_reaches_the_caller(error, where, pipeline, device):
@@ -185,6 +194,9 @@ READ_ONLY = np.broadcast_to(X.numpy(), X.shape)
         (torch.add, [X, X[1:]], {}, "inputs must all have 20 rows, but one has 19"),
         (torch.neg, [X], {"halo": -1}, "halo must be at least 0, but is -1"),
         (torch.neg, [X], {"chunk_bytes": 0}, "chunk_bytes must be at least 1, but is 0"),
+        (torch.neg, [X], {"chunk_bytes": 1e6}, "chunk_bytes must be an integer, but is 1000000.0"),
+        (X, [torch.neg], {}, "fn must be callable, but is Tensor"),
+        (torch.neg, [X], {"reduce": "sum"}, "reduce must be callable, but is str"),
         (torch.neg, [X], {"streams": 0}, "streams must be from 1 to 64, but is 0"),
         (torch.neg, [X], {"devices": []}, "devices must name at least one"),
         (torch.neg, [X], {"devices": ["cuda:99"]}, "devices must be available, but cuda:99"),

@@ -2,22 +2,8 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
-#include <sys/mman.h>
 
 namespace cudacourse::ops {
-namespace {
-
-// Touching small pages for the first time costs more than filling them.
-void prefer_huge_pages(const Tensor& fresh) {
-  constexpr size_t kHugePage = 2 << 20;
-  void* start = fresh.mutable_data_ptr();
-  size_t bytes = fresh.nbytes();
-  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr) {
-    madvise(start, bytes - bytes % kHugePage, MADV_HUGEPAGE);
-  }
-}
-
-}  // namespace
 
 Tensor Joiner::reserve(const Tensor& result, int64_t expected) {
   kPipeline.that(result.dim() > 0,
@@ -38,7 +24,7 @@ Tensor Joiner::reserve(const Tensor& result, int64_t expected) {
     close_piece();
     at::DimVector shape(result.sizes());
     shape[0] = std::max(rows, expected);
-    prefer_huge_pages(pieces_.emplace_back(at::empty(shape, result.dtype())));
+    pieces_.push_back(at::empty(shape, result.dtype()));
   }
   used_ += rows;
   return pieces_.back().slice(0, used_ - rows, used_);

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from numbers import Integral
 from typing import Any, Protocol, TypeVar, cast
 
 import torch
@@ -41,6 +42,12 @@ def _as_tensor(argument: str, array: Any) -> Tensor:
             return torch.from_numpy(array)
         except (TypeError, ValueError) as error:
             raise TypeError(_refusal(f"torch cannot view {argument}: {error}")) from None
+
+
+def _integer(argument: str, value: Any) -> int:
+    if not isinstance(value, Integral):
+        raise TypeError(_refusal(f"{argument} must be an integer, but is {value!r}"))
+    return int(value)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -83,6 +90,10 @@ def pipeline(
     Returns:
         The results joined along dimension 0, or folded. They are on the CPU, without a gradient.
     """
+    for argument, function in [("fn", fn), ("reduce", fn if reduce is None else reduce)]:
+        if not callable(function):
+            kind = type(function).__name__
+            raise TypeError(_refusal(f"{argument} must be callable, but is {kind}"))
     several = False
 
     def compute(chunk: list[Tensor]) -> list[Tensor]:
@@ -103,9 +114,9 @@ def pipeline(
             [_as_tensor("inputs", array) for array in inputs],
             [] if out is None else [_as_tensor("out", array) for array in _listed(out)],
             reduce is not None,
-            halo,
-            chunk_bytes,
-            streams,
+            _integer("halo", halo),
+            _integer("chunk_bytes", chunk_bytes),
+            _integer("streams", streams),
             _devices(devices),
         )
         cleanup.callback(run.close)

@@ -75,7 +75,7 @@ def _histc(
     empty = {name: without_data(tensor) for name, tensor in weights.items()}
     shape = op(without_data(x), bins, min, max, dim=dim, **empty).shape
     mesh = x.device_mesh
-    layout = [Replicate() if p.is_partial() else p for p in x.placements]
+    layout = [p if type(p) is Shard else Replicate() for p in x.placements]
     shared = [isinstance(p, Shard) and (dim is None or p.dim == dim % x.ndim) for p in layout]
     part = local(x, layout)
     bounds: Any = min, max
