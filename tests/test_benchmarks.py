@@ -6,7 +6,7 @@ from support import ROOT
 
 import cudacourse
 from benchmarks import __main__ as bench
-from benchmarks import charts, density, host, per_call, report, stencils, sweep
+from benchmarks import charts, cpu, cpu_cases, density, host, per_call, report, stencils, sweep
 from benchmarks.cases import CASES
 from benchmarks.compaction import Keep
 from benchmarks.job import Job
@@ -110,6 +110,28 @@ def test_each_density_job_agrees_with_torch_at_a_small_size(name, share):
     job = make(Keep(share, clustered), 200_000, *shape[1:])
     job.check()
     assert len(job.ours()) == pytest.approx(200_000 * share, rel=0.3)
+
+
+def test_each_cpu_case_agrees_with_its_peers_at_a_small_size():
+    names = cpu_cases.scopes(64)
+    for name in cpu_cases.CASES:
+        assert len(cpu.checked(name, names)) > 1
+
+
+def test_a_wrong_cpu_result_is_caught(monkeypatch):
+    monkeypatch.setitem(cpu_cases.CASES, "wrong", ["c.add(x, y)", "x + y", "x - y"])
+    with pytest.raises(AssertionError, match="NumPy/SciPy disagrees"):
+        cpu.measure("wrong", cpu_cases.scopes(16))
+
+
+def test_the_docs_show_a_stored_run_of_every_cpu_case():
+    page = (ROOT / "docs" / cpu.PAGE).read_text(encoding="utf-8")
+    runs = [json.loads(path.read_text()) for path in (report.RESULTS / "cpu").glob("*.json")]
+    shown = next(run for run in runs if cpu.table(run) in page)
+    assert [case["name"] for case in shown["cases"]] == list(cpu_cases.CASES)
+    case = {"cudacourse": 160, "torch": 100, "NumPy/SciPy": 160}
+    assert cpu.verdict(case) == "missed: torch"
+    assert cpu.verdict(case | {"torch": 110}) == "met"
 
 
 def test_per_call_times_every_column(monkeypatch):

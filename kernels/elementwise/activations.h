@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "kernels/common/decay.h"
 #include "kernels/elementwise/formulas.h"
 
 namespace cudacourse::kernels {
@@ -14,6 +15,12 @@ template <class T, class A>
 CUDACOURSE_SHARED A logistic(A x) {
 #ifdef __CUDA_ARCH__
   if constexpr (sizeof(T) == 2) return __fdividef(1, 1 + __expf(-x));
+#else
+  // A loop of the library's exp would not vectorise.
+  if constexpr (std::is_same_v<A, float>) {
+    const float small = decay(-std::abs(x));
+    return (x < 0 ? small : 1) / (1 + small);
+  }
 #endif
   return 1 / (1 + std::exp(-x));
 }
@@ -31,6 +38,20 @@ CUDACOURSE_SHARED Activated<A> logistic_step(A x) {
   return {step, step * logistic<T>(-x)};
 }
 
+// The CPU's standard normal distribution, since a loop of erf would not vectorise either. A tail is
+// the bell times a polynomial, which is fitted to a relative error of 1.4e-7.
+inline Activated<float> normal_step(float x, float peak) {
+  const float bell = decay(-x * x / 2);
+  const float t = 1 / (1 + 0.3F * std::abs(x));
+  float ratio = 0.0359351716F;
+  for (const float next : {-0.158291057F, 0.208233765F, -0.055419912F, 0.129483531F, 0.0996329932F,
+                           0.120799103F, 0.11962634F}) {
+    ratio = ratio * t + next;
+  }
+  const float tail = bell * ratio * t;
+  return {x < 0 ? tail : 1 - tail, peak * bell};
+}
+
 template <class T, class A>
 CUDACOURSE_SHARED Activated<A> activate(Activation activation, A x) {
   constexpr auto kRootHalf = static_cast<A>(std::numbers::sqrt2 / 2);
@@ -44,6 +65,12 @@ CUDACOURSE_SHARED Activated<A> activate(Activation activation, A x) {
       return times_step(step, slope);
     }
     case Activation::kGelu:
+#ifndef __CUDA_ARCH__
+      if constexpr (std::is_same_v<A, float>) {
+        const auto [step, slope] = normal_step(x, kPeak);
+        return times_step(step, slope);
+      }
+#endif
       return times_step((1 + std::erf(kRootHalf * x)) / 2, kPeak * std::exp(-x * x / 2));
     case Activation::kGeluTanh: {
       // (1 + tanh(t)) / 2 is the logistic of 2 t.

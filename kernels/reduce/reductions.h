@@ -10,9 +10,9 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/common/decay.h"
 #include "kernels/common/dtype.h"
 #include "kernels/common/functors.h"
-#include "kernels/reduce/decay.h"
 
 namespace cudacourse::kernels {
 

@@ -2,33 +2,22 @@
 
 #include <algorithm>
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
+#include "ops/common/halves.h"
 
 namespace cudacourse::ops {
 
 #ifdef __x86_64__
 namespace {
 
-constexpr int64_t kLanes = 8;
-
-// Every processor with AVX2 has F16C.
-[[gnu::target("f16c")]] void with_f16c(const c10::Half* from, int64_t count, float* to) {
+CUDACOURSE_F16C void with_f16c(const c10::Half* from, int64_t count, float* to) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i));
-    _mm256_storeu_ps(to + i, _mm256_cvtph_ps(halves));
-  }
+  for (; i + kEight <= count; i += kEight) _mm256_storeu_ps(to + i, load_eight(from + i));
   for (; i < count; ++i) to[i] = _cvtsh_ss(from[i].x);
 }
 
-[[gnu::target("f16c")]] void with_f16c(const float* from, int64_t count, c10::Half* to) {
+CUDACOURSE_F16C void with_f16c(const float* from, int64_t count, c10::Half* to) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i), halves);
-  }
+  for (; i + kEight <= count; i += kEight) store_eight(_mm256_loadu_ps(from + i), to + i);
   for (; i < count; ++i) to[i].x = _cvtss_sh(from[i], _MM_FROUND_TO_NEAREST_INT);
 }
 
@@ -58,6 +47,22 @@ void Converted<A>::copy(kernels::Input in, int64_t offset, int64_t stride, int64
   });
 }
 
+template <class A>
+void write_run(const A* values, int64_t count, void* out, DType dtype, int64_t offset,
+               int64_t stride) {
+  with_simd([&] {
+    Types::all(dtype, [&]<class T>() {
+      T* to = static_cast<T*>(out) + offset;
+      if (stride == 1) return convert(values, count, to);
+      for (int64_t i = 0; i < count; ++i) to[i * stride] = cast<T>(values[i]);
+    });
+  });
+}
+
+template void write_run(const bool*, int64_t, void*, DType, int64_t, int64_t);
+template void write_run(const int64_t*, int64_t, void*, DType, int64_t, int64_t);
+template void write_run(const float*, int64_t, void*, DType, int64_t, int64_t);
+template void write_run(const double*, int64_t, void*, DType, int64_t, int64_t);
 template class Converted<bool>;
 template class Converted<int64_t>;
 template class Converted<float>;

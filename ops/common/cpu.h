@@ -33,11 +33,20 @@ void parallel_tasks(int64_t tasks, int64_t cost, const Task& task) {
 // piece.
 template <int N, class Run>
 void for_each_run(const Layout<N>& layout, int64_t begin, int64_t end, const Run& run) {
-  while (begin < end) {
-    const auto at = layout.locate(begin);
+  if (begin >= end) return;
+  auto at = layout.locate(begin);
+  while (true) {
     const int64_t length = std::min(end - begin, layout.row_length() - at.column);
-    run(begin, at.offsets, length);
+    run(begin, std::as_const(at.offsets), length);
     begin += length;
+    if (begin == end) return;
+    if (layout.rank > 2) {
+      at = layout.locate(begin);
+      continue;
+    }
+    for (int n = 0; n < N; ++n)
+      at.offsets[n] += layout.strides[1][n] - at.column * layout.strides[0][n];
+    at.column = 0;
   }
 }
 

@@ -12,7 +12,7 @@ constexpr int kSimdBytes = 32;  // buffers are aligned to this, so that no acces
 
 // `flatten` inlines all that the loop calls, which then gets this target too.
 template <class Loop>
-[[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(const Loop& loop) {
+[[gnu::target("avx2,f16c"), gnu::flatten]] void run_with_avx2(const Loop& loop) {
   loop();
 }
 
@@ -20,6 +20,12 @@ template <class Loop>
 inline bool has_avx2() {
   static const bool has = at::get_cpu_capability().starts_with("AVX");
   return has;
+}
+
+#else
+
+inline bool has_avx2() {
+  return false;
 }
 
 #endif

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "ops/common/simd.h"
+
 namespace cudacourse::ops {
 
 // A byte for each answer first, since that loop vectorises.
@@ -45,7 +47,7 @@ CpuMarks::CpuMarks(const RowMajor& tested, const kernels::Criterion& criterion) 
   starts_.resize(pieces + 1);
   kernels::with_unsigned(tested.bytes, [&]<class T>() {
     parallel_tasks(pieces, kPiece, [&](int64_t piece) {
-      starts_[piece + 1] = mark_piece<T>(tested, criterion, piece);
+      with_simd([&] { starts_[piece + 1] = mark_piece<T>(tested, criterion, piece); });
     });
   });
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());

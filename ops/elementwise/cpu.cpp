@@ -5,6 +5,7 @@
 
 #include "kernels/common/unit.h"
 #include "ops/common/convert.h"
+#include "ops/common/halves.h"
 #include "ops/common/simd.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -38,6 +39,34 @@ void with_row(const kernels::Operand& input, int64_t offset, int64_t stride, con
   }
 }
 
+#ifdef __x86_64__
+
+template <class Op>
+CUDACOURSE_F16C void map_halves(Op op, const c10::Half* a, const c10::Half* b, int64_t length,
+                                c10::Half* out) {
+  const auto of = [op](float x, float y) { return op.template of<float>(std::array{x, y})[0]; };
+  int64_t i = 0;
+  for (; i + kEight <= length; i += kEight) {
+    const __m256 x = load_eight(a + i), y = load_eight(b + i);
+    store_eight(__m256{of(x[0], y[0]), of(x[1], y[1]), of(x[2], y[2]), of(x[3], y[3]),
+                       of(x[4], y[4]), of(x[5], y[5]), of(x[6], y[6]), of(x[7], y[7])},
+                out + i);
+  }
+  for (; i < length; ++i) out[i] = of(a[i], b[i]);
+}
+
+template <class Op>
+void map_half_rows(const kernels::Map<2>& map, Op op, int64_t begin, int64_t end) {
+  using T = c10::Half;
+  for_each_run(map.layout, begin, end, [&](int64_t index, auto offsets, int64_t length) {
+    map_halves(op, static_cast<const T*>(map.inputs[0].data) + offsets[0],
+               static_cast<const T*>(map.inputs[1].data) + offsets[1], length,
+               static_cast<T*>(map.outs[0]) + index);
+  });
+}
+
+#endif
+
 template <class T, class Op>
 void map_plain_rows(const kernels::Map<2>& map, Op op, int64_t begin, int64_t end) {
   const auto strides = map.layout.strides[0];
@@ -50,6 +79,22 @@ void map_plain_rows(const kernels::Map<2>& map, Op op, int64_t begin, int64_t en
       });
     });
   });
+}
+
+// For plain rows. Returns whether it could.
+template <class T, class Op>
+bool map_plainly(const kernels::Map<2>& map, Op op, int64_t begin, int64_t end) {
+  if constexpr (!kWantsBuffer<T>) {
+    with_simd([&] { map_plain_rows<T>(map, op, begin, end); });
+    return true;
+  }
+#ifdef __x86_64__
+  if (has_avx2() && map.layout.strides[0] == std::array<int64_t, 2>{1, 1}) {
+    map_half_rows(map, op, begin, end);
+    return true;
+  }
+#endif
+  return false;
 }
 
 // Other inputs are widened into buffers this long, so that the arithmetic is still one loop.
@@ -69,50 +114,53 @@ void widen(const kernels::Operand& input, int64_t offset, int64_t stride, int64_
 template <class A>
 using Buffer = std::array<A, kBuffer>;
 
-// These two are apart from the formula, so that each is compiled once.
+// Where `count` elements of each input lie side by side: in place if they can, else in its buffer.
+// This is apart from the formula, so that it is compiled once.
 template <class A, int N>
-[[gnu::noinline]] void fill_buffers(const kernels::Map<N>& map, int64_t first, int64_t count,
-                                    Buffer<A>* buffers) {
+[[gnu::noinline]] std::array<const A*, N> gather(const kernels::Map<N>& map, int64_t first,
+                                                 int64_t count, Buffer<A>* buffers) {
+  std::array<const A*, N> runs{};
   with_simd([&] {
-    for_each_run(map.layout, first, first + count,
-                 [&](int64_t index, auto offsets, int64_t length) {
-                   for (int n = 0; n < N; ++n) {
-                     widen(map.inputs[n], offsets[n], map.layout.strides[0][n], length,
-                           &buffers[n][index - first]);
-                   }
-                 });
+    for_each_run(
+        map.layout, first, first + count, [&](int64_t index, auto offsets, int64_t length) {
+          for (int n = 0; n < N; ++n) {
+            const kernels::Operand& input = map.inputs[n];
+            const int64_t stride = map.layout.strides[0][n];
+            const bool in_place = length == count && stride == 1 && input.dtype == kDtypeOf<A>;
+            runs[n] = in_place ? static_cast<const A*>(input.data) + offsets[n] : buffers[n].data();
+            if (!in_place) widen(input, offsets[n], stride, length, &buffers[n][index - first]);
+          }
+        });
   });
-}
-
-template <class A>
-[[gnu::noinline]] void drain_buffer(const Buffer<A>& buffer, int64_t count, DType dtype, void* out,
-                                    int64_t first) {
-  Types::all(dtype, [&]<class T>() {
-    if constexpr (std::is_same_v<A, Acc<T>>) {
-      with_simd([&] { convert(buffer.data(), count, static_cast<T*>(out) + first); });
-    }
-  });
+  return runs;
 }
 
 template <class A, class Op>
 void map_buffered(const kernels::Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t end) {
   // NOLINTNEXTLINE(*-member-init): written before it is read
   alignas(kSimdBytes) std::array<Buffer<A>, Op::kInputs> buffers;
+  const bool converts = map.dtype != kDtypeOf<A>;
   for (int64_t first = begin; first < end; first += kBuffer) {
     const int64_t count = std::min(kBuffer, end - first);
-    fill_buffers(map, first, count, buffers.data());
-    kernels::specialise(op, [&](const Op formula) {
-      with_simd([&] {
+    const auto runs = gather(map, first, count, buffers.data());
+    std::array<A*, Op::kResults> outs{};
+    for (int r = 0; r < Op::kResults; ++r) {
+      outs[r] = converts ? buffers[r].data() : static_cast<A*>(map.outs[r]) + first;
+    }
+    with_simd([&] {
+      kernels::specialise(op, [runs, outs, count](const Op formula) {
+#pragma GCC ivdep
         for (int64_t i = 0; i < count; ++i) {
           std::array<A, Op::kInputs> values{};
-          for (int n = 0; n < Op::kInputs; ++n) values[n] = buffers[n][i];
+          for (int n = 0; n < Op::kInputs; ++n) values[n] = runs[n][i];
           const auto results = formula.template of<A>(values);
-          for (int r = 0; r < Op::kResults; ++r) buffers[r][i] = results[r];
+          for (int r = 0; r < Op::kResults; ++r) outs[r][i] = results[r];
         }
       });
     });
-    for (int r = 0; r < Op::kResults; ++r)
-      drain_buffer(buffers[r], count, map.dtype, map.outs[r], first);
+    for (int r = 0; converts && r < Op::kResults; ++r) {
+      write_run(outs[r], count, map.outs[r], map.dtype, first, 1);
+    }
   }
 }
 
@@ -121,8 +169,8 @@ void map_range(const kernels::Map<Op::kInputs>& map, const Op& op, int64_t begin
   Types::all(map.dtype, [&]<class T>() {
     // For a sum or a product, the trip through the buffers would be most of the work.
     constexpr bool kCheap = std::is_same_v<Op, kernels::Add> || std::is_same_v<Op, kernels::Mul>;
-    if constexpr (kCheap && !kWantsBuffer<T>) {
-      if (has_plain_rows(map)) return with_simd([&] { map_plain_rows<T>(map, op, begin, end); });
+    if constexpr (kCheap) {
+      if (has_plain_rows(map) && map_plainly<T>(map, op, begin, end)) return;
     }
     if constexpr (Op::template kGives<T>) map_buffered<Acc<T>>(map, op, begin, end);
   });

@@ -55,7 +55,7 @@ class Batch {
   int size_;
 };
 
-// Cuts each slice into pieces by its shape alone. A task is one piece.
+// Cuts each slice into pieces by its shape and `shortest` alone. A task is one piece.
 class Pieces {
  public:
   // `shortest` is the least that is worth a piece.
@@ -149,7 +149,9 @@ template <class A, class MakeFinder>
 void tally(const Binning& binning, const MakeFinder& make_finder, const Tensor& out) {
   const kernels::Sum<A> plus;
   const int64_t bins = binning.bins;
-  const Pieces pieces(binning, 4 * bins);
+  // Integers do not round, so they need no more private histograms than there are threads.
+  const int64_t share = std::is_integral_v<A> ? binning.elements.count / at::get_num_threads() : 0;
+  const Pieces pieces(binning, std::max(4 * bins, share));
   const Tensor scratch =
       at::zeros({binning.cells(), pieces.per_slice()}, c10::CppTypeToScalarType<A>::value);
   A* partials = scratch.mutable_data_ptr<A>();

@@ -5,67 +5,47 @@
 
 #include "ops/common/convert.h"
 #include "ops/common/simd.h"
+#include "ops/reduce/cpu_shortcuts.h"
 #include "ops/reduce/run.h"
 
 namespace cudacourse::ops {
 namespace {
 
-constexpr int kLanes = 32;  // independent totals along a row, for the vectoriser
-constexpr int kFew = 8;     // elements of a column that make a batch
+constexpr int kFew = 8;  // elements of a column that make a batch
 constexpr int64_t kRowTile = kRun;
 constexpr int64_t kColumnTile = 128;
 constexpr int64_t kColumns = kRun;  // side by side
 
-// Short rows are better taken side by side, and a few columns one by one.
-bool takes_rows(const ReducePass& pass) {
-  const bool adjacent = pass.strides[ReducePass::kIn] == 1 || pass.strides[ReducePass::kOther] == 1;
-  return !pass.merges && pass.length > kFew && (adjacent || pass.lines.row_length() < kFew);
+bool is_adjacent(const ReducePass& pass) {
+  return pass.strides[ReducePass::kIn] == 1 || pass.strides[ReducePass::kOther] == 1;
 }
 
-// A tile of a row, as one batch.
-template <class E>
-struct Row {
-  using Element = E;
-
-  std::array<const E*, 2> values{};
-  int count = 0;
-
-  E at(int k, int input = 0) const { return values[input][k]; }
-
-  template <class Op, class Term>
-  auto fold(Op op, Term term) const {
-    auto total = Op::identity();
-    int first = 0;
-    if (count >= kLanes) {
-      std::array<typename Op::Value, kLanes> lanes{};
-      lanes.fill(Op::identity());
-      for (; first + kLanes <= count; first += kLanes) {
-        for (int k = 0; k < kLanes; ++k) lanes[k] = op(lanes[k], term(first + k));
-      }
-      for (int half = kLanes / 2; half > 0; half /= 2) {
-        for (int k = 0; k < half; ++k) lanes[k] = op(lanes[k], lanes[k + half]);
-      }
-      total = lanes[0];
-    }
-    auto rest = Op::identity();
-    for (; first < count; ++first) rest = op(rest, term(first));
-    return op(total, rest);
-  }
-
-  template <class Test>
-  int find(Test test) const {
-    int k = 0;
-    while (!test(k)) ++k;
-    return k;
-  }
-};
+// Short rows are better taken side by side, and a few columns one by one.
+bool takes_rows(const ReducePass& pass) {
+  return !pass.merges && pass.length > kFew &&
+         (is_adjacent(pass) || pass.lines.row_length() < kFew);
+}
 
 // Out of line, so that the loops below do not each hold a conversion to every dtype.
 template <class Op>
 [[gnu::noinline]] void store(const ReducePass& pass, const Op& op, int64_t offset,
                              const typename Op::Value* values, int64_t count) {
   const int64_t step = pass.lines.strides[0][ReducePass::kOut];
-  for (int64_t k = 0; k < count; ++k) pass.store<Types>(offset + k * step, op, values[k]);
+  if (pass.values != nullptr || count == 1) {
+    for (int64_t k = 0; k < count; ++k) pass.store<Types>(offset + k * step, op, values[k]);
+    return;
+  }
+  using Results = decltype(op.results(*values));
+  // NOLINTNEXTLINE(*-member-init): only what is read has been written
+  std::array<std::array<typename Results::value_type, kColumns>, Results().size()> numbers;
+  for (int64_t k = 0; k < count; ++k) {
+    const Results results = op.results(values[k]);
+    for (size_t i = 0; i < results.size(); ++i) numbers[i][k] = results[i];
+  }
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (pass.results[i] == nullptr) continue;
+    write_run(numbers[i].data(), count, pass.results[i], pass.result_dtype, offset, step);
+  }
 }
 
 auto index_from(const ReducePass& pass, int64_t first) {
@@ -75,74 +55,98 @@ auto index_from(const ReducePass& pass, int64_t first) {
 template <class Op>
 void reduce_rows(const ReducePass& pass, const Op& op) {
   using A = typename Op::Element;
-  const kernels::Divider tiles(pass.tiles());
+  using Buffers = std::array<Converted<A>, Op::kInputs>;
+  const bool has_shortcuts = has_avx2() && pass.strides[ReducePass::kIn] == 1;
+  const auto reduce_tile = [&](const ReducePass::Offsets& at, int count, Buffers& buffers) {
+    const auto index = index_from(pass, at[ReducePass::kIndex]);
+    if (has_shortcuts && count >= kLanes) {
+      const RowTile tile{{pass.in[0], pass.in_dtype}, at[ReducePass::kIn], count};
+      if (const auto total = shortcut(op, tile, index)) return *total;
+    }
+    Row<A> row{{}, count};
+    for (int n = 0; n < Op::kInputs; ++n) {
+      row.values[n] = buffers[n].read({pass.in[n], pass.in_dtype}, at[n], pass.strides[n], count);
+    }
+    return op.of(row, index);
+  };
+  // Interleaved lines take turns, while their part of memory is in the cache.
+  const bool in_turns = !is_adjacent(pass);
+  const kernels::Divider inner(in_turns ? pass.lines.count : pass.tiles());
   parallel_ranges(
       pass.lines.count * pass.tiles(), pass.tile_length, [&](int64_t begin, int64_t end) {
-        std::array<Converted<A>, Op::kInputs> buffers;  // NOLINT(*-member-init)
+        Buffers buffers;  // NOLINT(*-member-init)
         with_simd([&] {
           for (int64_t task = begin; task < end; ++task) {
             int64_t line = task;
-            const int64_t tile = tiles.peel(line);
+            int64_t tile = inner.peel(line);
+            if (in_turns) std::swap(line, tile);
             const auto at = pass.locate(line, tile);
-            Row<A> row{{}, pass.length_of(tile)};
-            for (int n = 0; n < Op::kInputs; ++n) {
-              row.values[n] =
-                  buffers[n].read({pass.in[n], pass.in_dtype}, at[n], pass.strides[n], row.count);
-            }
-            const typename Op::Value total = op.of(row, index_from(pass, at[ReducePass::kIndex]));
+            const typename Op::Value total = reduce_tile(at, pass.length_of(tile), buffers);
             store(pass, op, at[ReducePass::kOut], &total, 1);
           }
         });
       });
 }
 
-// Folds a tile of neighbouring lines, kDepth rows at a time. The inner loop runs across the lines.
+// Folds a tile of neighbouring lines, a few rows at a time. The inner loop runs across the lines.
 template <class Op>
 class Columns {  // NOLINT(*-member-init): only what is read has been written
  public:
   void fold(const ReducePass& pass, const Op& op, ReducePass::Offsets at, int length,
             int64_t count) {
-    std::fill_n(totals_.begin(), count, Op::identity());
-    int row = 0;
-    for (; row + kFew <= length; row += kFew) take<kFew>(pass, op, at, count);
-    for (; row < length; ++row) take<1>(pass, op, at, count);
+    for (int row = 0, depth = 0; row < length; row += depth) {
+      auto& into = row == 0 ? totals_ : next_;
+      depth = length - row >= kFew ? kFew : std::min(kFew / 2, length - row);
+      depth == kFew ? take<kFew>(pass, op, at, kFew, count, into.data())
+                    : take<kFew / 2>(pass, op, at, depth, count, into.data());
+      if (row == 0) continue;
+      for (int64_t k = 0; k < count; ++k) totals_[k] = op(totals_[k], next_[k]);
+    }
     store(pass, op, at[ReducePass::kOut], totals_.data(), count);
   }
 
  private:
   using A = typename Op::Element;
+  using Value = typename Op::Value;
   static constexpr bool kMerges = kernels::kMerges<Op>;
 
-  // Also moves `at` past those rows.
-  template <int kDepth>
-  void take(const ReducePass& pass, const Op& op, ReducePass::Offsets& at, int64_t count) {
-    const auto& steps = pass.lines.strides[0];
-    std::array<std::array<const A*, kDepth>, Op::kInputs> rows{};
+  // Folds `depth` rows, at most kMost, and moves `at` past them.
+  template <int kMost>
+  void take(const ReducePass& pass, const Op op, ReducePass::Offsets& at, int depth, int64_t count,
+            Value* into) {
+    const auto steps = pass.lines.strides[0];
+    std::array<std::array<const A*, kMost>, Op::kInputs> rows{};
     for (int n = 0; n < Op::kInputs; ++n) {
-      for (int k = 0; k < kDepth; ++k, at[n] += pass.strides[n]) {
+      for (int k = 0; k < depth; ++k, at[n] += pass.strides[n]) {
         if constexpr (kMerges) {
           rows[n][k] = static_cast<const A*>(pass.in[n]) + at[n];
         } else {
           rows[n][k] = buffers_[n][k].read({pass.in[n], pass.in_dtype}, at[n], steps[n], count);
         }
       }
+      std::fill(rows[n].begin() + depth, rows[n].end(), rows[n][0]);
     }
+    const auto index = index_from(pass, at[ReducePass::kIndex]);
 #pragma GCC ivdep
     for (int64_t column = 0; column < count; ++column) {
-      kernels::Few<A, kDepth, Op::kInputs> batch;
+      kernels::Few<A, kMost, Op::kInputs> batch{{}, depth};
       for (int n = 0; n < Op::kInputs; ++n) {
-        for (int k = 0; k < kDepth; ++k) {
+        for (int k = 0; k < kMost; ++k) {
           batch.values[n][k] = rows[n][k][kMerges ? column * steps[n] : column];
         }
       }
-      const int64_t first = at[ReducePass::kIndex] + column * steps[ReducePass::kIndex];
-      totals_[column] = op(totals_[column], op.of(batch, index_from(pass, first)));
+      // Straight into memory: with a Value in between, g++ does not vectorise this loop.
+      into[column] =
+          op.of(batch, [&](int k) { return index(k) + column * steps[ReducePass::kIndex]; });
+      // A sum starts from +0, so that one of -0 alone is +0, as in torch.
+      if constexpr (std::is_floating_point_v<Value>)
+        into[column] = op(Op::identity(), into[column]);
     }
-    at[ReducePass::kIndex] += kDepth * pass.strides[ReducePass::kIndex];
+    at[ReducePass::kIndex] = index(depth);
   }
 
   std::array<std::array<Converted<A>, kFew>, kMerges ? 0 : Op::kInputs> buffers_;
-  std::array<typename Op::Value, kColumns> totals_;
+  std::array<Value, kColumns> totals_, next_;
 };
 
 template <class Op>
@@ -180,13 +184,24 @@ struct Cpu {
 
   template <class Op>
   static int64_t tile_length(const ReducePass& pass) {
-    return std::min(pass.length, takes_rows(pass) ? kRowTile : kColumnTile);
+    // An extreme does not round, so only a buffer would limit its tile.
+    constexpr bool kExact =
+        std::is_same_v<Op, kernels::MinMax<float>> || std::is_same_v<Op, kernels::ArgMax<float>>;
+    const bool in_place = pass.in_dtype == DType::kFloat32 && pass.strides[ReducePass::kIn] == 1;
+    const int64_t row_tile = kExact && in_place ? 4 * kRowTile : kRowTile;
+    return std::min(pass.length, takes_rows(pass) ? row_tile : kColumnTile);
   }
 
   template <class Op>
   void run(const ReducePass& pass, const Op& op) const {
     if (pass.merges) return reduce_columns(pass, kernels::Merging<Op>{op});
     takes_rows(pass) ? reduce_rows(pass, op) : reduce_columns(pass, op);
+  }
+
+  void run(const ReducePass& pass, const kernels::MinMax<float>& both) const {
+    if (pass.results[0] == nullptr) return run(pass, OneEnd<float, true>{});
+    if (pass.results[1] == nullptr) return run(pass, OneEnd<float, false>{});
+    run<kernels::MinMax<float>>(pass, both);
   }
 };
 

@@ -16,6 +16,9 @@ constexpr int64_t kFewestColumns = 8;  // fewer are better gathered one by one
 constexpr int64_t kShortestRow = 16;   // shorter ones are better taken side by side
 constexpr int64_t kColumns = 256;      // side by side
 
+template <class A>
+using Wide = std::conditional_t<std::is_integral_v<A>, A, double>;
+
 // A byte for each position, which says whether a segment starts there. Empty without offsets.
 std::vector<uint8_t> mark_segments(const Scan& scan) {
   std::vector<uint8_t> starts(scan.offset_count > 0 ? scan.length : 0);
@@ -82,11 +85,8 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
   }
 
   void write(const Scan::Offsets& at, const Scan::Offsets& steps, int64_t count) const {
-    Types::all(scan_.out_dtype, [&]<class T>() {
-      T* out = static_cast<T*>(scan_.out) + at[Scan::kOut];
-      const int64_t step = steps[Scan::kOut];
-      for (int64_t k = 0; k < count; ++k) out[k * step] = cast<T>(results_[k]);
-    });
+    write_run(results_.data(), count, scan_.out, scan_.out_dtype, at[Scan::kOut],
+              steps[Scan::kOut]);
   }
 
   const Scan& scan_;
@@ -96,16 +96,49 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
   std::array<A, kRun> results_;
 };
 
+// A plain cumsum along rows waits for each addition, and has time in between to read and write.
+template <class T>
+void add_up_rows(const Scan& scan) {
+  using A = Wide<T>;
+  const auto steps = scan.lines.strides[0], strides = scan.strides;
+  const auto run = [=, length = scan.length, in = static_cast<const T*>(scan.in[0].data),
+                    out = static_cast<T*>(scan.out)](int64_t /*line*/, const Scan::Offsets& at,
+                                                     int64_t count) {
+    for (int64_t line = 0; line < count; ++line) {
+      const T* from = in + at[Scan::kX] + line * steps[Scan::kX];
+      T* to = out + at[Scan::kOut] + line * steps[Scan::kOut];
+      A total = 0;
+      for (int64_t k = 0; k < length; ++k) {
+        total = kernels::Sum<A>{}(total, from[k * strides[Scan::kX]]);
+        to[k * strides[Scan::kOut]] = static_cast<T>(total);
+      }
+    }
+  };
+  parallel_ranges(scan.lines.count, scan.length, [&](int64_t begin, int64_t end) {
+    with_simd([&] { for_each_run(scan.lines, begin, end, run); });
+  });
+}
+
+// Whether it turns elements of type A into the same, from the first on, without segments.
+template <class A>
+bool is_plain(const Scan& scan) {
+  return scan.in[0].dtype == kDtypeOf<A> && scan.out_dtype == kDtypeOf<A> && !scan.exclusive &&
+         scan.offset_count == 0;
+}
+
 struct Cpu {
   template <template <class> class Op, class A>
   static void run(const ScanProblem& problem) {
     const Scan& scan = problem.scan;
     const std::vector<uint8_t> starts = mark_segments(scan);
-    const bool rows = std::abs(scan.strides[Scan::kOut]) == 1 && scan.length >= kShortestRow;
+    const bool adjacent = std::abs(scan.strides[Scan::kOut]) == 1;
+    const bool rows = adjacent && scan.length >= kShortestRow;
     const bool columns = !rows && scan.lines.row_length() >= kFewestColumns;
+    if (Op<A>::kInputs == 1 && is_plain<A>(scan) && (adjacent || !columns))
+      return add_up_rows<A>(scan);
     const int64_t width = columns ? kColumns : 1;
     const auto scan_groups = [&](int64_t begin, int64_t end) {
-      Scanner<Op<std::conditional_t<std::is_integral_v<A>, A, double>>> scanner(scan, starts);
+      Scanner<Op<Wide<A>>> scanner(scan, starts);
       for (int64_t first = begin * width; first < end * width; first += width) {
         for_each_run(scan.lines, first, std::min(first + width, scan.lines.count),
                      [&](int64_t /*line*/, const Scan::Offsets& at, int64_t count) {

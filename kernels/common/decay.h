@@ -1,5 +1,5 @@
-// e^x for x <= 0, infinity or NaN, which is all that a shifted logsumexp needs. In float32 it is
-// far cheaper than the library's, and off by about 1e-7 at most.
+// e^x for x <= 0, infinity or NaN, which is all that logsumexp and the activations need. In
+// float32 it is far cheaper than the library's, and off by about 1e-7 at most.
 #pragma once
 
 #include <bit>
