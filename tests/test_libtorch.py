@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 from support import ROOT, build_and_run, run
+from table import OPERATORS
+from torch.utils._pytree import tree_leaves
 
 import cudacourse
 from scripts.native import find_cmake
@@ -39,3 +41,24 @@ def test_a_package_that_is_not_beside_torch(project, program, tmp_path):
     libraries = run("ldd", tmp_path / "build" / program)
     assert str(package) in libraries
     assert "not found" not in libraries
+
+
+def test_an_exported_program_runs_through_aotinductor(device, tmp_path, monkeypatch):
+    """It has a call of each operator."""
+    calls = [operator.calls(device)[0].partial(operator.overload) for operator in OPERATORS]
+
+    class Model(torch.nn.Module):
+        def forward(self, *tensors):
+            left = iter(tensors)
+            return tuple(tree_leaves([f(*(next(left) for _ in own)) for f, own in calls]))
+
+    inputs = tuple(tensor.clone() for _, tensors in calls for tensor in tensors)
+    results = Model()(*inputs)
+    monkeypatch.chdir(tmp_path)
+    torch.save(inputs, "inputs.pt")
+    torch.save(results, "results.pt")
+    program = torch.export.export(Model(), inputs)
+    torch._inductor.aoti_compile_and_package(program, package_path="model.pt2")
+    prefix = cudacourse.cmake_prefix_path
+    output = build_and_run(ROOT / "tests/exported", "exported", prefix, tmp_path / "build")
+    assert f"{len(results)} results are equal" in output
