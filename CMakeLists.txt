@@ -68,6 +68,7 @@ if(CUDACOURSE_WITH_CUDA)
                          $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror=all-warnings>)
   # NVTX loads a profiler with dlopen.
   target_link_libraries(cudacourse PRIVATE cudacourse_kernels CUDA::cudart ${CMAKE_DL_LIBS})
+  add_subdirectory(benchmarks/lessons EXCLUDE_FROM_ALL)
 endif()
 
 include(CMakePackageConfigHelpers)

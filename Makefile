@@ -11,6 +11,7 @@
 # make sanitize                 the kernels' tests under compute-sanitizer
 # make bench [FILTER=stencil]   the benchmark
 # make bench-cpu [FILTER=sum]   the benchmark of the CPU kernels
+# make lessons [FILTER=warps]   the CUDA lessons, from naive kernels to ours
 # make lint                     ruff, mypy, clang-format and clang-tidy
 
 PYTHON ?= python3
@@ -35,7 +36,7 @@ UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load 
 
 EXAMPLES = heat calibrate returns route_tokens register_images big_file
 
-.PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench bench-cpu lint build clean
+.PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench bench-cpu lessons lint build clean
 
 demo:
 	@$(call prepare,demo) && "$$py" examples/edges.py $${IMAGE:+-- "$$IMAGE"}
@@ -66,6 +67,9 @@ bench: build/cub_peers.so
 
 bench-cpu:
 	@$(call prepare,bench) && "$$py" -m benchmarks.cpu -- "$$FILTER"
+
+lessons:
+	@$(call prepare,bench) && "$$py" -m benchmarks.lessons -- "$$FILTER"
 
 build/cub_peers.so: benchmarks/cub_peers.cu
 	@mkdir -p build

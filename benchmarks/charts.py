@@ -78,3 +78,19 @@ def draw_timeline(results: Row, path: Path) -> None:
     axes.invert_yaxis()
     axes.set_xlabel(f"milliseconds, {results['card']}")
     figure.savefig(path, dpi=110)
+
+
+def draw_lesson(ladders: dict[str, dict[str, float]], card: str, path: Path) -> None:
+    heights = [len(rungs) for rungs in ladders.values()]
+    figure = Figure(
+        figsize=(7, 0.4 + 0.55 * len(heights) + 0.24 * sum(heights)), layout="constrained"
+    )
+    grid = figure.subplots(len(ladders), height_ratios=heights, squeeze=False)
+    for axes, (title, rungs) in zip(grid.flat, ladders.items(), strict=True):
+        colours = [OURS if rung == "cudacourse" else EAGER for rung in rungs]
+        bars = axes.barh(list(rungs), list(rungs.values()), color=colours)
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+        axes.set(title=title, xticks=[], xlim=(0, 1.15 * max(rungs.values())))
+        axes.invert_yaxis()
+    figure.supxlabel(f"microseconds, {card} (shorter is faster)", fontsize="medium")
+    figure.savefig(path, dpi=100)

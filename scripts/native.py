@@ -68,6 +68,10 @@ def find_cmake() -> str | None:
     return None
 
 
+def jobs() -> str:
+    return os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
+
+
 def build(prefix: Path, *, relocatable: bool) -> None:
     """Builds the library, and installs it with its headers and CMake files under `prefix`."""
     torch, cmake = find_torch(), find_cmake()
@@ -85,8 +89,7 @@ def build(prefix: Path, *, relocatable: bool) -> None:
     env = _unisolated()
     if not (folder / "CMakeCache.txt").exists() and _output(["ninja", "--version"], env):
         configure += ["-G", "Ninja"]
-    jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
-    for command in (configure, [cmake, "--build", str(folder), "--parallel", jobs]):
+    for command in (configure, [cmake, "--build", str(folder), "--parallel", jobs()]):
         if subprocess.run(command, env=env, check=False).returncode != 0:
             sys.exit("cudacourse: the build failed; the messages above say why")
     # CMake goes by time stamps, and would keep a newer library that was built for another torch.
