@@ -71,6 +71,7 @@ Tensor masked_spread_cpu(const Tensor& values, const Tensor& mask) {
 template <class Route>
 void move_rows(const Tensor& x, int64_t count, const Tensor& out, const Route& route) {
   if (out.numel() == 0) return;
+  constexpr int64_t kFewUnits = 4;  // that are not worth a call of memcpy
   const RowsOf rows(x);
   const int64_t size = out.size(0);
   const int64_t width = rows.layout.count;
@@ -83,8 +84,11 @@ void move_rows(const Tensor& x, int64_t count, const Tensor& out, const Route& r
       T* to = first + target * width;
       if (!kernels::within(source, rows.count)) {
         std::fill_n(to, width, T{});
-      } else if (width == 1) {
-        *to = rows.unit<T, true>(source, 0);
+      } else if (contiguous && width <= kFewUnits) {
+        const T* from = &rows.unit<T, true>(source, 0);
+        for (int64_t c = 0; c < kFewUnits; ++c) {
+          if (c < width) to[c] = from[c];
+        }
       } else if (contiguous) {
         std::memcpy(to, &rows.unit<T, true>(source, 0), width * sizeof(T));
       } else {
