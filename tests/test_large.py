@@ -76,6 +76,8 @@ def test_group_by_key(marked):
 @pytest.mark.gpu
 def test_elementwise_and_transpose(marked):
     assert cudacourse.sum(cudacourse.muladd(marked, marked, marked)).item() == 8
+    assert cudacourse.sum(cudacourse.mul(marked, marked)).item() == 5
+    assert cudacourse.sum(cudacourse.axpby(marked, marked, 2, 3)).item() == 15
     assert cudacourse.gated(marked.half(), marked, "relu")[-1] == 4
     for columns in (2, 1300):
         matrix = marked[1:].view(-1, columns)
@@ -102,6 +104,9 @@ def test_imaging(marked):
 def test_reductions_and_scans(marked):
     assert cudacourse.argmax(marked).item() == N - 1
     assert cudacourse.argmax(marked[1:].view(-1, 2), 0).tolist() == [0, N // 2 - 1]
+    assert cudacourse.argmin(2 - marked).item() == N - 1
+    assert (cudacourse.amin(2 - marked), cudacourse.amax(marked)) == (0, 2)
+    assert cudacourse.logsumexp(100 * marked).item() == 200
     assert torch.stack(cudacourse.aminmax(marked)).tolist() == [0, 2]
     assert cudacourse.mean(marked, dtype=torch.float64).item() == 3 / N
     offsets = torch.tensor([0, N - 3, N], device="cuda")
@@ -111,6 +116,8 @@ def test_reductions_and_scans(marked):
     del sums
     x = marked.half()
     assert cudacourse.dot(x, x).item() == 5
+    moments = torch.stack(cudacourse.var_mean(x * 1024)).tolist()
+    assert moments == pytest.approx([5 * 1024**2 / N, 3 * 1024 / N], rel=1e-2, abs=2**-24)
     y = cudacourse.linear_scan(1, x, 0, reverse=True)
     assert (y[0], y[1], y[-1]) == (3, 2, 2)
 
@@ -122,3 +129,15 @@ def test_stencil(marked, window):
     result = cudacourse.stencil(x, torch.ones(window), "circular")
     assert result.flatten()[-2:].tolist() == [2, 2]
     assert cudacourse.sum(result).item() == 2 * torch.ones(window).numel()
+
+
+@pytest.mark.gpu
+def test_separable_windows(marked):
+    x = marked[1:].view(-1, 1300)
+    for blur in (
+        lambda: cudacourse.box_sum(x, [1, 1], "circular"),
+        lambda: cudacourse.separable_stencil(x.half(), [torch.ones(3)] * 2, "circular"),
+    ):
+        result = blur()
+        assert (result[0, 0], result[-1, -1], cudacourse.sum(result)) == (2, 2, 18)
+        del result

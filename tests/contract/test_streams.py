@@ -1,5 +1,6 @@
 """Streams, graphs, threads and running out of memory."""
 
+import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +66,7 @@ torch.testing.assert_close(results, [call.on(row.op) for row, call in calls])
 
 @for_each_operator()
 def test_threads_and_streams_share_nothing(operator):
-    jobs = [operator.calls("cuda", torch.float64, 30_000 + i)[0] for i in range(4)]
+    jobs = [operator.calls("cuda", torch.float64, 30_000 + i)[0] for i in range(8)]
     expected = [sample.on(operator.op) for sample in jobs]
     torch.cuda.synchronize()
 
@@ -78,6 +79,20 @@ def test_threads_and_streams_share_nothing(operator):
     with ThreadPoolExecutor(len(jobs)) as pool:
         for results, wanted in zip(pool.map(work, jobs), expected, strict=True):
             assert_close(results, [wanted] * len(results))
+
+
+@for_each_operator()
+def test_ten_thousand_calls_keep_memory_flat(operator):
+    def memory_after(calls):
+        for _ in range(calls):
+            sample.on(operator.overload)
+        torch.cuda.synchronize()
+        pinned = torch.cuda.host_memory_stats()["allocated_bytes.current"]
+        return torch.cuda.memory_allocated(), torch.cuda.memory_reserved(), pinned
+
+    sample = operator.calls("cuda", n=1000)[0]
+    gc.collect()
+    assert memory_after(100) == memory_after(10_000)
 
 
 def test_the_next_call_works_after_running_out_of_memory():
