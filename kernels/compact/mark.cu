@@ -157,9 +157,10 @@ __global__ void __launch_bounds__(MarkTuning<T>::kThreads, MarkTuning<T>::kResid
   await_earlier_kernels();
   // Backwards, so that the second step starts on what is still in L2.
   const int64_t tile = marks.tiles - 1 - blockIdx.x;
-  const int count = kAccess == Access::kStrided ? mark_elements<T>(x, criterion, marks, tile)
-                                                : mark_packs < T,
-            kAccess == Access::kAligned > (x.as<T>(), criterion, marks, tile);
+  constexpr bool kAligned = kAccess == Access::kAligned;
+  const int count = kAccess == Access::kStrided
+                        ? mark_elements<T>(x, criterion, marks, tile)
+                        : mark_packs<T, kAligned>(x.as<T>(), criterion, marks, tile);
   if (threadIdx.x != 0) return;
   marks.counts[tile] = count;
   if (marks.tiles > 1) return;
