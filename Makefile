@@ -8,7 +8,7 @@
 # make heat_distributed         heat on a plate that RANKS=2 processes share
 # make test [ARGS='-k sum']     the tests; those that need a GPU skip without one
 # make test-gpu                 the same, but a missing GPU is a failure
-# make sanitize                 the kernels' tests under compute-sanitizer
+# make sanitize [TOOLS=...]     the kernels' tests under compute-sanitizer
 # make bench [FILTER=stencil]   the benchmark
 # make bench-cpu [FILTER=sum]   the benchmark of the CPU kernels
 # make lessons [FILTER=warps]   the CUDA lessons, from naive kernels to ours
@@ -17,6 +17,7 @@
 PYTHON ?= python3
 NVCC ?= nvcc
 RANKS ?= 2
+TOOLS ?= memcheck racecheck
 export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
 export IMAGE FILTER
 
@@ -56,7 +57,7 @@ test-gpu:
 
 # Without the caching allocator, each tensor ends where its allocation does.
 sanitize:
-	@$(call prepare,test) && for tool in memcheck racecheck; do \
+	@$(call prepare,test) && for tool in $(TOOLS); do \
 	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --target-processes all --kernel-name kns=cudacourse "$$py" -m pytest --require-gpu -m gpu \
 	    --hypothesis-profile brief -k 'not ($(UNSANITIZED))' $(SANITIZED) $(ARGS) || exit; \
