@@ -66,35 +66,47 @@ Tensor masked_spread_cpu(const Tensor& values, const Tensor& mask) {
   return out;
 }
 
+constexpr int64_t kFewUnits = 4;  // that are not worth a call of memcpy
+
 // For each i below `count`, route(i) names a row of `x` and a row of `out` to copy it to. Nothing
 // goes to a row that is out of range, and zeros come from one.
 template <class Route>
 void move_rows(const Tensor& x, int64_t count, const Tensor& out, const Route& route) {
   if (out.numel() == 0) return;
-  constexpr int64_t kFewUnits = 4;  // that are not worth a call of memcpy
   const RowsOf rows(x);
   const int64_t size = out.size(0);
   const int64_t width = rows.layout.count;
-  const bool contiguous = rows.layout.is_contiguous(0);
   kernels::with_element(rows.unit_bytes, [&]<class T>() {
     T* first = static_cast<T*>(out.mutable_data_ptr());
-    parallel_tasks(count, width, [&](int64_t i) {
-      const auto [source, target] = route(i);
-      if (!kernels::within(target, size)) return;
-      T* to = first + target * width;
-      if (!kernels::within(source, rows.count)) {
-        std::fill_n(to, width, T{});
-      } else if (contiguous && width <= kFewUnits) {
-        const T* from = &rows.unit<T, true>(source, 0);
+    // Each way to copy gets a loop of its own, which keeps what it needs in registers.
+    const auto for_each_row = [&](const auto& copy) {
+      parallel_tasks(count, width, [=, sources = rows.count](int64_t i) {
+        const auto [source, target] = route(i);
+        if (!kernels::within(target, size)) return;
+        T* to = first + target * width;
+        if (kernels::within(source, sources)) {
+          copy(source, to);
+        } else {
+          std::fill_n(to, width, T{});
+        }
+      });
+    };
+    if (!rows.layout.is_contiguous(0)) {
+      for_each_row([&](int64_t source, T* to) {
+        for (int64_t c = 0; c < width; ++c) to[c] = rows.unit<T, false>(source, c);
+      });
+    } else if (width <= kFewUnits) {
+      for_each_row([width, view = kernels::Rows(rows)](int64_t source, T* to) {
+        const T* from = &view.unit<T, true>(source, 0);
         for (int64_t c = 0; c < kFewUnits; ++c) {
           if (c < width) to[c] = from[c];
         }
-      } else if (contiguous) {
+      });
+    } else {
+      for_each_row([&](int64_t source, T* to) {
         std::memcpy(to, &rows.unit<T, true>(source, 0), width * sizeof(T));
-      } else {
-        for (int64_t c = 0; c < width; ++c) to[c] = rows.unit<T, false>(source, c);
-      }
-    });
+      });
+    }
   });
 }
 
