@@ -68,21 +68,44 @@ Tensor masked_spread_cpu(const Tensor& values, const Tensor& mask) {
 
 constexpr int64_t kFewUnits = 4;  // that are not worth a call of memcpy
 
+// Calls use(copy) with the quickest copy(row, to) for these rows. Choosing once, outside the loop
+// over the rows, lets that loop keep what it needs in registers.
+template <class T, class Use>
+void with_row_copy(const kernels::Rows& rows, const Use& use) {
+  const int64_t width = rows.layout.count;
+  if (!rows.layout.is_contiguous(0)) {
+    use([&](int64_t row, T* to) {
+      for (int64_t c = 0; c < width; ++c) to[c] = rows.unit<T, false>(row, c);
+    });
+  } else if (width <= kFewUnits) {
+    use([width, rows](int64_t row, T* to) {
+      const T* from = &rows.unit<T, true>(row, 0);
+      for (int64_t c = 0; c < kFewUnits; ++c) {
+        if (c < width) to[c] = from[c];
+      }
+    });
+  } else {
+    use([&](int64_t row, T* to) {
+      std::memcpy(to, &rows.unit<T, true>(row, 0), width * sizeof(T));
+    });
+  }
+}
+
 // For each i below `count`, route(i) names a row of `x` and a row of `out` to copy it to. Nothing
 // goes to a row that is out of range, and zeros come from one.
 template <class Route>
 void move_rows(const Tensor& x, int64_t count, const Tensor& out, const Route& route) {
   if (out.numel() == 0) return;
   const RowsOf rows(x);
-  const int64_t size = out.size(0);
+  const int64_t sources = rows.count;
+  const int64_t targets = out.size(0);
   const int64_t width = rows.layout.count;
   kernels::with_element(rows.unit_bytes, [&]<class T>() {
     T* first = static_cast<T*>(out.mutable_data_ptr());
-    // Each way to copy gets a loop of its own, which keeps what it needs in registers.
-    const auto for_each_row = [&](const auto& copy) {
-      parallel_tasks(count, width, [=, sources = rows.count](int64_t i) {
+    with_row_copy<T>(rows, [&](const auto& copy) {
+      parallel_tasks(count, width, [=](int64_t i) {
         const auto [source, target] = route(i);
-        if (!kernels::within(target, size)) return;
+        if (!kernels::within(target, targets)) return;
         T* to = first + target * width;
         if (kernels::within(source, sources)) {
           copy(source, to);
@@ -90,23 +113,7 @@ void move_rows(const Tensor& x, int64_t count, const Tensor& out, const Route& r
           std::fill_n(to, width, T{});
         }
       });
-    };
-    if (!rows.layout.is_contiguous(0)) {
-      for_each_row([&](int64_t source, T* to) {
-        for (int64_t c = 0; c < width; ++c) to[c] = rows.unit<T, false>(source, c);
-      });
-    } else if (width <= kFewUnits) {
-      for_each_row([width, view = kernels::Rows(rows)](int64_t source, T* to) {
-        const T* from = &view.unit<T, true>(source, 0);
-        for (int64_t c = 0; c < kFewUnits; ++c) {
-          if (c < width) to[c] = from[c];
-        }
-      });
-    } else {
-      for_each_row([&](int64_t source, T* to) {
-        std::memcpy(to, &rows.unit<T, true>(source, 0), width * sizeof(T));
-      });
-    }
+    });
   });
 }
 
