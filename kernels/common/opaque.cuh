@@ -17,4 +17,11 @@ __device__ inline uint32_t opaque(uint32_t bits) {
   return bits;
 }
 
+// Likewise for `shared + index`, which then takes one register.
+template <class T>
+__device__ T* opaque_shared(T* shared, unsigned index) {
+  const auto start = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  return static_cast<T*>(__cvta_shared_to_generic(opaque(start + index * uint32_t{sizeof(T)})));
+}
+
 }  // namespace cudacourse::kernels

@@ -1,9 +1,9 @@
 // Passes totals from tile to tile within one launch, in an order that timing cannot change.
 //
-// The tiles of a line are the leaves of a tree. Each posts its total. The last child of a node
-// folds its siblings' totals with its own, and posts the node's. What precedes a tile is then the
-// fold of the earlier siblings at each level. No tile waits for another's prefix, so delays do not
-// add up along the line, and the rounding error grows only with the depth.
+// The tiles of a line are the leaves of a tree. Each posts its total for its later siblings. The
+// last child of a node folds their totals with its own, and posts the node's. What precedes a tile
+// is then the fold of the earlier siblings at each level. No tile waits for another's prefix, so
+// delays do not add up along the line, and the rounding error grows only with the depth.
 //
 // A tile waits for earlier tiles alone, and blocks take their tiles from a counter once they run.
 // So the earliest unfinished tile is always running, however few blocks the GPU has room for.
@@ -89,14 +89,15 @@ __device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile,
   bool ends_node = true;
   for (unsigned last = plan.tiles - 1; last > 0; last >>= plan.radix_bits) {
     const int place = tile & (radix - 1);
-    if (ends_node && sibling == 0) posts[tile * pitch].write(total);
+    const unsigned own = plan.posts_before(tile);
+    if (ends_node && sibling == 0 && place < radix - 1) posts[own * pitch].write(total);
     Value earlier = op.identity();
-    if (sibling < place) earlier = posts[(tile - place + sibling) * pitch].await();
+    if (sibling < place) earlier = posts[(own - place + sibling) * pitch].await();
     earlier = warp_scan(earlier, op, radix).total;
     before = op(earlier, before);
     total = op(earlier, total);
     ends_node &= place == radix - 1;
-    posts += (last + 1) * pitch;
+    posts += plan.posts_before(last + 1) * pitch;
     tile >>= plan.radix_bits;
   }
   return before;

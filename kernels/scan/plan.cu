@@ -44,7 +44,8 @@ ScanPlan plan_scan(const Scan& scan, int items) {
   for (int slot = positions; slot < items; slot += positions) plan.line_starts |= 1U << slot;
   if (plan.tiles > 1) {
     plan.radix_bits = bits_of(std::min(positions / items, kWarpSize));
-    for (int64_t last = plan.tiles - 1; last > 0; last >>= plan.radix_bits) plan.nodes += last + 1;
+    for (int64_t last = plan.tiles - 1; last > 0; last >>= plan.radix_bits)
+      plan.posts += plan.posts_before(last + 1);
     // A longer lead outgrows L2. With many tiles side by side, none waits long enough to need one,
     // unless they are the widest.
     const int multiprocessors = device_limits().multiprocessors;

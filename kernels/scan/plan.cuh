@@ -60,12 +60,18 @@ struct ScanPlan {
 
   // Lines of several tiles pass their totals on through a tree with this radix. See chain.cuh.
   int radix_bits = 0;
-  int64_t nodes = 0;  // for each line
+  int64_t posts = 0;  // for each line
 
   // How many tiles ahead a block prefetches, or 0.
   int lead = 0;
 
   CUDACOURSE_SHARED int64_t padded_lines() const { return blocks_across.divisor() << line_bits; }
+
+  // Within a level of the tree. A last child needs no post, but keeps its place in a family as wide
+  // as a warp, which then starts on a cache line.
+  CUDACOURSE_SHARED unsigned posts_before(unsigned node) const {
+    return 1 << radix_bits == kWarpSize ? node : node - (node >> radix_bits);
+  }
 
   // Where in the tile the route's slot number `order` is.
   CUDACOURSE_SHARED Spot<int> spot(const Route& route, int order) const {

@@ -21,12 +21,12 @@ struct Ledger {
   static size_t bytes(const Scan& scan, const ScanPlan& plan) {
     if (plan.tiles == 1 && scan.offset_count == 0) return 0;
     const int64_t words = 1 + (scan.offset_count > 0 ? ceil_div(scan.length, 32) : 0);
-    return plan.nodes * plan.padded_lines() * sizeof(Post<Op>) + words * sizeof(uint32_t);
+    return plan.posts * plan.padded_lines() * sizeof(Post<Op>) + words * sizeof(uint32_t);
   }
 
   Ledger(const Scan& scan, const ScanPlan& plan, void* scratch)
       : posts(static_cast<Post<Op>*>(scratch)),
-        ticket(reinterpret_cast<unsigned*>(posts + plan.nodes * plan.padded_lines())),
+        ticket(reinterpret_cast<unsigned*>(posts + plan.posts * plan.padded_lines())),
         starts(scan.offset_count > 0 ? ticket + 1 : nullptr) {}
 };
 

@@ -52,11 +52,7 @@ __device__ inline void prefetch(Input in, const Trip& trip, int items) {
 template <class A, int kItems>
 class Stage {
  public:
-  __device__ A* at(unsigned slot) {
-    const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(values_));
-    return static_cast<A*>(
-        __cvta_shared_to_generic(opaque(address + padded(slot, kItemBits) * uint32_t{sizeof(A)})));
-  }
+  __device__ A* at(unsigned slot) { return opaque_shared(values_, padded(slot, kItemBits)); }
 
   // Elements that need no conversion go straight to shared memory, and must be waited for.
   __device__ void load(Input in, const Trip& trip) {
