@@ -66,21 +66,19 @@ struct Band {
     constexpr bool kHolds = kSource || kExtras == Extras::kHold;
     const int warps = blockDim.x / kWarpSize;
     const auto seam = [&](int of_warp, int side) {
-      return seams + (4 * of_warp + side) * kPitch + lane_id() * kPack;
+      return opaque_shared(seams, (4 * of_warp + side) * kPitch + lane_id() * kPack);
     };
     A* own = seam(warp(), 0);
     const A* above = seam(max(warp() - 1, 0), 1);
     const A* below = seam(min(warp() + 1, warps - 1), 0);
     int half = 0;
-    const auto share_seams = [&] {
+#pragma unroll 1
+    for (; steps > 0; --steps, half ^= 2 * kPitch) {
       if constexpr (kExtras == Extras::kAbsorb) absorb();
       store_shared_pack(own + half, rows.front());
       store_shared_pack(own + half + kPitch, rows.back());
       __syncthreads();
-    };
-#pragma unroll 1
-    for (; steps > idle_steps; --steps, half ^= 2 * kPitch) {
-      share_seams();
+      if (steps <= idle_steps) continue;
       const auto is_held = held_cells();
       Strip<A, kRows> sums{};
 #pragma unroll
@@ -99,9 +97,6 @@ struct Band {
         }
       }
     }
-    if (steps > 0) share_seams();
-#pragma unroll 1
-    while (--steps > 0) __syncthreads();
   }
 };
 
@@ -132,7 +127,8 @@ __global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize, 1)
   band.held = border_bits<A, kRows>(tile, Band::warp() * kRows, lane_id() * Band::kPack);
   const bool mirrors = tile.repeats();
   const Range core = tile[kY].core.moved(-Band::warp() * kRows);
-  band.idle_steps = mirrors ? 0 : max(0, max(core.lo - kRows + 1, 1 - core.hi));
+  // The shuffle shows the compiler that a warp is idle as a whole.
+  band.idle_steps = shuffle_from(mirrors ? 0 : max(0, max(core.lo - kRows + 1, 1 - core.hi)), 0);
   const Ghosts ghosts = mirrors && !s.folds() ? Ghosts(tiling, s, tile) : Ghosts();
 
   await_earlier_kernels();
