@@ -55,11 +55,13 @@ test:
 test-gpu:
 	@$(call prepare,test demo bench) && "$$py" -m pytest --require-gpu $(ARGS)
 
-# Without the caching allocator, each tensor ends where its allocation does.
+# Without the caching allocator, each tensor ends where its allocation does. Initcheck must also see
+# what torch's kernels write.
 sanitize:
 	@$(call prepare,test) && for tool in $(TOOLS); do \
+	  ours=$$([ $$tool = initcheck ] || echo --kernel-name kns=cudacourse); \
 	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    --target-processes all --kernel-name kns=cudacourse "$$py" -m pytest --require-gpu -m gpu \
+	    --target-processes all $$ours "$$py" -m pytest --require-gpu -m gpu \
 	    --hypothesis-profile brief -k 'not ($(UNSANITIZED))' $(SANITIZED) $(ARGS) || exit; \
 	done
 

@@ -60,9 +60,14 @@ def beside(edges, dtype):
     return torch.cat([*found, torch.tensor([torch.nan, torch.inf, -torch.inf, -0.0], dtype=dtype)])
 
 
+def _filler(x, *shape):
+    """What lies around a view. A kernel may load it, but must not let it reach a result."""
+    return x.new_full(shape, torch.nan if x.is_floating_point() else 77)
+
+
 def misaligned(x, elements=1):
     """The same values, that many elements into an allocation that ends where they do."""
-    return x.new_empty(x.numel() + elements)[elements:].view(x.shape).copy_(x)
+    return _filler(x, x.numel() + elements)[elements:].view(x.shape).copy_(x)
 
 
 def reversed_dims(x):
@@ -71,11 +76,11 @@ def reversed_dims(x):
 
 
 def with_gaps(x):
-    return x.new_empty([2 * size for size in x.shape])[(slice(None, None, 2),) * x.dim()].copy_(x)
+    return _filler(x, *(2 * size for size in x.shape))[(slice(None, None, 2),) * x.dim()].copy_(x)
 
 
 def with_padded_rows(x):
-    return x if x.dim() == 0 else x.new_empty(*x.shape[:-1], x.shape[-1] + 3)[..., 3:].copy_(x)
+    return x if x.dim() == 0 else _filler(x, *x.shape[:-1], x.shape[-1] + 3)[..., 3:].copy_(x)
 
 
 LAYOUTS = [misaligned, reversed_dims, with_gaps, with_padded_rows]

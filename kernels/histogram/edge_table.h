@@ -26,9 +26,9 @@ class EdgeTable {
     edges.table_bytes = 0;
     for (int axis = 0; axis < edges.axes; ++axis) {
       const int bins = edges.lists[axis].bins;
-      const auto bytes = (bins + size_t{2}) * sizeof(Key) + zones(bins) * sizeof(unsigned);
+      const auto bytes = key_count(bins) * sizeof(Key) + zones(bins) * sizeof(unsigned);
       edges.lists[axis].table = edges.table_bytes;
-      edges.table_bytes += round_up(static_cast<int64_t>(bytes), 16);
+      edges.table_bytes += static_cast<int64_t>(bytes);
       total += entries(bins);
     }
     return total;
@@ -46,7 +46,7 @@ class EdgeTable {
 
   CUDACOURSE_SHARED EdgeTable(const Edges::List& list, const void* tables)
       : keys_(reinterpret_cast<const Key*>(static_cast<const char*>(tables) + list.table)),
-        guide_(reinterpret_cast<const unsigned*>(keys_ + list.bins + 2)),
+        guide_(reinterpret_cast<const unsigned*>(keys_ + key_count(list.bins))),
         zone_(keys_[1], keys_[list.bins + 1], list.bins),
         low_(keys_[0]),
         high_(keys_[list.bins]),
@@ -74,7 +74,11 @@ class EdgeTable {
   static CUDACOURSE_SHARED int zones(int bins) {
     return static_cast<int>(least(int64_t{4} * bins, 1 << 22));
   }
-  static CUDACOURSE_SHARED int entries(int bins) { return bins + 2 + zones(bins); }
+  // The last key is repeated until a table is whole packs, which is how it is copied.
+  static CUDACOURSE_SHARED int key_count(int bins) {
+    return static_cast<int>(round_up(bins + 2, 4));
+  }
+  static CUDACOURSE_SHARED int entries(int bins) { return key_count(bins) + zones(bins); }
 
   struct Zoning {
     Key origin;
@@ -107,7 +111,7 @@ class EdgeTable {
     }
     const Key ratio = static_cast<Key>(zones(bins)) / (key(bins - 1) - key(1));
     const Zoning zone{key(1), std::isfinite(ratio) && ratio > 0 ? ratio : 0, bins};
-    if (entry == bins + 1) {
+    if (entry < key_count(bins)) {
       keys[entry] = zone.scale;
       return;
     }
@@ -118,10 +122,10 @@ class EdgeTable {
       }
       return count;
     };
-    const auto own = static_cast<unsigned>(entry - bins - 2);
+    const auto own = static_cast<unsigned>(entry - key_count(bins));
     const int first = inner_edges_before(own);
     const int inside = inner_edges_before(own + 1) - first;
-    reinterpret_cast<unsigned*>(keys + bins + 2)[own] =
+    reinterpret_cast<unsigned*>(keys + key_count(bins))[own] =
         static_cast<unsigned>(first) << kStepBits |
         std::bit_width<unsigned>(inside > 0 ? inside : 0);
   }
