@@ -69,8 +69,11 @@ def main() -> None:
     if device == "cuda" and torch.cuda.device_count() < int(os.environ["LOCAL_WORLD_SIZE"]):
         device, place = "cpu", "the CPU: there are more ranks than GPUs"
     if device == "cuda":
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    dist.init_process_group("nccl" if device == "cuda" else "gloo")
+        gpu = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(gpu)
+        dist.init_process_group("nccl", device_id=gpu)
+    else:
+        dist.init_process_group("gloo")
     try:
         ranks = dist.get_world_size()
         say(f"A plate of {args.side} x {args.side}, {ranks} {dist.get_backend()} ranks, on {place}")

@@ -79,10 +79,10 @@ def test_results_of_other_lengths(fn, pipeline):
 
 
 @pytest.mark.parametrize(("steps", "rows"), [(1, 1), (3, 2), (2, 7), (30, 4)])
-def test_a_halo_gives_the_whole_stencil(steps, rows, pipeline):
+def test_a_halo_gives_the_whole_stencil(steps, rows, pipeline, device):
     x, weights = random((25, 3)), random((3, 3)) / 3
     blur = functools.partial(cudacourse.stencil, weights=weights, mode="reflect", steps=steps)
-    torch.testing.assert_close(pipeline(blur, x, halo=steps, chunk_bytes=12 * rows), blur(x))
+    assert_same_bits(pipeline(blur, x, halo=steps, chunk_bytes=12 * rows), blur(x.to(device)).cpu())
 
 
 def test_reduce_folds_in_chunk_order(pipeline):

@@ -23,15 +23,15 @@ __global__ void add_halves(Terms terms, int half, float* sums) {
   if (i < half) sums[i] = terms[i] + terms[i + half];
 }
 
-// A block's tree stays in shared memory, with a barrier between levels.
-__global__ void shared_tree(Terms terms, float* total) {
+// A launch takes eight levels, which stay in shared memory with a barrier between them.
+__global__ void shared_tree(Terms terms, int count, float* totals) {
   __shared__ float sums[kBlock];
-  sums[threadIdx.x] = terms[thread_index()];
+  sums[threadIdx.x] = thread_index() < count ? terms[thread_index()] : 0;
   for (int half = kBlock / 2; half > 0; half /= 2) {
     __syncthreads();
     if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
   }
-  if (threadIdx.x == 0) atomicAdd(total, sums[0]);
+  if (threadIdx.x == 0) totals[blockIdx.x] = sums[0];
 }
 
 // A thread first adds many terms in a register. A warp's tree needs no memory and no barrier.
@@ -82,8 +82,15 @@ void climb(const char* title, Terms terms, int count, float expected) {
     }
   });
   ladder.climb("tree in shared memory", [&] {
-    ladder.out.fill_bytes(0);
-    shared_tree<<<count / kBlock, kBlock>>>(terms, total);
+    Terms level = terms;
+    float* totals = scratch.data();
+    for (int left = count; left > 1;) {
+      const int blocks = library::ceil_div(left, kBlock);
+      shared_tree<<<blocks, kBlock>>>(level, left, blocks > 1 ? totals : total);
+      level = {totals, nullptr};
+      totals += blocks;
+      left = blocks;
+    }
   });
   ladder.climb("warp shuffles", [&] {
     ladder.out.fill_bytes(0);

@@ -110,6 +110,8 @@ def test_the_next_call_works_after_running_out_of_memory():
         lambda: cudacourse.uncompact(x, x.long(), 1 << 40),
         lambda: cudacourse.group_by_key(x.long().expand(1 << 40), 3),
         lambda: cudacourse.stencil(huge, torch.ones(3)),
+        lambda: cudacourse.transpose(huge, 0, 1),
+        lambda: cudacourse.warp_affine(x.expand(1 << 20, 1, 1024, 1024), x.expand(2, 3)),
     ):
         with pytest.raises(torch.OutOfMemoryError):
             too_much()
