@@ -124,6 +124,19 @@ def test_the_gradient_at_mirroring_ends(taps, dtype, device):
         assert_close(gradient, expected.expand_as(x))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", FLOATS[2:], ids=name_of)
+@pytest.mark.parametrize("taps", range(3, 33, 2))
+def test_frames_that_fill_the_device(taps, dtype):
+    """Each number of taps has its own kernel."""
+    x = torch.randn(8, 1080, 1920 - taps // 2 % 2, dtype=dtype, device="cuda")
+    down, across = random((2, taps), dtype) / taps
+    expected = cudacourse.stencil(
+        cudacourse.stencil(x, down[:, None], "reflect"), across, "reflect"
+    )
+    assert_close(cudacourse.separable_stencil(x, [down, across], "reflect"), expected)
+
+
 @pytest.mark.parametrize("needs_gradient", [False, True])
 def test_a_nan_fill_stays_at_the_ends(needs_gradient, device):
     weights = [torch.ones(3, requires_grad=needs_gradient)] * 3
