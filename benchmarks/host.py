@@ -1,8 +1,10 @@
 """A round trip of host data through `pipeline`, by the wall clock."""
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import torch
@@ -65,7 +67,7 @@ def _timeline(source: Tensor, target: Tensor) -> dict[str, list[list[float]]]:
     return stages
 
 
-def measure() -> Row:
+def _measure() -> Row:
     """`target` is the most time that we may take, as a multiple of the peer's."""
     pageable = torch.randn(ELEMENTS)
     source, target = pageable.pin_memory(), torch.empty(ELEMENTS, pin_memory=True)
@@ -83,3 +85,9 @@ def measure() -> Row:
         ],
         "timeline": _timeline(source[:TIMELINE_ELEMENTS], target[:TIMELINE_ELEMENTS]),
     }
+
+
+def measure() -> Row:
+    """In a process of its own, since the profiler leaves every later launch slower."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        return apart.submit(_measure).result()
