@@ -104,26 +104,6 @@ def test_the_gradient_is_the_adjoint(taps, mode, device):
     assert_close((x * torch.autograd.grad(out, x, seed)[0]).sum(), (out * seed).sum())
 
 
-@pytest.mark.parametrize("dtype", FLOATS[1:], ids=name_of)
-@pytest.mark.parametrize("taps", [(3, 3), (11, 11), (31, 31), (4, 9), (7, 2), (1, 5)], ids=str)
-def test_the_gradient_at_mirroring_ends(taps, dtype, device):
-    """With one grid this many times, most windows leave some folds to a kernel of their own."""
-    weights = [random(taps[0]) / taps[0], random(taps[1], device=device) / taps[1]]
-    mirrors = itertools.cycle(["reflect", "symmetric", "replicate"])
-    pairs = list(zip(mirrors, MODES, strict=False))
-    for i, mode in enumerate(map(",".join, [*pairs, *map(reversed, pairs)])):
-        exact = torch.zeros(131, 256 + i, dtype=torch.float64, requires_grad=True)
-        out = references.separable_stencil(exact, [wide(w) for w in weights], mode, 0)
-        seed = random(out.shape, dtype)
-        expected = torch.autograd.grad(out, exact, seed.double())[0].to(device, dtype)
-
-        batch = (3, 50) if device == "cuda" else (1,)
-        x = torch.zeros(*batch, *exact.shape, dtype=dtype, device=device, requires_grad=True)
-        out = cudacourse.separable_stencil(x, weights, mode)
-        (gradient,) = torch.autograd.grad(out, x, seed.to(device).expand_as(out).contiguous())
-        assert_close(gradient, expected.expand_as(x))
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=name_of)
 @pytest.mark.parametrize("taps", range(3, 33, 2))

@@ -40,22 +40,11 @@ def test_it_agrees_with_the_cpu(problem):
     assert_close(*(forward_and_back(device, *problem[1:]) for device in ("cuda", "cpu")))
 
 
-def assert_launches(kernel, function, *arguments):
+@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
+def test_the_profiler_sees_that_kernel(problem):
     if torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("other cards may pick other kernels")
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        function(*arguments)
+        forward_and_back("cuda", *problem[1:])
     names = [event.name for event in profile.events() if "cudacourse::kernels" in event.name]
-    assert any(kernel in name for name in names), names
-
-
-@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
-def test_the_profiler_sees_that_kernel(problem):
-    assert_launches(problem[0], forward_and_back, "cuda", *problem[1:])
-
-
-@pytest.mark.parametrize("taps", [5, 11, 31])
-def test_the_profiler_sees_the_ends_of_a_separable_window(taps):
-    x = torch.zeros(24, 1080, 1920, device="cuda", requires_grad=True)
-    out = cudacourse.separable_stencil(x, [torch.ones(taps)] * 2, "reflect")
-    assert_launches("fold_ends", out.backward, torch.ones_like(out))
+    assert any(problem[0] in name for name in names), names

@@ -70,7 +70,9 @@ std::optional<double> arms_clocks(const Stencil& s, Pattern pattern, int a) {
   // A narrower output would be rounded twice.
   if (!pattern.star || s.converts() || s.has(Stencil::kHold)) return std::nullopt;
   if (std::ranges::count(s.axes, Boundary::kValid, &Axis::boundary) > 0) return std::nullopt;
-  const double points = a == kX ? 2 * kRowEndBytes / cell_bytes(s) : 3 * pattern.radius;
+  // The ends of rows are scattered, and cost as much as copying this many sectors.
+  constexpr int kSectors = 10;
+  const double points = a == kX ? kSectors * kSectorBytes / cell_bytes(s) : 3 * pattern.radius;
   return kLaunchClocks +
          memory_clocks(s, points * count_lines(s, a)) / device_limits().multiprocessors;
 }

@@ -12,8 +12,6 @@ namespace cudacourse::kernels {
 constexpr int kLargestRadius = 4;   // of a window with a kernel of its own
 constexpr int kMostHostTaps = 128;  // that any window takes as kernel arguments
 constexpr double kLaunchClocks = 9000;
-// The ends of rows are scattered, and each costs as much as copying this much.
-constexpr int kRowEndBytes = 5 * kSectorBytes;
 
 // To read and write that many points.
 inline double memory_clocks(const Stencil& s, double points) {
@@ -73,10 +71,6 @@ cudaError_t launch_separable(const Stencil& s, const Schedule& schedule, cudaStr
 // Adds the folds of axis `a` to one step that left them out. It takes only some stars.
 std::optional<double> arms_clocks(const Stencil& s, Pattern pattern, int a);
 cudaError_t launch_arms(const Stencil& s, Pattern pattern, int a, cudaStream_t stream);
-
-// Likewise for a separable window, by computing the ends of that axis again.
-std::optional<double> ends_clocks(const Stencil& s, int a);
-cudaError_t launch_ends(const Stencil& s, int a, cudaStream_t stream);
 
 // Whether the input's rows are dense, and offsets within a plane fit in an int, even once padded.
 inline bool has_plain_planes(const Stencil& s) {

@@ -48,21 +48,17 @@ std::optional<Schedule> with_repairs(const Stencil& s, Pattern pattern,
   return schedule;
 }
 
-// Likewise for one step of a star or a separable window, whose folds take far less work.
-std::optional<Schedule> with_mending(const Stencil& s, Pattern pattern,
-                                     std::optional<Schedule> schedule) {
+// Likewise for one step, by adding only what the folds change.
+std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern,
+                                  std::optional<Schedule> schedule) {
   for (int a = kZ; a <= kX && schedule; ++a) {
     if (!s.axes[a].folded) continue;
-    const auto clocks = s.column.count > 0 ? ends_clocks(s, a) : arms_clocks(s, pattern, a);
+    const auto clocks = arms_clocks(s, pattern, a);
     if (!clocks) return std::nullopt;
     schedule->clocks += *clocks;
-    schedule->mends = true;
+    schedule->folds_arms = true;
   }
   return schedule;
-}
-
-cudaError_t mend(const Stencil& s, Pattern pattern, int a, cudaStream_t stream) {
-  return s.column.count > 0 ? launch_ends(s, a, stream) : launch_arms(s, pattern, a, stream);
 }
 
 cudaError_t sweep(const Stencil& s, Pattern pattern, const Tiling& tiling, cudaStream_t stream) {
@@ -138,7 +134,7 @@ Schedule schedule(const Stencil& stencil) {
     };
     const auto consider_unfolded = [&](std::optional<Schedule> found) {
       consider(with_repairs(s, pattern, found));
-      if (s.folds() && depth == 1) consider(with_mending(s, pattern, found));
+      if (s.folds() && depth == 1) consider(with_arms(s, pattern, found));
     };
     consider(schedule_sweep(s, pattern, depth));
     if (pattern.rank == 3) {
@@ -158,10 +154,10 @@ cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStre
   if (schedule.kernel == Schedule::Kernel::kPoints) return launch_points(stencil, stream);
   const Stencil s = stack_batch(stencil);
   const Pattern pattern = find_pattern(s);
-  const bool repairs = schedule.mends || schedule.repairs != decltype(schedule.repairs){};
+  const bool repairs = schedule.folds_arms || schedule.repairs != decltype(schedule.repairs){};
   CUDACOURSE_TRY(launch_pass(repairs ? unfolded(s) : s, pattern, schedule, stream));
   for (int a = kZ; a <= kX; ++a) {
-    if (schedule.mends && s.axes[a].folded) CUDACOURSE_TRY(mend(s, pattern, a, stream));
+    if (schedule.folds_arms && s.axes[a].folded) CUDACOURSE_TRY(launch_arms(s, pattern, a, stream));
     if (schedule.repairs[a][a] == 0) continue;
     CUDACOURSE_TRY(sweep(s, pattern, sweep_tiling(s, schedule.repairs[a], a), stream));
   }

@@ -157,7 +157,7 @@ struct Schedule {
   bool needs_upload = false;  // the weights must be on the device
   // Where not 0, the kernel leaves the ends of that axis to a sweep with this core.
   std::array<std::array<int, 3>, 3> repairs{};
-  bool mends = false;  // the kernel leaves every fold to arms.cu, or if separable to ends.cu
+  bool folds_arms = false;  // the kernel leaves every fold to arms.cu
 };
 
 // The others take a separable stencil only if this says so.
