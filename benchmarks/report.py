@@ -118,6 +118,7 @@ def tables(results: Row) -> str:
             f"Microseconds on an {results['card']}, with {versions}.\n"
             f"A copy ran at {results['copy_gb_per_s']:,.0f} GB/s.\n",
             table(["case", "cudacourse", *PEERS, "floor", "÷ floor", "target"], cases),
+            *([results["remark"] + "\n"] if "remark" in results else []),
             table(["one call on 1,024 elements", *COLUMNS, "target"], calls),
             table(
                 ["sweep", "median GB/s", "least GB/s", "least lead over eager", "target"],

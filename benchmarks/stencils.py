@@ -143,7 +143,12 @@ class _Maker:
         job = self.job(x)
 
         def and_back(run: Run) -> Run:
-            return lambda: torch.autograd.grad(run(), x, seed)[0]
+            # To wake autograd's own thread can take longer than a short case's kernels.
+            def both() -> Tensor:
+                with torch.autograd.set_multithreading_enabled(False):
+                    return torch.autograd.grad(run(), x, seed)[0]
+
+            return both
 
         peers = {name: and_back(run) for name, run in job.peers.items()}
         return replace(
