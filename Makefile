@@ -25,15 +25,15 @@ export IMAGE FILTER
 prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.native
 
 SANITIZED = tests/test_elementwise.py tests/test_transpose.py tests/test_ssim.py tests/test_warp_affine.py \
-            tests/test_add.py tests/test_reductions.py tests/test_scans.py \
+            tests/test_add.py tests/test_reductions.py tests/test_scans.py tests/test_recurrence_range.py \
             tests/test_bincount.py tests/test_masked_select.py tests/test_select_if.py \
             tests/test_compact.py tests/test_group_by_key.py \
             tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
             tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
             tests/test_stencil_kernels.py tests/contract/test_values.py
-# These need the caching allocator or the profiler, or are too slow under the sanitizer.
+# These need the caching allocator or the profiler, fail on purpose, or are too slow under the sanitizer.
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give \
-              or promotion_follows_the_expression
+              or promotion_follows_the_expression or stop_the_gpu or ctrl_c or is_quick
 
 EXAMPLES = heat calibrate returns route_tokens register_images big_file
 

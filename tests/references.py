@@ -5,6 +5,7 @@ Each reference takes CPU tensors in float64 or int64, and is differentiable.
 
 import functools
 import math
+from fractions import Fraction
 
 import numpy as np
 import torch
@@ -55,7 +56,7 @@ ACTIVATIONS = {
 
 
 def gated(gate, x, act="silu"):
-    return ACTIVATIONS[act](gate) * x
+    return ACTIVATIONS[act](torch.as_tensor(gate, dtype=torch.float64)) * x
 
 
 transpose = torch.transpose
@@ -116,12 +117,13 @@ def cumsum(x, dim, offsets=None, *, exclusive=False, reverse=False, dtype=None):
     if dtype is not None:
         x = x.double() if dtype.is_floating_point else x.long()
     lines = torch.atleast_1d(x).movedim(dim, -1)
-    parts = [lines] if offsets is None else lines.split(offsets.diff().tolist(), -1)
+    parts = [lines] if offsets is None else lines.tensor_split(offsets.clamp_min(0).tolist(), -1)
     return torch.cat([scan(part) for part in parts], -1).movedim(-1, dim).reshape(x.shape)
 
 
 def linear_scan(a, b, dim, initial=None, *, reverse=False):
     """By doubling: after each round, a and b stand for twice as many steps."""
+    a = torch.as_tensor(a, dtype=torch.float64)
     shape, pad = b.shape, torch.nn.functional.pad
     a, b = (torch.atleast_1d(v.expand(shape)).movedim(dim, -1) for v in (a, b))
     a, b = (a.flip(-1), b.flip(-1)) if reverse else (a, b)
@@ -153,7 +155,9 @@ def even_edges(bins, low, high):
 
 def _bins_between(values, edges):
     """The number of inner edges at or below each value, or -1 outside the outer ones."""
-    values, edges = np.asarray(values, np.float64), np.asarray(edges, np.float64)
+    values, edges = np.asarray(values), np.asarray(edges)
+    if object in (values.dtype, edges.dtype):
+        values, edges = values.astype(object), edges.astype(object)
     inside = (values >= edges[0]) & (values <= edges[-1])
     return np.where(inside, np.searchsorted(edges[1:-1], values, "right"), -1)
 
@@ -163,11 +167,16 @@ def _even_bins(values, bins, low, high):
         return -1
     if low == high:
         return np.where(values == low, bins // 2, -1)
-    return _bins_between(values, even_edges(bins, low, high))
+    if values.dtype == object and abs(low) >= 2**52 and high - low < 2**62:
+        values, low, high = values - int(low), 0, Fraction(high) - int(low)
+    inner = even_edges(bins, float(low), float(high))[1:-1].tolist()
+    return _bins_between(values, np.array([low, *inner, high], values.dtype))
 
 
 def _numpy(x):
-    return np.array(x.tolist(), np.float64).reshape(x.shape)
+    """Integers that float64 would round stay Python's own, which compare exactly."""
+    is_large = not x.is_floating_point() and (x.double().abs() >= 2**52).any()
+    return np.array(x.tolist(), object if is_large else np.float64).reshape(x.shape)
 
 
 def histc(x, bins=100, min=0, max=0, weights=None, *, dim=None):
@@ -175,7 +184,8 @@ def histc(x, bins=100, min=0, max=0, weights=None, *, dim=None):
     values = _numpy(x).reshape(-1) if whole else np.moveaxis(_numpy(x), dim, -1)
 
     def for_each_slice(bound):
-        bound = _numpy(bound) if isinstance(bound, torch.Tensor) else np.float64(bound)
+        is_tensor = isinstance(bound, torch.Tensor)
+        bound = _numpy(bound).astype(object) if is_tensor else np.array(bound, object)
         if bound.ndim == x.dim():
             bound = bound.reshape(()) if whole else bound.squeeze(dim)
         return np.broadcast_to(bound, values.shape[:-1])
@@ -185,7 +195,7 @@ def histc(x, bins=100, min=0, max=0, weights=None, *, dim=None):
     for at in np.ndindex(values.shape[:-1]):
         low, high = lows[at], highs[at]
         if automatic:
-            finite = values[at][np.isfinite(values[at])]
+            finite = values[at][np.isfinite(values[at].astype(float))]
             low, high = finite.min(initial=np.inf), finite.max(initial=-np.inf)
         labels[at] = _even_bins(values[at], bins, low, high)
     labels = labels.reshape(x.shape) if whole else np.moveaxis(labels, -1, dim)
@@ -225,7 +235,8 @@ def compact(xs, mask, capacity=None):
 
 
 def uncompact(rows, index, size):
-    placed = (index >= 0) & (index < size)
+    last = {row: i for i, row in enumerate(index.tolist()) if 0 <= row < size}
+    placed = torch.tensor(list(last.values()), dtype=torch.int64)
     return rows.new_zeros(size, *rows.shape[1:]).index_put((index[placed],), rows[placed])
 
 
@@ -234,12 +245,18 @@ def group_by_key(keys, num_keys):
     return stacked((order, torch.searchsorted(groups, torch.arange(num_keys + 1))))
 
 
+def _pad_with(x, widths, value):
+    """`value` may be a tensor that has a gradient."""
+    pad = torch.nn.functional.pad
+    return torch.where(pad(torch.ones_like(x, dtype=torch.bool), widths), pad(x, widths), value)
+
+
 def _pad(x, dim, window, mode, value):
     if mode == "valid":
         return x
     widths = (window // 2, window - 1 - window // 2)
     if mode == "constant" or x.shape[dim] == 0:
-        return torch.nn.functional.pad(x, (0, 0) * (-dim - 1) + widths, value=value)
+        return _pad_with(x, (0, 0) * (-dim - 1) + widths, value)
     index = np.pad(np.arange(x.shape[dim]), widths, NUMPY_MODES[mode])
     return x.index_select(dim, torch.from_numpy(index))
 
@@ -278,7 +295,7 @@ def _two_modes(mode):
     return mode.split(",") if "," in mode else [mode] * 2
 
 
-def ssim(x, y, *, data_range=1.0, window=11, sigma=1.5, mode="valid"):
+def ssim(x, y, data_range=1.0, *, window=11, sigma=1.5, mode="valid"):
     weights = (-(((torch.arange(window).double() - window // 2) / sigma) ** 2) / 2).softmax(0)
     mx, my, xx, yy, xy = _blur(torch.stack([x, y, x * x, y * y, x * y]), weights, _two_modes(mode))
     c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
@@ -305,7 +322,7 @@ def warp_affine(x, matrix, size=None, mode="constant", value=0.0, interpolation=
     if interpolation == "nearest":
         points = (points + 0.5).floor()
     whole = points.detach().floor().long()
-    padded = torch.nn.functional.pad(x, (0, 1, 0, 1), value=value).movedim(1, -1)
+    padded = _pad_with(x, (0, 1, 0, 1), value).movedim(1, -1)
 
     def corner(*steps):
         taps = map(
@@ -365,7 +382,8 @@ def _magnitude(name, args, kwargs):
     if name == "ssim":  # no value of the map is beyond 1
         return 1
     if name == "warp_affine":  # a weight is rounded too, so the largest pixel bounds the error
-        return np.abs(args[0].numpy()).max(initial=abs(kwargs.get("value", 0)))
+        value = args[4] if len(args) > 4 else kwargs.get("value", 0)
+        return np.abs(args[0].numpy()).max(initial=abs(float(value)))
     if name == "axpby":
         return axpby(*(_absolute(arg * 1.0) for arg in args))
     if name == "logsumexp":

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import torch
@@ -13,8 +14,17 @@ from scripts.native import find_cmake
 
 ROOT = Path(__file__).resolve().parents[1]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-INTEGERS = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+INTEGERS = [
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.uint16,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+]
 REALS = FLOATS + INTEGERS
+TORCH_REALS = [dtype for dtype in REALS if dtype != torch.uint16]  # that torch computes with
 
 
 def name_of(value):
@@ -185,3 +195,17 @@ def build_and_run(project, program, prefix, folder):
     run(find_cmake(), "-S", project, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
     run(find_cmake(), "--build", folder)
     return run(folder / program)
+
+
+def assert_stops_the_gpu(call, message):
+    """A failed assertion ends a process's use of the GPU, so `call` runs in one of its own."""
+    program = f"""
+import torch, cudacourse
+torch.set_default_device("cuda")
+{call}
+torch.cuda.synchronize()
+"""
+    done = subprocess.run([sys.executable, "-c", program], text=True, capture_output=True)
+    assert done.returncode != 0
+    assert "device-side assert" in done.stderr
+    assert message in done.stdout + done.stderr

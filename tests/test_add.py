@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from references import check
-from support import REALS, around, misaligned, name_of, random, shapes, views
+from support import TORCH_REALS, around, misaligned, name_of, random, shapes, views
 
 import cudacourse
 
@@ -32,7 +32,7 @@ def test_rows_and_columns(dtype, device):
 
 
 def test_promotion_follows_torch(device):
-    for first, second, shape in itertools.product(REALS, REALS, [(), (9,)]):
+    for first, second, shape in itertools.product(TORCH_REALS, TORCH_REALS, [(), (9,)]):
         a, b = torch.arange(9, device=device).to(first), torch.full(shape, 3).to(second)
         for other in (b.to(device), b) if not shape else (b.to(device),):
             torch.testing.assert_close(cudacourse.add(a, other), a + other, rtol=0, atol=0)
@@ -41,7 +41,7 @@ def test_promotion_follows_torch(device):
 
 @pytest.mark.parametrize("number", [True, 3, -1, 300, 2.5, np.int32(3), np.float32(2.5)], ids=repr)
 def test_numbers(number, device):
-    for dtype, shape in itertools.product(REALS, [(), (9,)]):
+    for dtype, shape in itertools.product(TORCH_REALS, [(), (9,)]):
         x = torch.ones(shape, dtype=dtype, device=device)
         torch.testing.assert_close(cudacourse.add(x, number), torch.add(x, number))
         torch.testing.assert_close(cudacourse.add(number, x), torch.add(x, number))

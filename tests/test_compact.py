@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from references import check
 from support import around, assert_same_bits, misaligned, name_of, poison, random, shapes, views
 from torch.testing import assert_close
 
@@ -193,3 +194,27 @@ def test_forward_and_backward_in_a_graph_on_new_masks(capacity):
             held.copy_(fresh)
         graph.replay()
         check_route(results, gradient, x.detach(), keys, mask, capacity)
+
+
+def test_the_last_of_a_repeated_index_wins(device):
+    rows = torch.tensor([1.0, 2, 3], device=device, requires_grad=True)
+    out = cudacourse.uncompact(rows, torch.tensor([0, 0, 1], device=device), 2)
+    assert out.tolist() == [2, 3]
+    assert torch.autograd.grad(out.sum(), rows)[0].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("gap", [0, 1], ids=["adjacent", "across a skipped entry"])
+def test_one_repeat_where_cpu_threads_meet(gap):
+    count = 2**20
+    for seam in (count // 2, count // 4):
+        index = torch.arange(count)
+        index[seam - gap : seam] = -1
+        index[seam] = seam - gap - 1
+        assert cudacourse.uncompact(torch.arange(count), index, count)[index[seam]] == seam
+
+
+@pytest.mark.parametrize("width", [1, 200])
+@pytest.mark.parametrize(("count", "size"), [(1024, 7), (1025, 7), (900, 16_385), (30_000, 40_000)])
+def test_many_repeats(count, size, width, device):
+    index = torch.randint(-1, min(size, count // 3), (count,), device=device) * (size // count + 1)
+    check("uncompact", random((count, width), torch.int16, device), index, size)

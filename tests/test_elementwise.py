@@ -1,6 +1,7 @@
 """mul, axpby, muladd and gated. test_add.py sweeps the engine's sizes and layouts."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ from hypothesis import strategies as st
 from references import ACTIVATIONS, check
 from support import (
     FLOATS,
+    INTEGERS,
     REALS,
     around,
     assert_accurate,
+    assert_same_bits,
     misaligned,
     name_of,
     random,
@@ -35,6 +38,10 @@ def test_mixed_dtypes_in_rows_columns_and_at_any_alignment(first, device):
     for second, width in itertools.product(REALS, (5, 512, 1027)):
         a, b = small((3, width), first, device), small((3, width), second, device)
         for x, y in ((a, b), (misaligned(a, 3), b[0]), (a[:, :1], misaligned(b))):
+            if torch.uint16 in (first, second):  # which torch does not compute with
+                check("mul", x, y)
+                check("muladd", y, y, x)
+                continue
             assert_close(cudacourse.mul(x, y), x * y, rtol=0, atol=0)
             assert_close(cudacourse.muladd(y, y, x), y * y + x, rtol=0, atol=0)
 
@@ -121,3 +128,49 @@ def test_any_strides(device, data):
     shape = data.draw(shapes())
     parts = [[data.draw(st.sampled_from([size, size, 1])) for size in shape] for _ in range(3)]
     check("muladd", *(data.draw(views(s, lambda n: random(n, device=device))) for s in parts))
+
+
+def test_a_number_is_not_rounded_to_half_first(device):
+    x = torch.tensor(1e-3, device=device).half()
+    for scale in (
+        lambda x: cudacourse.mul(x, 65536),
+        lambda x: cudacourse.muladd(65536.0, x, 0),
+        lambda x: cudacourse.axpby(x, 65536, 0, x),
+    ):
+        for found in (scale(x), torch.vmap(scale)(x.repeat(3))[1]):
+            assert (found.dtype, found.item()) == (torch.float16, 65.5625)
+    wide = torch.full((3,), 65536.0, device=device)
+    assert torch.vmap(cudacourse.mul)(x.repeat(3, 2), wide).tolist() == [[65.5625] * 2] * 3
+
+
+def test_a_number_does_not_wrap_before_it_meets_a_float(device):
+    x = torch.ones(2, dtype=torch.uint8, device=device)
+    assert cudacourse.axpby(x, 300, 0.5, 0.5).tolist() == [150.5, 150.5]
+
+
+def test_uint16_promotes_as_in_numpy(device):
+    x = torch.tensor([60_000, 3], dtype=torch.uint16)
+    for dtype in INTEGERS:
+        y = torch.tensor([-1, 1]).to(dtype)
+        expected = torch.from_numpy(x.numpy() + y.numpy())
+        for a, b in ((x, y), (y, x)):
+            assert_same_bits(cudacourse.add(a.to(device), b.to(device)), expected)
+
+
+def test_a_learned_scale_of_masked_logits_has_a_gradient(device):
+    scale = torch.ones((), device=device, requires_grad=True)
+    logits = torch.tensor([1, 2, -torch.inf], device=device)
+    gradients = [
+        torch.autograd.grad(cudacourse.logsumexp(cudacourse.mul(x, scale)), scale)[0]
+        for x in (logits, logits[:2])
+    ]
+    assert torch.equal(*gradients)
+
+
+@pytest.mark.parametrize("act", ["silu", "gelu", "sigmoid"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=name_of)
+def test_the_left_tail_of_an_activation_keeps_its_digits(act, dtype, device):
+    step = math.erfc(9 / math.sqrt(2)) / 2 if act == "gelu" else 1 / (1 + math.exp(9))
+    found = cudacourse.gated(torch.tensor([-9], dtype=dtype, device=device), 1, act).item()
+    expected = step if act == "sigmoid" else -9 * step
+    assert found == pytest.approx(expected, rel=100 * torch.finfo(dtype).eps, abs=0)

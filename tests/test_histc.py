@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import references
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -22,6 +23,8 @@ def assert_counts_as_numpy(bins, low, high, dtype, device):
     edges = even_edges(bins, float(low), float(high))
     x = beside(edges, dtype)
     expected = torch.from_numpy(np.histogram(x.double().numpy(), edges)[0])
+    if dtype == torch.int64 and max(abs(low), abs(high)) >= 2**52:  # which NumPy would round
+        expected = references.histc(x, bins, low, high)
     for layout in (torch.clone, with_gaps):
         assert torch.equal(cudacourse.histc(layout(x.to(device)), bins, low, high).cpu(), expected)
 
@@ -70,6 +73,23 @@ def test_known_answers(device):
     halves = random(50_000, torch.bfloat16)
     assert histc(halves, 2048, -4, 4) == histc(halves.double(), 2048, -4, 4)
     assert len(histc([1.0])) == 100
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+@pytest.mark.parametrize("start", [17 * 10**17, -(2**63), 2**63 - 151])
+def test_large_integers_are_not_rounded(start, copies, device):
+    x = start + torch.tensor([0, 10, 49, 50, 60, 70, 110, 150], device=device).repeat(copies)
+    for bounds in [(start, start + 150), (x[0], start + 150), ()]:
+        assert cudacourse.histc(x, 3, *bounds).tolist() == [3 * copies, 3 * copies, 2 * copies]
+    assert cudacourse.histc(x, 2, start + 1, start + 149).tolist() == [5 * copies, copies]
+    with pytest.raises(RuntimeError, match="min must not be above max"):
+        cudacourse.histc(x, 3, start + 1, start)
+
+
+def test_the_last_nanosecond_of_each_day(device):
+    start, day = 17 * 10**17 + 1, 86_400 * 10**9
+    x = start + day * torch.arange(1, 366, device=device) - 1
+    assert cudacourse.histc(x, 365, start, start + 365 * day).tolist() == [1] * 365
 
 
 def test_a_range_whose_width_overflows(device):

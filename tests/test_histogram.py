@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import references
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from references import check
-from support import REALS, beside, name_of, random, reversed_dims, with_gaps
+from support import REALS, assert_stops_the_gpu, beside, name_of, random, reversed_dims, with_gaps
 
 import cudacourse
 
@@ -27,6 +28,8 @@ SPACINGS = {
 def assert_counts_as_numpy(edges, dtype, device):
     x = beside(edges, dtype)
     expected = torch.from_numpy(np.histogram(x.double().numpy(), edges.double().numpy())[0])
+    if dtype == torch.int64:  # which NumPy would round
+        expected = references.histogram(x, edges)
     x = x.to(device)
     assert torch.equal(cudacourse.histogram(x, edges).cpu(), expected)
     assert torch.equal(cudacourse.histogram(with_gaps(x), edges.to(device)).cpu(), expected)
@@ -56,14 +59,53 @@ def test_edges_of_any_dtype_and_stride(dtype, device):
         check("histogram", x, with_gaps(torch.tensor([0, 0, 1, 2]).to(place, dtype)))
 
 
+def test_large_integers_are_not_rounded(device):
+    start = 17 * 10**17
+    x, edges = start + torch.tensor([10, 60, 70, 110]), start + torch.tensor([0, 50, 100, 150])
+    for copies, place in [(1, "cpu"), (1, device), (100, device)]:
+        values, on = x.repeat(copies).to(device), edges.to(place)
+        expected = [copies, 2 * copies, copies]
+        assert cudacourse.histogram(values, on).tolist() == expected
+        assert (
+            cudacourse.histogramdd(values[:, None].expand(-1, 2), [on, on]).diag().tolist()
+            == expected
+        )
+        weights = torch.ones(len(values), device=device, requires_grad=True)
+        cudacourse.histogram(values, on, weights)[1].backward()
+        assert weights.grad.tolist() == [0, 1, 1, 0] * copies
+    with pytest.raises(RuntimeError, match="edges must ascend"):
+        cudacourse.histogram(x, edges.flip(0))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64], ids=name_of)
+@given(
+    st.lists(
+        st.integers(-(2**63), 2**63 - 1) | st.integers(2**60 - 300, 2**60 + 300),
+        min_size=2,
+        max_size=20,
+    )
+)
+def test_values_on_and_beside_every_integer_edge(dtype, device, edges):
+    edges = torch.tensor(sorted(edges))
+    x = beside(edges, dtype)
+    if dtype == torch.int64:
+        x = torch.cat([x, edges - 1, edges, edges + 1])
+    check("histogram", x.to(device), edges.to(device))
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("count", [2, 300, 70_000])
-def test_edges_out_of_order_on_the_gpu_count_each_value_at_most_once(count):
-    x, edges = random(50_000, device="cuda"), random(count, device="cuda")
-    edges[1::7] = torch.nan
-    edges[0], edges[-1] = -1, 1
-    for values in (x, x.double(), with_gaps(x)):
-        assert cudacourse.histogram(values, edges).sum() == (x.abs() <= 1).sum()
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("histogram", "torch.randn(99), torch.tensor([3, 1, 0, -3])"),
+        ("histogram", "torch.randn(99), torch.tensor([0, torch.nan])"),
+        ("histogramdd", "torch.randn(99, 2), [torch.arange(3), torch.arange(999).roll(-1)]"),
+    ],
+)
+def test_edges_out_of_order_stop_the_gpu(name, arguments):
+    assert_stops_the_gpu(
+        f"cudacourse.{name}({arguments})", f"cudacourse::{name}: edges must ascend"
+    )
 
 
 @pytest.mark.gpu

@@ -1,6 +1,7 @@
 """The reduction engine's kernels, with each functor."""
 
 import itertools
+import math
 import statistics
 
 import numpy as np
@@ -23,6 +24,7 @@ def check_each_functor(x, dim):
     for name in ("sum", "aminmax", "argmin"):
         check(name, x, dim)
     if x.is_floating_point():
+        check("mean", x, dim)
         check("var_mean", x, dim, correction=0)
         check("logsumexp", x, dim)
         check("dot", x, x.flip(dim).div(8), dim)
@@ -58,7 +60,8 @@ def test_every_result_dtype(device):
     values = torch.tensor([[0.0, 0.5, 3.0, 1.5] * 10, [0.0] * 40], device=device)
     for source, result, dim in itertools.product(REALS, REALS, (0, 1)):
         x = values.to(source)
-        assert_close(cudacourse.sum(x, dim, dtype=result), x.sum(dim, dtype=result))
+        through = torch.int32 if result == torch.uint16 else result
+        assert_close(cudacourse.sum(x, dim, dtype=result), x.sum(dim, dtype=through).to(result))
         if result in FLOATS:
             assert check("mean", x, dim, dtype=result).dtype == result
             assert check("logsumexp", x, dim, dtype=result).dtype == result
@@ -130,7 +133,83 @@ def test_a_variance_of_what_is_not_finite_is_nan(device):
     x[:, 40] = torch.tensor([nan, inf, -inf])
     variance, mean = cudacourse.var_mean(x, 1)
     assert variance.isnan().all()
-    assert not mean.isfinite().any()
+    assert_close(mean, x[:, 40], equal_nan=True)
+
+
+def along_rows_and_columns(function, x):
+    return [function(x, 0), function(x[:, None].repeat(1, 40), 0)[..., 7]]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=name_of)
+@pytest.mark.parametrize("n", [4, 100, 200_000])
+def test_a_mean_neither_overflows_nor_loses_tiny_elements(dtype, n, device):
+    info = torch.finfo(dtype)
+    for scale, signs in itertools.product((0.6 * info.max, 3 * info.tiny), ([1, 1], [1, 1, 1, -1])):
+        x = (scale * torch.tensor(signs, dtype=torch.float64)).repeat(n // len(signs))
+        x = x.to(device, dtype)
+        expected = x[0].item() * statistics.mean(signs)
+        for mean in (cudacourse.mean, lambda x, dim: cudacourse.var_mean(x, dim).mean):
+            for found in along_rows_and_columns(mean, x):
+                assert found.item() == pytest.approx(expected, rel=16 * info.eps, abs=0)
+    huge = torch.tensor([info.max, -info.max], dtype=dtype, device=device).repeat(n)
+    assert cudacourse.var_mean(huge).var == inf
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=name_of)
+def test_a_tiny_variance_keeps_its_digits(dtype, device):
+    unit, info = random(200_000, dtype), torch.finfo(dtype)
+    scale = 16 * info.tiny**0.5
+    for found in along_rows_and_columns(
+        lambda x, dim: cudacourse.var_mean(x, dim).var, (unit * scale).to(device)
+    ):
+        assert found.item() / scale**2 == pytest.approx(
+            unit.double().var().item(), rel=8 * info.eps
+        )
+
+
+@pytest.mark.parametrize("n", [2, 40, 40_000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=name_of)
+def test_logsumexp_keeps_terms_far_below_the_peak(n, dtype, device):
+    low = -20 if dtype == torch.float32 else -50
+    x = torch.full((n,), low, dtype=dtype, device=device)
+    x[n // 2] = 0
+    for found in along_rows_and_columns(cudacourse.logsumexp, x):
+        expected = math.log1p((n - 1) * math.exp(low))
+        assert found.item() == pytest.approx(expected, rel=40 * torch.finfo(dtype).eps, abs=0)
+
+
+def test_a_row_of_minus_infinity_sends_back_zeros(device):
+    mask = torch.tensor([[0, 0], [-inf, -inf]], device=device)
+    bias = torch.zeros(2, device=device, requires_grad=True)
+    for rows in (0, slice(None)):
+        total = cudacourse.logsumexp(bias + mask, 1)[rows].sum()
+        (gradient,) = torch.autograd.grad(total, bias, create_graph=True)
+        assert gradient.tolist() == [0.5, 0.5]
+        assert torch.autograd.grad(gradient[0], bias)[0].tolist() == [0.25, -0.25]
+    _, change = torch.func.jvp(lambda x: cudacourse.logsumexp(x, 1), (mask,), (mask.exp() + 1,))
+    assert change.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_a_bool_after_x_means_unbiased(unbiased, device):
+    x = random((5, 4), device=device)
+    assert_close(tuple(cudacourse.var_mean(x, unbiased)), torch.var_mean(x, unbiased))
+
+
+@pytest.mark.gpu
+def test_sums_of_halves_widen_under_autocast():
+    ones = torch.ones(70_000, device="cuda").half()
+    with torch.autocast("cuda"):
+        assert cudacourse.sum(ones) == cudacourse.cumsum(ones, 0)[-1] == 70_000
+        assert cudacourse.sum(ones, dtype=torch.float16) == inf
+
+
+def test_dot_takes_two_dtypes_under_autocast(device):
+    a, b = random(100, torch.bfloat16, device), random(100, device=device).requires_grad_()
+    with torch.autocast(device, torch.bfloat16):
+        product = cudacourse.dot(a, b)
+    assert torch.equal(product, cudacourse.dot(a, b.bfloat16()))
+    assert torch.equal(torch.autograd.grad(product, b)[0], a.float())
 
 
 def test_the_gradient_of_logsumexp_beside_infinities(device):

@@ -7,7 +7,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from references import check
-from support import REALS, around, assert_same_bits, name_of, random, shapes, views
+from support import (
+    REALS,
+    around,
+    assert_same_bits,
+    assert_stops_the_gpu,
+    name_of,
+    random,
+    shapes,
+    views,
+)
 
 import cudacourse
 
@@ -61,7 +70,10 @@ def test_every_result_dtype(device):
     values = torch.tensor([0.0, 0.5, 3.0, 1.5] * 10, device=device)
     for source, result in itertools.product(REALS, set(REALS) - {torch.bool}):
         x = values.to(source)
-        assert torch.equal(cudacourse.cumsum(x, 0, dtype=result), x.cumsum(0, dtype=result))
+        through = torch.int32 if result == torch.uint16 else result
+        assert_same_bits(
+            cudacourse.cumsum(x, 0, dtype=result), x.cumsum(0, dtype=through).to(result)
+        )
 
 
 def test_accumulators_are_wide(device):
@@ -87,10 +99,24 @@ def test_a_nan_stays_in_its_segment_and_line(device):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-def test_malformed_offsets_make_no_bad_access(reverse, device):
-    offsets = torch.tensor([9, -1, 2**62, -(2**63), 2**63 - 1, 100, 3], device=device)
-    sums = cudacourse.cumsum(torch.ones(100, device=device), 0, offsets, reverse=reverse)
-    assert ((sums >= 1) & (sums <= 100)).all()
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=name_of)
+def test_ascending_offsets_are_cut_points(dtype, reverse, device):
+    info, ones = torch.iinfo(dtype), torch.ones(8, device=device)
+    expected = [3, 2, 1, 2, 1, 3, 2, 1] if reverse else [1, 2, 3, 1, 2, 1, 2, 3]
+    for cuts in ([3, 5], [0, 3, 5], [info.min, -1, 3, 5, 100, info.max]):
+        offsets = torch.tensor(cuts, dtype=dtype, device=device)
+        assert cudacourse.cumsum(ones, 0, offsets, reverse=reverse).tolist() == expected
+
+
+def test_offsets_out_of_order_raise():
+    with pytest.raises(RuntimeError, match="cumsum: offsets must ascend, but entry 1 is 2 after 3"):
+        cudacourse.cumsum(torch.ones(8), 0, torch.tensor([3, 2, 3]))
+
+
+@pytest.mark.gpu
+def test_offsets_out_of_order_stop_the_gpu():
+    call = "cudacourse.cumsum(torch.ones(8), 0, torch.tensor([3, 2, 3]))"
+    assert_stops_the_gpu(call, "cudacourse::cumsum: offsets must ascend")
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -105,7 +131,8 @@ def test_a_linear_scan_is_the_plain_loop(reverse, device):
 def test_a_linear_scan_of_mixed_dtypes_and_of_a_number(device):
     a, b = torch.rand(3, 500, device=device), random((3, 500), torch.bfloat16, device)
     assert check("linear_scan", a, b, 1).dtype == torch.float32
-    assert check("linear_scan", a[0, 0], b, 1, a[:, 0].double()).dtype == torch.bfloat16
+    assert check("linear_scan", a[0, 0], b, 1, b[:, 0]).dtype == torch.bfloat16
+    assert check("linear_scan", a[0, 0], b, 1, a[:, 0].double()).dtype == torch.float64
     exact = torch.tensor(0.99, dtype=torch.float64, device=device)
     assert_same_bits(cudacourse.linear_scan(0.99, b, 1), check("linear_scan", exact, b, 1))
 

@@ -44,7 +44,8 @@ def test_the_value_is_rounded_to_a_float_dtype(dtype, device):
         rounded = torch.tensor(value, dtype=torch.float64).to(dtype)
         for cmp in COMPARISONS:
             expected = x[getattr(operator, cmp)(x.double(), rounded.double())]
-            assert_same_bits(cudacourse.select_if(x.to(device), cmp, value), expected)
+            for given_as in (value, torch.tensor(value, dtype=torch.float64, device=device)):
+                assert_same_bits(cudacourse.select_if(x.to(device), cmp, given_as), expected)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=name_of)
@@ -56,8 +57,10 @@ def test_integers_compare_mathematically(dtype, device):
     for value in values:
         for cmp in COMPARISONS:
             mask = torch.tensor([getattr(operator, cmp)(v, value) for v in distinct.tolist()])
-            kept = cudacourse.select_if(x.to(device), cmp, value)
-            assert_same_bits(kept, x[whole_tile_and_tail(mask)])
+            dtype = torch.int64 if isinstance(value, int) and value < 2**63 else torch.float64
+            for given_as in (value, torch.tensor(value, dtype=dtype, device=device)):
+                kept = cudacourse.select_if(x.to(device), cmp, given_as)
+                assert_same_bits(kept, x[whole_tile_and_tail(mask)])
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32, torch.int64], ids=name_of)

@@ -1,6 +1,7 @@
 """separable_stencil and box_sum."""
 
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import scipy.ndimage
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import MODES, SCIPY_MODES, check
+from references import MODES, NUMPY_MODES, SCIPY_MODES, check
 from support import (
     FLOATS,
     INTEGERS,
@@ -151,3 +152,27 @@ def test_numbers_of_any_kind(device):
     x = torch.zeros(1, dtype=torch.int64, device=device)
     assert cudacourse.box_sum(x, [np.int64(1)], value=np.int64(2**60 + 1)).item() == 2**61 + 2
     assert cudacourse.box_sum(x, (1,), value=2.0).item() == 4
+
+
+@pytest.mark.parametrize("lengths", [(3, 3), (11, 11), (4, 7)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 40, 50), (8, 400, 520)], ids=str)
+def test_a_zero_weight_brings_in_no_nan(lengths, shape, device):
+    x = random(shape)
+    x[0, 20, 20] = torch.nan
+    weights = [torch.rand(n) * (torch.arange(n) % 2 == 0) for n in lengths]
+    expected = cudacourse.stencil(x, torch.outer(*weights))
+    assert expected.isnan().sum() == torch.outer(*weights).count_nonzero()
+    for place in ("cpu", device):
+        found = cudacourse.separable_stencil(x.to(device), [w.to(place) for w in weights])
+        torch.testing.assert_close(found.cpu(), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("mode", ["circular", "reflect", "symmetric"])
+def test_a_box_that_wraps_many_times_is_quick(mode, device):
+    x = torch.tensor([1.0, 2, 4, 8], device=device)
+    cudacourse.box_sum(x, [100_000], mode)
+    start = time.perf_counter()
+    sums = cudacourse.box_sum(x, [100_000], mode).tolist()
+    assert time.perf_counter() - start < 1
+    padded = np.pad(x.tolist(), 100_000, NUMPY_MODES[mode])
+    assert sums == [padded[i : i + 200_001].sum() for i in range(4)]

@@ -144,11 +144,33 @@ def test_sums_and_histograms_over_shards_are_partial(ranks):
     ranks.run(sums_are_partial)
 
 
+def float16_is_added_whole(mesh):
+    """The sum of each shard would overflow."""
+    signs = torch.tensor([1, -1]).repeat_interleave(6)
+    x, labels = ((30_000 * signs).half(), signs * 0)
+    x, labels = (shard(v, mesh, Shard(0)) for v in (x, labels))
+    for total in (
+        cudacourse.sum(x),
+        cudacourse.dot(x, x.abs().sign()),
+        cudacourse.bincount(labels, 1, x),
+        cudacourse.histc(labels, 1, weights=x),
+    ):
+        assert total.full_tensor().item() == 0
+    assert cudacourse.mean(2 * x.abs()).full_tensor().item() == 60_000
+    assert cudacourse.sum(x, dtype=torch.float32).placements == (Partial(),)
+
+
+def test_float16_has_no_partial_sums(ranks):
+    ranks.run(float16_is_added_whole)
+
+
 def range_is_global(mesh):
     nan, inf = torch.nan, torch.inf
     # Of three ranks, the last has none of four rows.
     x = torch.tensor([[nan, 1, nan, 7], [inf, 2, inf, 7], [-3, -inf, nan, 7], [5, 9, -inf, 7]])
-    for values, dim in itertools.product([x, torch.arange(16).view(4, 4) ** 2], [None, 0, -2]):
+    for values, dim in itertools.product(
+        [x, torch.arange(16).view(4, 4) ** 2 + 2**60], [None, 0, -2]
+    ):
         with Collectives() as seen:
             counts = cudacourse.histc(shard(values, mesh, Shard(0)), 4, dim=dim)
         assert mesh.size() == 1 or seen.calls == [("all_reduce", 2 if dim is None else 8)]
@@ -178,6 +200,11 @@ def calls_differ_in_one_argument(mesh):
         (lambda x, w, v: c.warp_affine(x, w(eye), v), [(4, 5), (5, 4), None]),
         (lambda x, _, v: c.add(x > 0, v), [1, 1.0]),
     ]
+    integers = shard(values.long(), mesh, Shard(1))
+    for factor in (2, 2.0, 2):
+        total = c.axpby(integers, integers, factor, factor + 1)
+        assert total.dtype == total.to_local().dtype == (values.long() * factor).dtype
+        assert_close(total.double().mean().full_tensor(), 5 * values.long().double().mean())
     for function, choices in families:
         for choice in choices:
             x = shard(values, mesh, Shard(1))

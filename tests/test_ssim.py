@@ -116,3 +116,60 @@ def test_a_tangent_of_float16_does_not_underflow(device):
         for start in (x, x.float())
     ]
     assert_close(*tangents)
+
+
+def scores_and_gradients(function, x, y, **options):
+    x, y = (each.detach().requires_grad_() for each in (x, y))
+    scores = function(x, y, **options)
+    return [wide(each) for each in (scores, *torch.autograd.grad(scores.sum(), (x, y)))]
+
+
+def fields(*shape):
+    """What the images of each pair have in common. No pivot suits all of the later ones."""
+    flat, columns = torch.zeros(shape), torch.arange(shape[-1])
+    return {
+        "temperatures": flat + 290,
+        "a level for each channel": flat + torch.tensor([-500, 290])[:, None, None],
+        "land and sea": flat + 290 * (columns > shape[-1] // 3),
+        "an outlier in the middle": (flat + 290).index_fill(-1, columns[[shape[-1] // 2]], 0),
+        "a slope": flat + 290 + columns / 4,
+    }
+
+
+@pytest.mark.parametrize("field", fields(1, 2, 1, 1))
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((48, 48), {}),
+        ((20, 300), {"mode": "constant"}),
+        ((30, 40), {"mode": "replicate,circular", "window": 5}),
+        ((30, 40), {"mode": "reflect,symmetric", "window": 15}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("texture", [1, 0.01])
+def test_pixels_far_from_zero_lose_no_digits(field, shape, options, texture, device):
+    shape = (2, 2, *shape)
+    x = fields(*shape)[field] + texture * torch.randn(shape)
+    y = x + 0.03 * torch.randn(shape)
+    scores, *gradients = scores_and_gradients(
+        cudacourse.ssim, x.to(device), y.to(device), **options
+    )
+    exact, *wanted = scores_and_gradients(references.ssim, x.double(), y.double(), **options)
+    assert_close(scores, exact, rtol=0, atol=2e-5)
+    for found, expected in zip(gradients, wanted, strict=True):
+        assert (found - expected).norm() <= 2e-3 * expected.norm()
+
+
+def test_no_score_is_above_one(device):
+    x = (1000 * torch.rand(500, 1, 1, 1) + torch.zeros(12, 12)).to(device)
+    y = x + 1e-4 * torch.randn_like(x)
+    for mode in ("valid", "constant"):
+        assert cudacourse.ssim(x, y, mode=mode).max() <= 1
+
+
+def test_float64_far_from_zero(device):
+    x, y = random((2, 1, 1, 20, 20), torch.float64, device)
+    far = [each + 2.0**30 for each in (x, x + y / 30)]
+    near = [each - 2.0**30 + 2.0**16 for each in far]
+    assert_close(cudacourse.ssim(*far), cudacourse.ssim(*near), rtol=1e-12, atol=0)

@@ -234,3 +234,34 @@ def test_a_graph_keeps_the_cpu_weights_it_captured(taps):
     weights.zero_()
     graph.replay()
     assert (result == taps).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("steps", [1, 3])
+@pytest.mark.parametrize(
+    "window", [(3,), (12,), (3, 3), (5, 5), (9, 9), (4, 1), (15, 15), (3, 3, 3)], ids=str
+)
+def test_a_zero_weight_brings_in_no_nan(window, steps, dtype, device):
+    x = random({1: (5000,), 2: (150, 260), 3: (20, 40, 130)}[len(window)], dtype)
+    x.view(-1)[::1999] = torch.tensor([torch.nan, torch.inf], dtype=dtype).repeat(99)[
+        : len(x.view(-1)[::1999])
+    ]
+    weights = torch.rand(window, dtype=dtype) * (torch.randperm(math.prod(window)).view(window) % 2)
+    weights /= weights.sum()
+    expected = x.numpy()
+    for _ in range(steps):
+        expected = scipy.ndimage.correlate(expected, weights.numpy(), mode="nearest")
+    for place in ("cpu", device):
+        found = cudacourse.stencil(x.to(device), weights.to(place), "replicate", steps=steps)
+        torch.testing.assert_close(found.cpu(), torch.from_numpy(expected), equal_nan=True)
+
+
+@pytest.mark.parametrize("value", [torch.nan, 2.5])
+def test_a_learned_fill_value(value, device):
+    x, fill = random((8, 8), device=device), torch.tensor(value, device=device, requires_grad=True)
+    out = cudacourse.stencil(x, torch.ones(3, 3), "constant", fill)
+    assert_same_bits(out[1:-1, 1:-1], cudacourse.stencil(x, torch.ones(3, 3), "valid"))
+    if value == 2.5:
+        for function in (cudacourse.stencil, torch.ops.cudacourse.stencil):
+            out = function(x, torch.ones(3, 3), "constant", fill)
+            assert torch.autograd.grad(out.sum(), fill)[0] == 92

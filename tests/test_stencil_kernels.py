@@ -24,11 +24,15 @@ PROBLEMS = [
 ]
 
 
-def forward_and_back(device, shape, window, steps, mode, fields):
+def forward_and_back(device, shape, window, steps, mode, fields, zeros=False):
     torch.manual_seed(0)
     x, source, seed = (random(shape).to(device) for _ in range(3))
     hold = (torch.rand(shape) < 0.1).to(device)
     weights = star(*window)
+    if zeros:
+        weights[weights.abs() < weights[weights != 0].abs().median()] = 0
+        for values in (x, seed):
+            values.view(-1)[torch.randint(values.numel(), (20,))] = torch.nan
     out = cudacourse.stencil(
         x.requires_grad_(), weights, mode, 0.5, *((source, hold) if fields else ()), steps=steps
     )
@@ -36,8 +40,10 @@ def forward_and_back(device, shape, window, steps, mode, fields):
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=str)
-def test_it_agrees_with_the_cpu(problem):
-    assert_close(*(forward_and_back(device, *problem[1:]) for device in ("cuda", "cpu")))
+@pytest.mark.parametrize("zeros", [False, True], ids=["dense", "NaN under zero weights"])
+def test_it_agrees_with_the_cpu(problem, zeros):
+    both = (forward_and_back(device, *problem[1:], zeros) for device in ("cuda", "cpu"))
+    assert_close(*both, equal_nan=zeros)
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=str)

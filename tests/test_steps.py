@@ -1,12 +1,14 @@
 """Stencils of several steps, which the GPU fuses."""
 
+import gc
 import math
+import sys
 
 import pytest
 import references
 import torch
 from references import MODES, check
-from support import FLOATS, assert_same_bits, name_of, random, star, wide
+from support import FLOATS, assert_same_bits, name_of, random, run, star, wide
 from torch.testing import assert_close
 
 import cudacourse
@@ -180,9 +182,12 @@ def test_memory_does_not_grow_with_steps():
     x = random((512, 512), device="cuda").requires_grad_()
 
     def peak(steps):
+        """By what was asked for, since the cached blocks that serve it vary in size."""
+        gc.collect()
         torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_stats()["requested_bytes.all.current"]
         torch.autograd.grad(cudacourse.stencil(x, star(2, 1), steps=steps).sum(), x)
-        return torch.cuda.max_memory_allocated()
+        return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
 
     assert peak(2000) == peak(200)
 
@@ -197,3 +202,27 @@ def test_a_graph_replays_passes_that_start_early():
         x.normal_()
         graph.replay()
         assert_same_bits(result, cudacourse.stencil(x, weights, steps=300))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cudacourse.stencil(x, torch.ones(3, 3) / 9, steps=10**6)",
+        "torch.ops.cudacourse.stencil(x, torch.ones(3, 3) / 9, steps=10**6)",
+        "cudacourse.stencil(x, torch.ones(3, 3, requires_grad=True) / 9, steps=10**6)",
+        "cudacourse.stencil(x, torch.ones(999, 999))",
+    ],
+)
+def test_ctrl_c_stops_a_long_call_within_a_second(call):
+    program = f"""
+import os, signal, threading, time, torch, cudacourse
+x = torch.rand(512, 512)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+start = time.process_time()
+try:
+    {call}
+except KeyboardInterrupt:
+    print((time.process_time() - start) / torch.get_num_threads())
+"""
+    assert float(run(sys.executable, "-c", program, env={"OMP_NUM_THREADS": "2"}).split()[-1]) < 1.3

@@ -90,7 +90,7 @@ int main(int argc, char** argv) {
       library::Marks(elements, library::Stash::kYes, nullptr).scratch_bytes);
   const library::Marks marks(elements, library::Stash::kYes, scratch.data());
   ladder.climb("cudacourse", [&] {
-    check(library::mark(elements, library::Criterion{}, marks, nullptr, nullptr));
+    check(library::mark(elements, library::AnyCriterion{}, marks, nullptr, nullptr));
     check(library::gather(marks, elements, out, nullptr));
   });
 }

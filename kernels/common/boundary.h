@@ -28,17 +28,18 @@ constexpr int64_t kOutside = -1;
 // out for every position and then select.
 CUDACOURSE_SHARED_CALL int64_t repeated(int64_t i, int64_t size, Boundary boundary) {
   if (boundary == Boundary::kReplicate || size == 1) return i < 0 ? 0 : size - 1;
-  // Each turn gains an axis length, so only a window longer than its axis takes more than one.
+  // The axis repeats with this period. A mirrored one runs backwards in the second half of it.
   const int64_t repeats_edge = boundary == Boundary::kSymmetric ? 1 : 0;
+  const int64_t period = boundary == Boundary::kCircular ? size : 2 * (size - 1 + repeats_edge);
+  // A long division, by shifts: the GPU's own would cost every caller registers.
   CUDACOURSE_NO_UNROLL
-  while (!within(i, size)) {
-    if (boundary == Boundary::kCircular) {
-      i += i < 0 ? size : -size;
-    } else {
-      i = i < 0 ? -i - repeats_edge : 2 * (size - 1) - i + repeats_edge;
-    }
+  while (!within(i, period)) {
+    int64_t periods = period;
+    CUDACOURSE_NO_UNROLL
+    while (periods <= (i < 0 ? -i : i) / 2) periods *= 2;
+    i += i < 0 ? periods : -periods;
   }
-  return i;
+  return i < size ? i : period - repeats_edge - i;
 }
 
 // How far inside a mirroring end the element lies that a position `beyond` it repeats. The nearest

@@ -13,6 +13,7 @@ enum class DType : uint8_t {
   kBool,
   kUInt8,
   kInt8,
+  kUInt16,
   kInt16,
   kInt32,
   kInt64,
@@ -27,7 +28,7 @@ CUDACOURSE_SHARED constexpr bool is_float(DType dtype) {
 }
 
 constexpr int64_t size_of(DType dtype) {
-  constexpr std::array<int64_t, 10> kSizes = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+  constexpr std::array<int64_t, 11> kSizes = {1, 1, 1, 2, 2, 4, 8, 2, 2, 4, 8};
   return kSizes[static_cast<int>(dtype)];
 }
 
@@ -104,6 +105,8 @@ struct TypeTable {
         return f.template operator()<uint8_t>();
       case DType::kInt8:
         return f.template operator()<int8_t>();
+      case DType::kUInt16:
+        return f.template operator()<uint16_t>();
       case DType::kInt16:
         return f.template operator()<int16_t>();
       case DType::kInt32:

@@ -18,6 +18,11 @@ CUDACOURSE_SHARED bool is_nan(A value) {
   }
 }
 
+template <class A>
+CUDACOURSE_SHARED bool is_finite(A value) {
+  return std::abs(value) < std::numeric_limits<A>::infinity();
+}
+
 // A reduction functor has a Value type, its identity, and an associative call operator.
 template <class A>
 struct Sum {
@@ -63,6 +68,15 @@ template <class A>
 using Max = Extreme<A, true>;
 template <class A>
 using Min = Extreme<A, false>;
+
+// For a quotient that may be an ulp or two off.
+template <class A>
+CUDACOURSE_SHARED A rough_ratio(A a, A b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<A, float>) return __fdividef(a, b);
+#endif
+  return a / b;
+}
 
 // a * b + c, with one rounding.
 template <class A>

@@ -1,4 +1,4 @@
-// A number from the host, ready for whichever type a kernel computes in.
+// Numbers, ready for whichever type a kernel computes in.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 
 namespace cudacourse::kernels {
 
+// One from the host.
 struct Number {
   double real = 0;
   int64_t integer = 0;
@@ -18,6 +19,17 @@ struct Number {
     if constexpr (std::is_same_v<A, double>) return real;
     if constexpr (std::is_same_v<A, float>) return single;
     if constexpr (std::is_integral_v<A>) return static_cast<A>(integer);
+  }
+};
+
+// One from the host, or one that only the device has. The kernel reads that, so no one waits.
+struct AnyNumber {
+  Number given;
+  const void* stored = nullptr;  // if not null, it replaces `given`, and has the type asked for
+
+  template <class A>
+  CUDACOURSE_SHARED A as() const {
+    return stored != nullptr ? *static_cast<const A*>(stored) : given.as<A>();
   }
 };
 

@@ -57,7 +57,8 @@ template <class T, class Op>
 __device__ T warp_inclusive_scan(T value, Op op, int lanes = kWarpSize) {
   for (int distance = 1; distance < lanes; distance *= 2) {
     const T earlier = shuffle_up(value, distance);
-    if ((lane_id() & (lanes - 1)) >= distance) value = op(earlier, value);
+    // A branch around a long `op` would split the warp, and slow down the shuffles that follow.
+    value = op((lane_id() & (lanes - 1)) >= distance ? earlier : Op::identity(), value);
   }
   return value;
 }

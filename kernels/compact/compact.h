@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernels/common/stream.h"
-#include "kernels/compact/criterion.h"
+#include "kernels/compact/comparison.h"
 #include "kernels/compact/elements.h"
 
 namespace cudacourse::kernels {
@@ -36,8 +36,18 @@ struct Marks {
   }
 };
 
+// A Criterion from the host, or one that only the device has.
+struct AnyCriterion {
+  Criterion given;
+  const Criterion* stored = nullptr;  // if not null, it replaces `given`
+};
+
+// Works out the criterion of `x cmp value` on the device, for an `x` of that dtype.
+cudaError_t store_criterion(DType dtype, Comparison cmp, Input value, Criterion* out,
+                            cudaStream_t stream);
+
 // Also writes the number of marks to `total`, unless that is null. It may be in pinned host memory.
-cudaError_t mark(const Elements& tested, const Criterion& criterion, const Marks& marks,
+cudaError_t mark(const Elements& tested, const AnyCriterion& criterion, const Marks& marks,
                  int64_t* total, cudaStream_t stream);
 
 // Copies the marked elements of `x` to `out`, in order.
@@ -66,7 +76,7 @@ cudaError_t list_marks(const Marks& marks, const MarkedShape& shape, int64_t cap
 
 // Fills `out` with the first marked rows, and then with zeros. `listed` is from list_marks, and has
 // an entry for each row of `out`.
-cudaError_t gather_rows(const Marks& marks, const Rows& rows, const RowIndex& listed, void* out,
+cudaError_t gather_rows(const Marks& marks, const Rows& rows, const Indices& listed, void* out,
                         cudaStream_t stream);
 
 }  // namespace cudacourse::kernels

@@ -1,6 +1,7 @@
 // What compaction reads.
 #pragma once
 
+#include "kernels/common/indices.h"
 #include "kernels/common/layout.h"
 #include "kernels/common/unit.h"
 
@@ -43,15 +44,6 @@ struct Rows {
   CUDACOURSE_SHARED const T& unit(int64_t row, int64_t column) const {
     return static_cast<const T*>(data)[row * pitch + offset_in<kContiguous>(layout, column)];
   }
-};
-
-// A list of row numbers, any of which may be out of range.
-struct RowIndex {
-  const int64_t* data = nullptr;
-  int64_t count = 0;
-  int64_t stride = 1;
-
-  CUDACOURSE_SHARED int64_t operator[](int64_t i) const { return data[i * stride]; }
 };
 
 }  // namespace cudacourse::kernels

@@ -7,6 +7,7 @@
 #include "kernels/common/functors.h"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/pack.cuh"
+#include "kernels/common/types.cuh"
 #include "kernels/compact/compact.h"
 
 namespace cudacourse::kernels {
@@ -150,11 +151,13 @@ __device__ void publish(const Marks& marks, int64_t count, int64_t* total) {
   if (total != nullptr) *total = count;
 }
 
-template <class T, Access kAccess>
+// Unless it is kStored, the criterion stays in constant memory, where it takes no registers.
+template <class T, Access kAccess, bool kStored>
 __global__ void __launch_bounds__(MarkTuning<T>::kThreads, MarkTuning<T>::kResidentBlocks)
-    mark_tiles(const __grid_constant__ Elements x, Criterion criterion, Marks marks,
+    mark_tiles(const __grid_constant__ Elements x, AnyCriterion either, Marks marks,
                int64_t* total) {
   await_earlier_kernels();
+  const Criterion criterion = kStored ? *either.stored : either.given;
   // Backwards, so that the second step starts on what is still in L2.
   const int64_t tile = marks.tiles - 1 - blockIdx.x;
   constexpr bool kAligned = kAccess == Access::kAligned;
@@ -196,6 +199,17 @@ __global__ void __launch_bounds__(AccumulateTuning::kThreads, 1)
   if (end == marks.tiles && threadIdx.x == 0) publish(marks, earlier, total);
 }
 
+__global__ void work_out_criterion(DType dtype, Comparison cmp, Input value, Criterion* out) {
+  *out = to_criterion<Types>(dtype, cmp, Exact::load<Types>(value, 0));
+}
+
+template <class T, bool kStored>
+auto marking_kernel(const Elements& tested) {
+  return !tested.layout.is_contiguous(0)  ? mark_tiles<T, Access::kStrided, kStored>
+         : misalignment(tested.data) == 0 ? mark_tiles<T, Access::kAligned, kStored>
+                                          : mark_tiles<T, Access::kShifted, kStored>;
+}
+
 }  // namespace
 
 Marks::Marks(const Elements& tested, Stash stashes, void* scratch)
@@ -211,13 +225,17 @@ Marks::Marks(const Elements& tested, Stash stashes, void* scratch)
   starts = static_cast<int64_t*>(carve((tiles + 1) * sizeof(*starts)));
 }
 
-cudaError_t mark(const Elements& tested, const Criterion& criterion, const Marks& marks,
+cudaError_t store_criterion(DType dtype, Comparison cmp, Input value, Criterion* out,
+                            cudaStream_t stream) {
+  return launch(work_out_criterion, {1, 1}, stream, dtype, cmp, value, out);
+}
+
+cudaError_t mark(const Elements& tested, const AnyCriterion& criterion, const Marks& marks,
                  int64_t* total, cudaStream_t stream) {
   const size_t stash_bytes = marks.stash != nullptr ? Marks::kStashed * tested.bytes : 0;
   CUDACOURSE_TRY(with_unsigned(tested.bytes, [&]<class T>() {
-    const auto kernel = !tested.layout.is_contiguous(0)  ? mark_tiles<T, Access::kStrided>
-                        : misalignment(tested.data) == 0 ? mark_tiles<T, Access::kAligned>
-                                                         : mark_tiles<T, Access::kShifted>;
+    const auto kernel = criterion.stored != nullptr ? marking_kernel<T, true>(tested)
+                                                    : marking_kernel<T, false>(tested);
     return launch(kernel, {marks.tiles, MarkTuning<T>::kThreads, stash_bytes}, stream, tested,
                   criterion, marks, total);
   }));

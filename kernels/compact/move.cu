@@ -133,7 +133,7 @@ cudaError_t list_marks(const Marks& marks, const MarkedShape& shape, int64_t cap
                 out);
 }
 
-cudaError_t gather_rows(const Marks& marks, const Rows& rows, const RowIndex& listed, void* out,
+cudaError_t gather_rows(const Marks& marks, const Rows& rows, const Indices& listed, void* out,
                         cudaStream_t stream) {
   const bool by_tiles =
       rows.layout.is_contiguous(0) && rows.row_bytes() <= MoveTuning::kNarrowRowBytes &&

@@ -1,4 +1,4 @@
-// Gathers and scatters rows of any width, at memory bandwidth.
+// Gathers rows of any width, at memory bandwidth. To scatter is to gather by the inverse index.
 //
 // The dense side is one long run of units, which the threads divide with no regard to where rows
 // end. So lanes are full and accesses coalesce for rows of one byte as for rows of a megabyte. A
@@ -16,7 +16,8 @@ struct RowTuning {
   static constexpr int kStridedBatch = 2;
   static constexpr int kShiftedBatch = 2;
   static constexpr int kShiftedRowBytes = 96;  // misaligned rows go by packs from this width on
-  static constexpr int kInverseBytes = 48;  // what an inverse index costs for each row, as traffic
+  static constexpr int kInvertThreads = 1024;
+  static constexpr int kMostCleared = 16 * kInvertThreads;  // by one block, in place of a memset
 };
 
 // The k-th of the items that this thread takes.
@@ -36,7 +37,7 @@ struct Place {
   int64_t column;
 };
 
-__device__ Place look_up(const Rows& rows, const RowIndex& index, int64_t unit) {
+__device__ Place look_up(const Rows& rows, const Indices& index, int64_t unit) {
   const int64_t column = rows.width.peel(unit);
   return {unit < index.count ? index[unit] : -1, column};
 }
@@ -48,7 +49,7 @@ __device__ T unit_or_zero(const Rows& rows, Place place) {
 
 template <class T, bool kContiguous, int kBatch>
 __global__ void __launch_bounds__(RowTuning::kThreads)
-    take_units(const __grid_constant__ Rows rows, RowIndex index, int64_t units, T* out) {
+    take_units(const __grid_constant__ Rows rows, Indices index, int64_t units, T* out) {
   await_earlier_kernels();
   Place places[kBatch];
   T values[kBatch];
@@ -66,7 +67,7 @@ __global__ void __launch_bounds__(RowTuning::kThreads)
 // one of the input, unless it starts within two packs of a row's end. Those go unit by unit.
 template <class T>
 __global__ void __launch_bounds__(RowTuning::kThreads)
-    take_shifted_packs(const __grid_constant__ Rows rows, RowIndex index, int64_t units, T* out) {
+    take_shifted_packs(const __grid_constant__ Rows rows, Indices index, int64_t units, T* out) {
   constexpr int kBatch = RowTuning::kShiftedBatch;
   constexpr int kPack = kPackSize<T>;
   const int64_t width = rows.width.divisor();
@@ -103,35 +104,26 @@ __global__ void __launch_bounds__(RowTuning::kThreads)
   }
 }
 
-template <class T, bool kContiguous, int kBatch>
-__global__ void __launch_bounds__(RowTuning::kThreads)
-    put_units(const __grid_constant__ Rows rows, RowIndex index, int64_t size, T* out) {
-  await_earlier_kernels();
-  Place places[kBatch];
-  T values[kBatch];
-#pragma unroll
-  for (int k = 0; k < kBatch; ++k) {
-    int64_t row = own_item<kBatch>(k);
-    const int64_t column = rows.width.peel(row);
-    places[k] = {row < rows.count ? index[row] : -1, column};
-    values[k] = unit_or_zero<T, kContiguous>(rows, {row, column});
+// Where an entry repeats, the greatest position wins, in whatever order the threads arrive.
+template <class I>
+__global__ void __launch_bounds__(RowTuning::kInvertThreads)
+    invert(Indices index, int64_t size, I* inverse, bool clears) {
+  if (clears) {
+    for (int row = threadIdx.x; row < size; row += blockDim.x) inverse[row] = -1;
+    __syncthreads();
   }
-#pragma unroll
-  for (int k = 0; k < kBatch; ++k) {
-    const auto [row, column] = places[k];
-    if (within(row, size)) out[row * rows.width.divisor() + column] = values[k];
-  }
-}
-
-__global__ void invert(RowIndex index, int64_t size, int64_t* inverse) {
   const int64_t i = global_thread();
-  if (i < index.count && within(index[i], size)) inverse[index[i]] = i;
+  if (i < index.count && within(index[i], size)) atomicMax(inverse + index[i], static_cast<I>(i));
 }
 
-// To zero the output and then scatter writes rows twice. Where that is the greater cost, we invert
-// the index and gather.
-bool is_worth_inverting(const Rows& rows, int64_t size) {
-  return rows.count * rows.row_bytes() / RowTuning::kInverseBytes > size;
+// For each of `size` rows, the last position of `index` that names it, or -1.
+template <class I>
+cudaError_t find_inverse(const Indices& index, int64_t size, void* inverse, cudaStream_t stream) {
+  const int64_t blocks = ceil_div(std::max<int64_t>(index.count, 1), RowTuning::kInvertThreads);
+  const bool clears = blocks == 1 && size <= RowTuning::kMostCleared;
+  if (!clears) CUDACOURSE_TRY(cudaMemsetAsync(inverse, -1, size * sizeof(I), stream));
+  return launch(invert<I>, {blocks, RowTuning::kInvertThreads}, stream, index, size,
+                static_cast<I*>(inverse), clears);
 }
 
 // Calls `f.operator()<T, kContiguous, kBatch>()` with the unit, layout and batch for these rows.
@@ -147,7 +139,7 @@ cudaError_t with_units(const Rows& rows, F f) {
 
 }  // namespace
 
-cudaError_t take_rows(const Rows& rows, const RowIndex& index, void* out, cudaStream_t stream) {
+cudaError_t take_rows(const Rows& rows, const Indices& index, void* out, cudaStream_t stream) {
   const int64_t units = index.count * rows.layout.count;
   return with_units(rows, [&]<class T, bool kContiguous, int kBatch>() {
     if constexpr (kContiguous && sizeof(T) < kPackBytes) {
@@ -163,24 +155,15 @@ cudaError_t take_rows(const Rows& rows, const RowIndex& index, void* out, cudaSt
 }
 
 size_t put_rows_scratch_bytes(const Rows& rows, int64_t size) {
-  return is_worth_inverting(rows, size) ? size * sizeof(int64_t) : 0;
+  return size * (rows.count <= INT_MAX ? sizeof(int32_t) : sizeof(int64_t));
 }
 
-cudaError_t put_rows(const Rows& rows, const RowIndex& index, int64_t size, void* out,
-                     void* scratch, cudaStream_t stream) {
-  if (is_worth_inverting(rows, size)) {
-    auto* inverse = static_cast<int64_t*>(scratch);
-    CUDACOURSE_TRY(cudaMemsetAsync(inverse, -1, size * sizeof(*inverse), stream));
-    CUDACOURSE_TRY(launch(invert, thread_for_each(index.count), stream, index, size, inverse));
-    return take_rows(rows, {inverse, size}, out, stream);
-  }
-  CUDACOURSE_TRY(cudaMemsetAsync(out, 0, size * rows.row_bytes(), stream));
-  if (rows.count == 0) return cudaSuccess;
-  return with_units(rows, [&]<class T, bool kContiguous, int kBatch>() {
-    return launch(put_units<T, kContiguous, kBatch>,
-                  grid_for<kBatch>(rows.count * rows.layout.count), stream, rows, index, size,
-                  static_cast<T*>(out));
-  });
+cudaError_t put_rows(const Rows& rows, const Indices& index, int64_t size, void* out, void* scratch,
+                     cudaStream_t stream) {
+  const Indices inverse{scratch, rows.count <= INT_MAX, size};
+  const auto find = inverse.is_int32 ? find_inverse<int> : find_inverse<long long>;
+  CUDACOURSE_TRY(find(index, size, scratch, stream));
+  return take_rows(rows, inverse, out, stream);
 }
 
 }  // namespace cudacourse::kernels

@@ -7,11 +7,11 @@
 namespace cudacourse::kernels {
 
 // out[i] = rows[index[i]], or zeros where that is out of range.
-cudaError_t take_rows(const Rows& rows, const RowIndex& index, void* out, cudaStream_t stream);
+cudaError_t take_rows(const Rows& rows, const Indices& index, void* out, cudaStream_t stream);
 
-// The adjoint: `size` rows of zeros, with out[index[i]] = rows[i] where that is in range.
+// `size` rows of zeros, with out[index[i]] = rows[i] where that is in range. The last such i wins.
 size_t put_rows_scratch_bytes(const Rows& rows, int64_t size);
-cudaError_t put_rows(const Rows& rows, const RowIndex& index, int64_t size, void* out,
-                     void* scratch, cudaStream_t stream);
+cudaError_t put_rows(const Rows& rows, const Indices& index, int64_t size, void* out, void* scratch,
+                     cudaStream_t stream);
 
 }  // namespace cudacourse::kernels

@@ -38,11 +38,12 @@ CUDACOURSE_SHARED Activated<A> logistic_step(A x) {
   return {step, step * logistic<T>(-x)};
 }
 
-// The CPU's standard normal distribution, since a loop of erf would not vectorise either. A tail is
-// the bell times a polynomial, which is fitted to a relative error of 1.4e-7.
-inline Activated<float> normal_step(float x, float peak) {
+// The standard normal distribution. 1 + erf would cancel in the left tail, and a loop of it would
+// not vectorise. A tail is the bell times a polynomial, which is fitted to a relative error
+// of 1.4e-7.
+CUDACOURSE_SHARED Activated<float> normal_step(float x, float peak) {
   const float bell = decay(-x * x / 2);
-  const float t = 1 / (1 + 0.3F * std::abs(x));
+  const float t = rough_ratio(1.0F, 1 + 0.3F * std::abs(x));
   float ratio = 0.0359351716F;
   for (const float next : {-0.158291057F, 0.208233765F, -0.055419912F, 0.129483531F, 0.0996329932F,
                            0.120799103F, 0.11962634F}) {
@@ -65,13 +66,12 @@ CUDACOURSE_SHARED Activated<A> activate(Activation activation, A x) {
       return times_step(step, slope);
     }
     case Activation::kGelu:
-#ifndef __CUDA_ARCH__
       if constexpr (std::is_same_v<A, float>) {
         const auto [step, slope] = normal_step(x, kPeak);
         return times_step(step, slope);
+      } else {
+        return times_step(std::erfc(-kRootHalf * x) / 2, kPeak * std::exp(-x * x / 2));
       }
-#endif
-      return times_step((1 + std::erf(kRootHalf * x)) / 2, kPeak * std::exp(-x * x / 2));
     case Activation::kGeluTanh: {
       // (1 + tanh(t)) / 2 is the logistic of 2 t.
       const auto [step, slope] = logistic_step<T>(4 * kPeak * x * (1 + kCubic * x * x));
@@ -107,7 +107,8 @@ struct GatedBackward : Formula<3> {
   template <class T, class A>
   CUDACOURSE_SHARED std::array<A, 2> of(std::array<A, 3> v) const {
     const Activated<A> gate = activate<T>(activation, v[1]);
-    return {v[0] * v[2] * gate.slope, v[0] * gate.value};
+    const bool is_unused = v[0] == 0;  // see ChainRule
+    return {is_unused ? 0 : v[0] * v[2] * gate.slope, is_unused ? 0 : v[0] * gate.value};
   }
 };
 

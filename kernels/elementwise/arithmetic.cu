@@ -7,6 +7,8 @@ template struct GpuMap<Copy>;
 template struct GpuMap<Add>;
 template struct GpuMap<Mul>;
 template struct GpuMap<Axpby>;
+template struct GpuMap<AxpbyOfTensors>;
+template struct GpuMap<ChainRule>;
 template struct GpuMap<Muladd>;
 
 }  // namespace cudacourse::kernels

@@ -74,6 +74,26 @@ struct Axpby : Formula<2> {
   }
 };
 
+// The same, where the coefficients are the last two inputs.
+struct AxpbyOfTensors : Formula<4> {
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 4> v) const {
+    return {plus_product(multiply(v[3], v[1]), v[2], v[0])};
+  }
+};
+
+// A gradient times a slope. A result that has no gradient sends none back, even along a slope that
+// is infinite or NaN.
+struct ChainRule : Formula<2> {
+  template <class T>
+  static constexpr bool kGives = kIsFloat<T>;
+
+  template <class T, class A>
+  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+    return {v[0] == 0 ? 0 : v[0] * v[1]};
+  }
+};
+
 struct Muladd : Formula<3> {
   template <class T, class A>
   CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 3> v) const {

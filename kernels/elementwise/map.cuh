@@ -82,7 +82,8 @@ __device__ bool map_pack(const Map<N>& map, const InputPlan* plans, const Op& op
 // leaves 32 registers, which hold this much.
 template <class T, bool kAligned, bool kMixed, int N>
 constexpr bool kFitsFewRegisters =
-    kIsFloat<T> && kAligned && (sizeof(T) == 4 || (sizeof(T) == 2 && N <= 2 && !kMixed));
+    kIsFloat<T> && kAligned &&
+    ((sizeof(T) == 4 && N <= 3) || (sizeof(T) == 2 && N <= 2 && !kMixed));
 
 template <class T, bool kAligned, bool kMixed, class Op, int N>
 __global__ void __launch_bounds__(MapTuning::kThreads, kFitsFewRegisters<T, kAligned, kMixed, N>

@@ -5,8 +5,7 @@
 // the same non-decreasing function, so its rounding cannot matter: an edge in an earlier zone is
 // below the value, and one in a later zone is above it.
 //
-// A table holds the edges as keys, the zones for each unit, and the guide. Edges out of order give
-// wrong bins, but never one that does not exist.
+// A table holds the edges as keys, the zones for each unit, and the guide.
 #pragma once
 
 #include <algorithm>
@@ -19,6 +18,11 @@ namespace cudacourse::kernels {
 
 template <class Key>
 class EdgeTable {
+  // An edge may lie beyond every int64, and zones need only a rough number.
+  using Edge = std::conditional_t<std::is_integral_v<Key>, WideInteger, Key>;
+  using Rough = std::conditional_t<std::is_integral_v<Key>, double, Key>;
+  using RoughBits = std::conditional_t<std::is_integral_v<Key>, int64_t, Key>;
+
  public:
   // Sets where each list's table lies, and their size. Returns how many entries they have.
   static int64_t lay_out(Edges& edges) {
@@ -26,7 +30,7 @@ class EdgeTable {
     edges.table_bytes = 0;
     for (int axis = 0; axis < edges.axes; ++axis) {
       const int bins = edges.lists[axis].bins;
-      const auto bytes = key_count(bins) * sizeof(Key) + zones(bins) * sizeof(unsigned);
+      const auto bytes = key_count(bins) * sizeof(Edge) + zones(bins) * sizeof(unsigned);
       edges.lists[axis].table = edges.table_bytes;
       edges.table_bytes += static_cast<int64_t>(bytes);
       total += entries(bins);
@@ -45,9 +49,10 @@ class EdgeTable {
   }
 
   CUDACOURSE_SHARED EdgeTable(const Edges::List& list, const void* tables)
-      : keys_(reinterpret_cast<const Key*>(static_cast<const char*>(tables) + list.table)),
+      : keys_(reinterpret_cast<const Edge*>(static_cast<const char*>(tables) + list.table)),
         guide_(reinterpret_cast<const unsigned*>(keys_ + key_count(list.bins))),
-        zone_(keys_[1], keys_[list.bins + 1], list.bins),
+        zone_(keys_[1], std::bit_cast<Rough>(static_cast<RoughBits>(keys_[list.bins + 1])),
+              list.bins),
         low_(keys_[0]),
         high_(keys_[list.bins]),
         last_(list.bins - 1) {}
@@ -81,17 +86,20 @@ class EdgeTable {
   static CUDACOURSE_SHARED int entries(int bins) { return key_count(bins) + zones(bins); }
 
   struct Zoning {
-    Key origin;
-    Key scale;
-    Key last;
+    Rough origin;
+    Rough scale;
+    Rough last;
 
-    CUDACOURSE_SHARED Zoning(Key origin, Key scale, int bins)
-        : origin(origin), scale(scale), last(static_cast<Key>(zones(bins) - 1)) {}
+    CUDACOURSE_SHARED Zoning(Edge origin, Rough scale, int bins)
+        : origin(static_cast<Rough>(origin)),
+          scale(scale),
+          last(static_cast<Rough>(zones(bins) - 1)) {}
 
     // NaN goes to zone 0.
-    CUDACOURSE_SHARED unsigned operator()(Key value) const {
-      const Key place = (value - origin) * scale;
-      const Key from_zero = place > 0 ? place : 0;
+    template <class T>
+    CUDACOURSE_SHARED unsigned operator()(T value) const {
+      const Rough place = (static_cast<Rough>(value) - origin) * scale;
+      const Rough from_zero = place > 0 ? place : 0;
       return static_cast<unsigned>(from_zero < last ? from_zero : last);
     }
   };
@@ -100,19 +108,19 @@ class EdgeTable {
   static CUDACOURSE_SHARED void fill_entry(const Edges::List& list, void* tables, int64_t entry) {
     const int bins = list.bins;
     const auto key = [&](int64_t i) {
-      const auto edge =
-          Types::template load<double>(list.edges.data, list.edges.dtype, i * list.stride);
-      return i == bins ? at_most<Key>(edge) : at_least<Key>(edge);
+      const Exact edge = list.at<Types>(i);
+      return i == bins ? at_most<Edge>(edge) : at_least<Edge>(edge);
     };
-    auto* keys = reinterpret_cast<Key*>(static_cast<char*>(tables) + list.table);
+    auto* keys = reinterpret_cast<Edge*>(static_cast<char*>(tables) + list.table);
     if (entry <= bins) {
       keys[entry] = key(entry);
       return;
     }
-    const Key ratio = static_cast<Key>(zones(bins)) / (key(bins - 1) - key(1));
+    const Rough ratio =
+        static_cast<Rough>(zones(bins)) / static_cast<Rough>(key(bins - 1) - key(1));
     const Zoning zone{key(1), std::isfinite(ratio) && ratio > 0 ? ratio : 0, bins};
     if (entry < key_count(bins)) {
-      keys[entry] = zone.scale;
+      keys[entry] = std::bit_cast<RoughBits>(zone.scale);
       return;
     }
     const auto inner_edges_before = [&](unsigned wanted) {
@@ -130,11 +138,11 @@ class EdgeTable {
         std::bit_width<unsigned>(inside > 0 ? inside : 0);
   }
 
-  const Key* keys_;
+  const Edge* keys_;
   const unsigned* guide_;
   Zoning zone_;
-  Key low_;
-  Key high_;
+  Edge low_;
+  Edge high_;
   unsigned last_;
 };
 

@@ -1,5 +1,6 @@
 // Histograms between given edges, on the engine of scatter.cuh. A first kernel, one thread to an
 // entry, makes the tables of edge_table.h.
+#include "kernels/common/assert.cuh"
 #include "kernels/histogram/gather.cuh"
 #include "kernels/histogram/sums.cuh"
 
@@ -8,7 +9,14 @@ namespace {
 
 template <class Key>
 __global__ void fill_tables(const __grid_constant__ Edges edges) {
-  EdgeTable<Key>::template fill<Types>(edges, global_thread());
+  const int64_t i = global_thread();
+  for (int axis = 0; axis < edges.axes; ++axis) {
+    const Edges::List& list = edges.lists[axis];
+    const bool in_order = i >= list.bins || list.at<Types>(i) <= list.at<Types>(i + 1);
+    if (edges.of_points) assert(in_order && "cudacourse::histogramdd: edges must ascend");
+    assert(in_order && "cudacourse::histogram: edges must ascend");
+  }
+  EdgeTable<Key>::template fill<Types>(edges, i);
 }
 
 // Makes the tables, then returns use(edges).
@@ -23,8 +31,10 @@ cudaError_t with_tables(Edges edges, cudaStream_t stream, Use use) {
 
 cudaError_t histogram(const Binning& binning, const Edges& rule, Output out, cudaStream_t stream) {
   if (rule.axes > 1 || !counts_in_packs(binning)) {
-    return with_tables<double>(rule, stream, [&](const Edges& edges) {
-      return sum_batches<EdgeFinder<double>>(binning, edges, out, stream);
+    return with_wide_key(binning.x.dtype, [&]<class Key>() {
+      return with_tables<Key>(rule, stream, [&](const Edges& edges) {
+        return sum_batches<EdgeFinder<Key>>(binning, edges, out, stream);
+      });
     });
   }
   return Types::all(binning.x.dtype, [&]<class T>() {
@@ -36,8 +46,10 @@ cudaError_t histogram(const Binning& binning, const Edges& rule, Output out, cud
 }
 
 cudaError_t label(const Binning& binning, const Edges& rule, int32_t* out, cudaStream_t stream) {
-  return with_tables<double>(rule, stream, [&](const Edges& edges) {
-    return gather<EdgeFinder<double>>(binning, edges, TakeBin{}, out, stream);
+  return with_wide_key(binning.x.dtype, [&]<class Key>() {
+    return with_tables<Key>(rule, stream, [&](const Edges& edges) {
+      return gather<EdgeFinder<Key>>(binning, edges, TakeBin{}, out, stream);
+    });
   });
 }
 

@@ -6,6 +6,7 @@
 // edges, as zeros often do, costs what any other does.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -20,10 +21,11 @@ class EvenBins {
   static constexpr int kMostBinsForFloat = 1 << 19;
 
   // Bounds that are reversed or not finite hold no value.
-  CUDACOURSE_SHARED EvenBins(double min, double max, int bins) : last_(bins - 1) {
+  CUDACOURSE_SHARED EvenBins(Exact from, Exact to, int bins) : last_(bins - 1) {
+    const double min = from.rounded, max = to.rounded;
     if (!(std::isfinite(min) && std::isfinite(max) && min <= max)) return;
-    low_ = at_least<Key>(min);
-    high_ = at_most<Key>(max);
+    low_ = at_least<Key>({min});
+    high_ = at_most<Key>({max});
     halved_ = !std::isfinite(max - min);
     min_ = halved_ ? min / 2 : min;
     step_ = ((halved_ ? max / 2 : max) - min_) / bins;
@@ -99,6 +101,59 @@ class EvenBins {
   int last_;
   bool halved_ = false;  // min_ and step_ are, because the width overflows
   bool can_guess_ = true;
+};
+
+// Doubles skip integers beyond 2^53, such as times in nanoseconds. So a range that lies out there
+// counts from its own start.
+template <>
+class EvenBins<int64_t> {
+ public:
+  CUDACOURSE_SHARED EvenBins(Exact from, Exact to, int bins)
+      : origin_(is_far(from, to) ? static_cast<uint64_t>(at_least<WideInteger>(from)) : 0),
+        min_(is_far(from, to) ? 0 : from.rounded),
+        max_(is_far(from, to) ? (to.rounded - from.rounded) + (to.rest - from.rest) : to.rounded),
+        bins_({min_}, {max_}, bins) {
+    using Limits = std::numeric_limits<int64_t>;
+    const auto low = std::max<WideInteger>(at_least<WideInteger>(from), Limits::min());
+    const auto high = std::min<WideInteger>(at_most<WideInteger>(to), Limits::max());
+    if (low > high) return;
+    low_ = static_cast<int64_t>(low);
+    high_ = static_cast<int64_t>(high);
+  }
+
+  CUDACOURSE_EITHER_SIDE
+  template <class Use>
+  CUDACOURSE_SHARED void with_function(Use use) const {
+    bins_.with_function([&](auto bin_of) {
+      use([=, this](int64_t value) {
+        // Rounding down cannot carry a value across an edge.
+        const auto distance = static_cast<int64_t>(value - origin_);
+        const auto place = round_down(distance);
+        const int bin = bin_of(place < min_ ? min_ : place > max_ ? max_ : place);
+        return low_ <= value && value <= high_ ? bin : kNoBin;
+      });
+    });
+  }
+
+ private:
+  static CUDACOURSE_SHARED double round_down(int64_t value) {
+#ifdef __CUDA_ARCH__
+    return __ll2double_rd(value);
+#else
+    return at_most<double>(Exact::of_integer(value));
+#endif
+  }
+
+  static CUDACOURSE_SHARED bool is_far(Exact from, Exact to) {
+    return std::fabs(from.rounded) >= 0x1p52 && to.rounded - from.rounded < 0x1p62;
+  }
+
+  int64_t low_ = 1;
+  int64_t high_ = 0;
+  uint64_t origin_;
+  double min_;
+  double max_;
+  EvenBins<double> bins_;
 };
 
 }  // namespace cudacourse::kernels

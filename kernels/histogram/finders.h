@@ -95,8 +95,8 @@ class RangeFinder {
   }
 
  private:
-  static CUDACOURSE_SHARED double bound(double number, const Input& tensor, int64_t offset) {
-    return tensor.data ? Types::template load<double>(tensor.data, tensor.dtype, offset) : number;
+  static CUDACOURSE_SHARED Exact bound(Exact number, const Input& tensor, int64_t offset) {
+    return tensor.data ? Exact::load<Types>(tensor, offset) : number;
   }
 
   const Input& x_;

@@ -6,7 +6,9 @@ namespace cudacourse::kernels {
 
 cudaError_t histogram(const Binning& binning, const Range& rule, Output out, cudaStream_t stream) {
   if (!counts_in_packs(binning)) {
-    return sum_batches<RangeFinder<Types, double>>(binning, rule, out, stream);
+    return with_wide_key(binning.x.dtype, [&]<class Key>() {
+      return sum_batches<RangeFinder<Types, Key>>(binning, rule, out, stream);
+    });
   }
   return Types::all(binning.x.dtype, [&]<class T>() {
     return scatter<WalkPacks<T>, RangeFinder<Types, KeyOf<T>>>(binning, rule, Count{}, out.cells,
@@ -15,7 +17,9 @@ cudaError_t histogram(const Binning& binning, const Range& rule, Output out, cud
 }
 
 cudaError_t label(const Binning& binning, const Range& rule, int32_t* out, cudaStream_t stream) {
-  return gather<RangeFinder<Types, double>>(binning, rule, TakeBin{}, out, stream);
+  return with_wide_key(binning.x.dtype, [&]<class Key>() {
+    return gather<RangeFinder<Types, Key>>(binning, rule, TakeBin{}, out, stream);
+  });
 }
 
 }  // namespace cudacourse::kernels

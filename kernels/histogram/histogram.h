@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 
-#include "kernels/common/dtype.h"
+#include "kernels/common/exact.h"
 #include "kernels/common/layout.h"
 #include "kernels/common/stream.h"
 
@@ -48,8 +48,8 @@ struct Pairs {
 
 // Bins of equal width. Where `mins` and `maxes` are not null, they hold each slice's bounds.
 struct Range {
-  double min = 0;
-  double max = 0;
+  Exact min;
+  Exact max;
   Input mins;
   Input maxes;
 };
@@ -64,12 +64,18 @@ struct Edges {
     int64_t stride = 1;
     int bins = 0;
     int64_t table = 0;  // bytes into `tables`
+
+    template <class Types>
+    CUDACOURSE_SHARED Exact at(int64_t i) const {
+      return Exact::load<Types>(edges, i * stride);
+    }
   };
 
+  bool of_points = false;  // whether a failed assertion names histogramdd
   int axes = 0;
   int64_t axis_stride = 0;  // between the coordinates of a point
   std::array<List, kMostAxes> lists{};
-  void* tables = nullptr;  // scratch for an EdgeTable<double> of each list
+  void* tables = nullptr;  // scratch for an EdgeTable of each list, with wide keys
   int64_t table_bytes = 0;
 };
 
@@ -99,8 +105,8 @@ cudaError_t label(const Binning& binning, const Edges& rule, int32_t* out, cudaS
 // has the table's float dtype.
 cudaError_t bin_lookup(const Binning& binning, Input table, void* out, cudaStream_t stream);
 
-// Writes each slice's least and greatest finite value side by side at its kCells offset; if it has
-// none, they are not finite. Those pairs fill `bounds`, and binning.bins is 1.
+// For floats. Writes each slice's least and greatest finite value side by side at its kCells
+// offset; if it has none, they are not finite. Those pairs fill `bounds`, and binning.bins is 1.
 cudaError_t find_range(const Binning& binning, double* bounds, cudaStream_t stream);
 
 }  // namespace cudacourse::kernels

@@ -1,31 +1,25 @@
-// Values meet edges as keys. An edge is a double, but comparing floats with it needs no conversion:
-// round the edge to the neighbouring float on the proper side, once, and every answer is the same.
+// Values meet edges as keys, of a type that holds every value exactly. Edges are rounded to keys as
+// exact.h says, so no value needs a conversion to the type of its edges.
 #pragma once
 
-#include <cmath>
-#include <limits>
 #include <type_traits>
 
-#include "kernels/common/portable.h"
+#include "kernels/common/exact.h"
 
 namespace cudacourse::kernels {
 
-// A float where that holds every T exactly.
+// The narrowest that holds every T.
 template <class T>
-using KeyOf = std::conditional_t<sizeof(T) <= 2 || std::is_same_v<T, float>, float, double>;
+using KeyOf = std::conditional_t<sizeof(T) <= 2 || std::is_same_v<T, float>, float,
+                                 std::conditional_t<std::is_same_v<T, int64_t>, int64_t, double>>;
+
+// Calls `f.operator()<Key>()` with one of the two keys that serve all dtypes between them.
+template <class F>
+auto with_wide_key(DType dtype, F&& f) {
+  return dtype == DType::kInt64 ? f.template operator()<int64_t>()
+                                : f.template operator()<double>();
+}
 
 constexpr int kNoBin = -1;
-
-// The least Key that is not below `edge`.
-template <class Key>
-CUDACOURSE_SHARED Key at_least(double edge) {
-  const auto nearest = static_cast<Key>(edge);
-  return nearest < edge ? std::nextafter(nearest, std::numeric_limits<Key>::infinity()) : nearest;
-}
-
-template <class Key>
-CUDACOURSE_SHARED Key at_most(double edge) {
-  return -at_least<Key>(-edge);
-}
 
 }  // namespace cudacourse::kernels

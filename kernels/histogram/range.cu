@@ -79,7 +79,7 @@ cudaError_t find_range(const Binning& binning, double* bounds, cudaStream_t stre
   const auto with_walker = [&]<class Walker>() {
     return scatter<Walker, OneBinFinder>(in_pairs, {}, Extremes{}, bounds, stream);
   };
-  CUDACOURSE_TRY(Types::all(binning.x.dtype, [&]<class T>() {
+  CUDACOURSE_TRY(Types::floats(binning.x.dtype, [&]<class T>() {
     return has_packs(binning) ? with_walker.template operator()<WalkExtremes<T>>()
                               : with_walker.template operator()<WalkBatches>();
   }));

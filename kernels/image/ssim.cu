@@ -12,17 +12,30 @@ constexpr int kRows = 4;  // in a turn
 constexpr int kResidentBlocks = 3;
 constexpr int kMeanThreads = 256;
 
+// Measures each window of this thread's column alone. Out of line, since it is rare.
+template <class A>
+__device__ __noinline__ double sum_column_carefully(const Ssim& s, const Strips& strips) {
+  const Strip strip(strips);
+  const PlanePair<Types, A> plane{s, strip.image, strip.channel};
+  const Similarity<A> similarity(s.data_range.as<A>());
+  double total = 0;
+  for (int row = 0; row < strip.rows; ++row)
+    total += similarity.value(plane.measure({strip.first_row + row, strip.column}, {}));
+  return total;
+}
+
 template <class A, int kMostRadius>
 __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kResidentBlocks : 1)
-    sum_strips(const __grid_constant__ Ssim s, Strips strips,
-               const __grid_constant__ Gaussian<A, kMostRadius> window, Similarity<A> similarity,
-               double* sums) {
+    sum_strips(const __grid_constant__ Ssim s, const __grid_constant__ Strips strips,
+               const __grid_constant__ Gaussian<A, kMostRadius> window, double* sums) {
   const Strip strip(strips);
+  PlaneConstants<A>::find(s, strip);
   const int lag = 2 * window.radius(), rows = strip.rows + lag;
   const ColumnReader<A, SsimTuning::kMostRows + 2 * (kMostRadius + kRows)> reader(
       s, strip, window.radius(), rows);
   WindowMoments<A, kMostRadius, kRows> moments;
   double total = 0;
+  bool is_trusted = true;
   auto ahead = reader.template load<kRows>(s, 0);
 #pragma unroll 1
   for (int row = 0; row < rows; row += kRows) {
@@ -32,12 +45,18 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
     A turn = 0;
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
-      const A value = similarity.value(moments.next(window, k));
-      if (static_cast<unsigned>(row + k - lag) < strip.rows) turn += value;
+      const auto [similarity, pivot] = PlaneConstants<A>::of_windows();
+      const WindowStatistics<A> statistics(moments.next(window, k), pivot);
+      const A value = similarity.value(statistics);
+      if (static_cast<unsigned>(row + k - lag) < strip.rows) {
+        turn += value;
+        is_trusted &= similarity.can_trust(statistics);
+      }
     }
     total += turn;
     __syncthreads();
   }
+  if (strip.in_core && !is_trusted) total = sum_column_carefully<A>(s, strips);
   total = warp_reduce(strip.in_core ? total : 0, Sum<double>{});
   if (lane_id() == 0) sums[global_thread() / kWarpSize] = total;
 }
@@ -75,7 +94,7 @@ cudaError_t ssim(const Ssim& s, void* out, void* scratch, cudaStream_t stream) {
   return with_gaussian(s, [&]<class A, int kMostRadius>(const Gaussian<A, kMostRadius>& window) {
     CUDACOURSE_TRY(launch(sum_strips<A, kMostRadius>,
                           {s.x.count * strips.per_image(), strips.threads()}, stream, s, strips,
-                          window, s.similarity<A>(), sums));
+                          window, sums));
     return launch(take_means<A>, {s.x.count, kMeanThreads}, stream, sums, parts(strips),
                   s.map_count(), static_cast<A*>(out));
   });

@@ -26,12 +26,6 @@ __device__ float share_of(const Ssim& s, int64_t i, int64_t size, Boundary bound
   return own == 0 || own == size - 1 ? 2 : 1;
 }
 
-template <class A>
-__device__ void add_scaled(Moments<A>& sums, A weight, const Moments<A>& cell) {
-#pragma unroll
-  for (int i = 0; i < 4; ++i) sums.values[i] = multiply_add(weight, cell.values[i], sums.values[i]);
-}
-
 // Adds the taps that fall beyond an end. `inwards` is 1 at the first column, and -1 at the last.
 template <class A, class Window>
 __device__ void add_overhang(const Window& window, const Moments<A>* own, int inwards,
@@ -40,7 +34,7 @@ __device__ void add_overhang(const Window& window, const Moments<A>* own, int in
 #pragma unroll 1
   for (int distance = window.radius() - 1; distance >= 0; --distance) {
     tail += window.weights[window.radius() + distance + 1];
-    add_scaled(sums, tail, own[inwards * distance]);
+    sums.add(tail, own[inwards * distance]);
   }
 }
 
@@ -61,8 +55,9 @@ class ColumnWriter {
         if constexpr (sizeof(T) <= sizeof(A)) static_cast<T*>(out)[offset_] = cast<T>(value);
       });
     };
-    store(outs[0], s.x.dtype, scale * values[0]);
-    store(outs[1], s.y.dtype, scale * values[1]);
+    // A score without a gradient sends none back, even to an image with a NaN.
+    store(outs[0], s.x.dtype, scale == 0 ? 0 : scale * values[0]);
+    store(outs[1], s.y.dtype, scale == 0 ? 0 : scale * values[1]);
     offset_ += s.x.size.x;
   }
 
@@ -81,18 +76,22 @@ struct RowRole {
 __device__ RowRole role_of(const Ssim& s, const Strip& strip, int radius, int i) {
   const int64_t height = s.x.size.y, row = strip.first_row + i - 4 * radius;
   const int64_t last = strip.first_row + strip.rows - 1;
-  const float share = share_of(s, row + radius, height, s.boundary.y);
+  const bool is_whole = within(i - 2 * radius, strip.rows + 2 * radius);
+  const float share = is_whole ? share_of(s, row + radius, height, s.boundary.y) : 0;
   if (row < strip.first_row || row > last) return {share, 0};
   if (row < 0 || (row >= height - 1 && row < last)) return {share, -1};
   const bool halved = s.boundary.y == Boundary::kReflect && (row == 0 || row == height - 1);
   return {share, halved ? 0.5F : 1};
 }
 
-template <class A, int kMostRadius>
+// A first launch notes in `doubted` which blocks met a window that they could not trust. A second
+// one, with kCareful, does those blocks again, and measures such windows alone.
+template <class A, int kMostRadius, bool kCareful>
 __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kResidentBlocks : 1)
     blur_slopes(const __grid_constant__ Ssim s, Strips strips,
-                const __grid_constant__ Gaussian<A, kMostRadius> window, Similarity<A> similarity,
-                const A* gradient, double count, std::array<void*, 2> outs) {
+                const __grid_constant__ Gaussian<A, kMostRadius> window, const A* gradient,
+                double count, std::array<void*, 2> outs, bool* doubted) {
+  if (kCareful && !doubted[blockIdx.x]) return;
   using Window = Gaussian<A, kMostRadius>;
   constexpr int kMostRows = SsimTuning::kMostRows + 6 * kMostRadius + 2 * kRows;
   __shared__ Moments<A> slopes[kRows][Window::kPitch];
@@ -100,6 +99,7 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
   const int radius = window.radius();
 
   Strip strip(strips);
+  PlaneConstants<A>::find(s, strip);
   ColumnWriter<A> writer(s, strip);
   if (s.boundary.y == Boundary::kReplicate) {
     if (strip.first_row + strip.rows == s.x.size.y) strip.rows += radius;
@@ -115,9 +115,13 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
   const bool overhangs_left = s.boundary.x == Boundary::kReplicate && strip.column == 0;
   const bool overhangs_right =
       s.boundary.x == Boundary::kReplicate && strip.column == s.x.size.x - 1;
+  // Threads further out in the halo only load.
+  const bool has_windows =
+      share != 0 && within(static_cast<int>(threadIdx.x) - radius, strips.core.x + 2 * radius);
   WindowMoments<A, kMostRadius, kRows> moments;
   ColumnSums<Moments<A>, Window::kMostTaps> columns;
   std::array<A, 2> waiting{};
+  bool is_trusted = true;
 
   auto ahead = reader.template load<kRows>(s, 0);
 #pragma unroll 1
@@ -127,8 +131,17 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
     const auto behind = reader.template load<kRows>(s, max(row - 2 * radius, 0));
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
-      slopes[k][threadIdx.x + radius] =
-          similarity.slopes(moments.next(window, k), share * roles[row + k].share);
+      const auto [similarity, pivot] = PlaneConstants<A>::of_windows();
+      WindowStatistics<A> statistics(moments.next(window, k), pivot);
+      const A row_share = roles[row + k].share;
+      const bool is_doubtful = row_share != 0 && !similarity.can_trust(statistics);
+      is_trusted &= !is_doubtful;
+      if (kCareful && has_windows && is_doubtful) {
+        const Plane<int64_t> centre{strip.first_row + row + k - 3 * radius, strip.column};
+        statistics = PlanePair<Types, A>{s, strip.image, strip.channel}.measure(
+            centre, PlaneConstants<A>::pivot());
+      }
+      slopes[k][threadIdx.x + radius] = similarity.slopes(statistics, share * row_share);
     }
     __syncthreads();
     ahead = reader.template load<kRows>(s, row + kRows);
@@ -137,29 +150,46 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
       const Moments<A>* cells = slopes[k] + threadIdx.x;
       Moments<A> sums{};
 #pragma unroll
-      for (int t = 0; t < window.taps(); ++t) add_scaled(sums, window.weights[t], cells[t]);
+      for (int t = 0; t < window.taps(); ++t) sums.add(window.weights[t], cells[t]);
       if (overhangs_left) add_overhang(window, cells + radius, 1, sums);
       if (overhangs_right) add_overhang(window, cells + radius, -1, sums);
       sums = columns.add_row(sums, window.weights, window.taps());
 
       const A role = roles[row + k].scale;
       if (role == 0 || !strip.in_core) continue;
-      const auto [x, y] = pixel_gradients(sums, behind.x[k], behind.y[k]);
+      const auto [x, y] = pixel_gradients(
+          sums, PixelPair<A>{behind.x[k], behind.y[k]} - PlaneConstants<A>::pivot());
       waiting = {waiting[0] + x, waiting[1] + y};
       if (role > 0) writer.write(s, outs, std::exchange(waiting, {}), role * scale);
     }
   }
+  if constexpr (!kCareful) {
+    const bool any = __syncthreads_or(has_windows && !is_trusted);
+    if (threadIdx.x == 0) doubted[blockIdx.x] = any;
+  }
+}
+
+Strips plan(const Ssim& s) {
+  return {s, {}, s.x.size, 2 * std::max(s.radius, +SsimTuning::kUsualRadius), kResidentBlocks};
 }
 
 }  // namespace
 
+size_t ssim_gradients_scratch_bytes(const Ssim& s) {
+  return s.x.count * plan(s).per_image() * sizeof(bool);
+}
+
 cudaError_t ssim_gradients(const Ssim& s, const void* gradient, std::array<void*, 2> outs,
-                           cudaStream_t stream) {
+                           void* scratch, cudaStream_t stream) {
+  const Strips strips = plan(s);
   return with_gaussian(s, [&]<class A, int kMostRadius>(const Gaussian<A, kMostRadius>& window) {
-    const Strips strips(s, {}, s.x.size, 2 * window.radius(), kResidentBlocks);
-    return launch(blur_slopes<A, kMostRadius>, {s.x.count * strips.per_image(), strips.threads()},
-                  stream, s, strips, window, s.similarity<A>(), static_cast<const A*>(gradient),
-                  s.map_count(), outs);
+    const auto run = [&](auto kernel) {
+      return launch(kernel, {s.x.count * strips.per_image(), strips.threads()}, stream, s, strips,
+                    window, static_cast<const A*>(gradient), s.map_count(), outs,
+                    static_cast<bool*>(scratch));
+    };
+    CUDACOURSE_TRY(run(blur_slopes<A, kMostRadius, false>));
+    return run(blur_slopes<A, kMostRadius, true>);
   });
 }
 

@@ -173,7 +173,39 @@ class ColumnReader {
   bool exists_;
 };
 
-// Takes rows of pixels, and gives the moments of the windows that end in them.
+// What is the same for all of a block's windows. It is read from shared memory at each use, since
+// the kernels have no registers to spare.
+template <class A>
+class PlaneConstants {
+ public:
+  // They are ready after the next barrier.
+  static __device__ void find(const Ssim& s, const Strip& strip) {
+    if (threadIdx.x != 0) return;
+    const PixelPair<A> pixels = PlanePair<Types, A>{s, strip.image, strip.channel}.pivot();
+    stored() = {{Similarity<A>(s.data_range.as<A>()), pixels.uv()}, pixels};
+  }
+
+  struct alignas(16) OfWindows {
+    Similarity<A> similarity;
+    std::array<A, 2> pivot;  // as u and v
+  };
+
+  static __device__ OfWindows of_windows() { return stored().of_windows; }
+  static __device__ PixelPair<A> pivot() { return stored().pivot; }
+
+ private:
+  struct Stored {
+    OfWindows of_windows;
+    PixelPair<A> pivot;
+  };
+
+  static __device__ Stored& stored() {
+    __shared__ Stored values;
+    return values;
+  }
+};
+
+// Takes rows of pixels, and gives the moments of the windows that end in them, about the pivot.
 template <class A, int kMostRadius, int kRows>
 class WindowMoments {
  public:
@@ -183,7 +215,9 @@ class WindowMoments {
   __device__ void share(const Window& window, const PixelRows<A, kRows>& pixels) {
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
-      cells(k)[window.radius()] = {pixels.x[k] + pixels.y[k], pixels.x[k] - pixels.y[k]};
+      const auto [u, v] =
+          (PixelPair<A>{pixels.x[k], pixels.y[k]} - PlaneConstants<A>::pivot()).uv();
+      cells(k)[window.radius()] = {u, v};
     }
   }
 

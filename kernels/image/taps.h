@@ -59,7 +59,7 @@ CUDACOURSE_SHARED A blend(const Corners<A>& c, Plane<A> fraction) {
 template <class A>
 class Taps {
  public:
-  CUDACOURSE_SHARED Taps(const Warp& w, Plane<double> point) : fill_(static_cast<A>(w.value)) {
+  CUDACOURSE_SHARED Taps(const Warp& w, Plane<double> point) : fill_(w.fill.as<A>()) {
     const auto along = [&](double coordinate, int64_t size, Boundary boundary, A& fraction) {
       const Split<A> split(coordinate, w.nearest);
       const auto taps = taps_at(split.whole, size, boundary);
@@ -136,7 +136,8 @@ CUDACOURSE_SHARED void add_matrix_gradient(const Warp& w, const Affine& affine,
   for (int64_t c = 0; c < w.x.channels; ++c) {
     const A g = cast<A>(*gradient.at<T>(image, c, pixel));
     const Plane<A> slope = taps.slope(w.x.at<T>(image, c));
-    pull = {pull.y + g * slope.y, pull.x + g * slope.x};
+    // A pixel without a gradient adds nothing, even beside a NaN.
+    if (g != 0) pull = {pull.y + g * slope.y, pull.x + g * slope.x};
   }
   const std::array<double, 3> lever{x, y, 1};
   CUDACOURSE_UNROLL

@@ -92,7 +92,7 @@ __device__ const A* copy_box(const Warp& w, const Box& box, Channels channels) {
     offsets[n] = box.axes.y.offsets[row + n / kCells * kLanes] +
                  box.axes.x.offsets[column + n % kCells * kLanes];
   }
-  const auto fill = static_cast<A>(w.value);
+  const A fill = w.fill.as<A>();
   const T* plane = w.x.at<T>(channels.image, channels.first);
   A* cells = dynamic_shared<A>() + row * kPitch + column;
 #pragma unroll 1

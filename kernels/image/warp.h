@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/common/functors.h"
+#include "kernels/common/number.h"
 #include "kernels/image/images.h"
 
 namespace cudacourse::kernels {
@@ -33,7 +34,7 @@ struct Warp {
   Matrices matrices;
   Plane<int64_t> size{};  // of the output
   Plane<Boundary> boundary{};
-  double value = 0;
+  AnyNumber fill;
   bool nearest = false;
 
   CUDACOURSE_SHARED int64_t out_offset(int64_t image, int64_t channel, Plane<int64_t> pixel) const {

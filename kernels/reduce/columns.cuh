@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
     reduce_columns(const __grid_constant__ ReducePass pass, Divider blocks_across, bool aligned,
                    Op op) {
   constexpr int kBytes = sizeof(typename Op::Element) * Op::kInputs * kWidth;
-  constexpr int kDepth = least(ColumnTuning::kRound, 128 / kBytes);
+  constexpr int kDepth = round_down_bits(128 / kBytes, ColumnTuning::kRound);
   await_earlier_kernels();
   int64_t tile = blockIdx.x;
   const int64_t line = (blocks_across.peel(tile) * blockDim.x + threadIdx.x) * kWidth;

@@ -57,7 +57,15 @@ struct ReducePass {
     const auto numbers = op.results(value);
     CUDACOURSE_UNROLL
     for (size_t i = 0; i < numbers.size(); ++i) {
-      if (results[i] != nullptr) Types::store(results[i], result_dtype, offset, numbers[i]);
+      if (results[i] == nullptr) continue;
+      const auto write = [&]<class T>() {
+        static_cast<T*>(results[i])[offset] = cast<T>(numbers[i]);
+      };
+      if constexpr (kIsFloat<typename decltype(numbers)::value_type>) {
+        Types::floats(result_dtype, write);
+      } else {
+        Types::integers(result_dtype, write);
+      }
     }
   }
 };

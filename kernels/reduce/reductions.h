@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -19,6 +20,7 @@ namespace cudacourse::kernels {
 // A batch that is small enough to unroll. Elements from `count` on do not exist.
 template <class E, int kSize, int kInputs>
 struct Few {
+  static_assert(std::has_single_bit(unsigned{kSize}));
   using Element = E;
 
   std::array<std::array<E, kSize>, kInputs> values{};
@@ -64,15 +66,44 @@ template <class A>
 struct Summation : Reads<A>, Sum<A> {
   static constexpr bool kConverts = true;
 
-  A divisor = 1;  // for a mean
-
   template <class Batch, class Index>
   CUDACOURSE_SHARED A of(const Batch& batch, Index /*index*/) const {
     return fold_elements(batch, Sum<typename Batch::Element>{});
   }
-  CUDACOURSE_SHARED std::array<A, 1> results(A total) const {
-    if constexpr (std::is_floating_point_v<A>) return {divisor == 1 ? total : total / divisor};
-    return {total};
+  CUDACOURSE_SHARED std::array<A, 1> results(A total) const { return {total}; }
+};
+
+// Two sums side by side.
+template <class A>
+struct SumEach {
+  using Value = std::array<A, 2>;
+  static CUDACOURSE_SHARED Value identity() { return {}; }
+  CUDACOURSE_SHARED Value operator()(Value a, Value b) const { return {a[0] + b[0], a[1] + b[1]}; }
+};
+
+// A sum can overflow where its mean does not. So the Value is the sum, and the same sum shrunk by a
+// power of two above the count. That one cannot overflow, but would lose tiny elements.
+template <class A>
+struct Mean : Reads<A>, SumEach<A> {
+  using Value = std::array<A, 2>;
+  static constexpr bool kConverts = true;
+
+  explicit Mean(double elements)
+      : count(static_cast<A>(elements)),
+        shrink(static_cast<A>(std::ldexp(0.25, -std::ilogb(elements + 1)))) {}
+
+  A count;
+  A shrink;
+
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+    const A sum = fold_elements(batch, Sum<A>{});
+    if (is_finite(sum)) return {sum, sum * shrink};
+    return {sum, batch.fold(Sum<A>{}, [&](int k) { return batch.at(k) * shrink; })};
+  }
+  // Adding 0 makes a mean of -0 alone +0, as in torch.
+  CUDACOURSE_SHARED std::array<A, 1> results(Value sums) const {
+    return {is_finite(sums[0]) ? (sums[0] + 0) / count : sums[1] / (count * shrink)};
   }
 };
 
@@ -145,37 +176,29 @@ struct ArgMax : Reads<A> {
   }
 };
 
-// For a quotient that may be an ulp or two off.
-template <class A>
-CUDACOURSE_SHARED A rough_ratio(A a, A b) {
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<A, float>) return __fdividef(a, b);
-#endif
-  return a / b;
-}
-
 // Variance and mean. A batch adds up its deviations from a guess at its mean, and batches merge as
-// in Chan, Golub and LeVeque (1979).
+// in Chan, Golub and LeVeque (1979). As in Mean, shrunk sums stand in for any that overflow.
 template <class A>
 struct Moments : Reads<A> {
   // The mean is base + rest. In one number, a large mean's rounding would swamp a small variance.
-  struct alignas(16) Value {
+  struct alignas(2 * sizeof(A)) Value {
     A count;
     A base;
     A rest;
-    A squares;  // of the deviations, each times `shrink`
+    A squares;         // of the deviations
+    A shrunk_squares;  // the same, times shrink^2
+    A shrunk_sum;      // of the elements, times shrink^2
   };
 
-  // The variance is the sum of squares over `freedom`. Shrinking the squares by more than that, and
-  // exactly, keeps their sum from overflowing unless the variance does.
-  explicit Moments(double freedom)
-      : grow(static_cast<A>(std::exp2(std::ceil(std::log2(std::max(freedom, 1.0)) / 2) + 5))),
-        shrink(1 / grow),
-        divisor(static_cast<A>(std::max(freedom, 0.0) * shrink * shrink)) {}
+  // The variance is the sum of squares over `freedom`.
+  Moments(double count, double freedom)
+      : freedom(static_cast<A>(std::max(freedom, 0.0))),
+        grow(static_cast<A>(std::ldexp(1, std::ilogb(std::max(count, freedom) + 1) / 2 + 6))),
+        shrink(1 / grow) {}
 
+  A freedom;
   A grow;
   A shrink;
-  A divisor;
 
   static CUDACOURSE_SHARED Value identity() { return {}; }
   CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
@@ -184,43 +207,62 @@ struct Moments : Reads<A> {
     const A move = gap * rough_ratio(b.count, count);
     const A rest = a.rest + move;
     const A base = a.base + rest;
-    const A between = gap * shrink * a.count * (move * shrink);
-    const Value both{count, base, rest - (base - a.base), a.squares + b.squares + between};
+    const Value both{count,
+                     base,
+                     rest - (base - a.base),
+                     a.squares + b.squares + gap * a.count * move,
+                     a.shrunk_squares + b.shrunk_squares + gap * shrink * a.count * (move * shrink),
+                     a.shrunk_sum + b.shrunk_sum};
     return a.count == 0 ? b : b.count == 0 ? a : both;
   }
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
-    const A base = guess_mean(batch);
-    const auto [sum, squares] = batch.fold(SumEach{}, [&](int k) {
-      const A deviation = batch.at(k) * shrink - base * shrink;
-      return std::array{deviation, deviation * deviation};
-    });
+    // In quarters, since the difference of two whole elements could overflow.
+    const A base = guess_quarter_mean(batch);
+    const auto sum_deviations = [&](A scale) {
+      return batch.fold(SumEach<A>{}, [&](int k) {
+        const A deviation = (batch.at(k) / 4 - base) * scale;
+        return std::array{deviation, deviation * deviation};
+      });
+    };
+    std::array<A, 2> sums = sum_deviations(1);
+    const bool overflows = !is_finite(sums[1]);
+    if (overflows) sums = sum_deviations(shrink);
+    const A to_plain = overflows ? 4 * grow : 4;
+    const A to_shrunk = to_plain * shrink;
+
     const auto count = static_cast<A>(batch.count);
-    const A rest = sum / count;
-    return {count, base, rest * grow, squares - sum * rest};
+    const A rest = sums[0] / count;
+    const A squares = sums[1] - sums[0] * rest;
+    return {count,
+            4 * base,
+            rest * to_plain,
+            squares * to_plain * to_plain,
+            squares * to_shrunk * to_shrunk,
+            (4 * shrink * base + rest * to_shrunk) * (count * shrink)};
   }
   CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
-    return {all.squares / divisor, all.base + all.rest};
+    const A twice = shrink * shrink;
+    const A mean = all.base + all.rest;
+    if (is_finite(all.squares) && is_finite(mean)) return {all.squares / freedom, mean};
+    // Between finite elements, a NaN can only come of a variance that overflows.
+    const bool overflows = is_nan(all.shrunk_squares) && is_finite(all.shrunk_sum);
+    return {overflows ? std::numeric_limits<A>::infinity() : all.shrunk_squares / (freedom * twice),
+            is_finite(mean) ? mean : all.shrunk_sum / (all.count * twice)};
   }
 
  private:
-  struct SumEach {
-    using Value = std::array<A, 2>;
-    static CUDACOURSE_SHARED Value identity() { return {}; }
-    CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
-      return {a[0] + b[0], a[1] + b[1]};
-    }
-  };
-
-  // From the first four elements. It is exact if they are equal.
+  // From the first four elements. It is exact if they are equal, and four times it is finite.
   template <class Batch>
-  static CUDACOURSE_SHARED A guess_mean(const Batch& batch) {
+  static CUDACOURSE_SHARED A guess_quarter_mean(const Batch& batch) {
+    const A first = batch.at(0) / 4;
     A excess = 0;
     CUDACOURSE_UNROLL
     for (int k = 1; k < 4; ++k) {
-      if (k < batch.count) excess += batch.at(k) - batch.at(0);
+      if (k < batch.count) excess += batch.at(k) / 4 - first;
     }
-    return batch.at(0) + excess / 4;
+    const A guess = first + excess / 4;
+    return is_finite(4 * guess) ? guess : 0;
   }
 };
 
@@ -231,14 +273,14 @@ struct LogSumExp : Reads<A> {
   // The peak is kept finite, so that no infinity is taken from another.
   struct Value {
     A peak;
-    A sum;  // of e^(x - peak)
+    A excess;  // the sum of e^(x - peak), less the peak's own 1, which would swallow tiny terms
   };
 
-  static CUDACOURSE_SHARED Value identity() { return {std::numeric_limits<A>::lowest(), 0}; }
+  static CUDACOURSE_SHARED Value identity() { return {std::numeric_limits<A>::lowest(), -1}; }
   CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
     const Value high = a.peak < b.peak ? b : a;
     const Value low = a.peak < b.peak ? a : b;
-    return {high.peak, high.sum + low.sum * decay(low.peak - high.peak)};
+    return {high.peak, high.excess + (low.excess + 1) * decay(low.peak - high.peak)};
   }
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
@@ -246,10 +288,17 @@ struct LogSumExp : Reads<A> {
     const A top = fold_elements(batch, Max<A>{});
     const A capped = top < kMost ? top : kMost;
     const A peak = capped > -kMost ? capped : -kMost;
-    return {peak, batch.fold(Sum<A>{}, [&](int k) { return decay(batch.at(k) - peak); })};
+    const auto term = [&](int k) { return decay(batch.at(k) - peak); };
+    const A sum = batch.fold(Sum<A>{}, term);
+    // The digits that the 1 took show only in a result near 0.
+    if (!(sum < 2 && std::abs(peak) < 2)) return {peak, sum - 1};
+    return {peak, batch.fold(Sum<A>{}, [&](int k) { return term(k) < 1 ? term(k) : 0; })};
   }
   CUDACOURSE_SHARED std::array<A, 1> results(Value all) const {
-    return {all.peak + std::log(all.sum)};
+    // This is log1p, which the C library takes three times as long over.
+    const A sum = 1 + all.excess;
+    const A lost = is_finite(sum) ? all.excess - (sum - 1) : 0;
+    return {all.peak + (std::log(sum) + lost / (sum > 1 ? sum : 1))};
   }
 };
 

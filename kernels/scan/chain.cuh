@@ -17,12 +17,25 @@
 namespace cudacourse::kernels {
 
 // The fold of some positions since the last segment start among them, if there is one.
+template <class Op, bool = Op::kHasSegments>
+struct Carry {
+  typename Op::Value folded;
+  std::conditional_t<sizeof(typename Op::Element) == 4, uint32_t, uint64_t> restarted;
+};
+
+// Without segments there is a word less to shuffle.
+template <class Op>
+struct Carry<Op, false> {
+  Carry() = default;
+  __device__ Carry(typename Op::Value value, bool) : folded(value) {}
+
+  typename Op::Value folded;
+  static constexpr bool restarted = false;
+};
+
 template <class Op>
 struct Segmented {
-  struct Value {
-    typename Op::Value folded;
-    std::conditional_t<sizeof(typename Op::Element) == 4, uint32_t, uint64_t> restarted;
-  };
+  using Value = Carry<Op>;
 
   static __device__ Value identity() { return {Op::identity(), false}; }
   __device__ Value operator()(Value first, Value then) const {
@@ -35,15 +48,13 @@ struct Segmented {
 template <class Op>
 class Post {
  public:
-  using Value = typename Segmented<Op>::Value;
-
-  __device__ void write(Value value) {
+  __device__ void write(Carry<Op> value) {
     const auto parts = std::bit_cast<Parts>(value.folded);
     const uint64_t state = kPosted | (value.restarted ? kRestarted : 0);
     for (int i = 0; i < kParts; ++i) word(i).store(state | parts[i], cuda::memory_order_relaxed);
   }
 
-  __device__ Value await() {
+  __device__ Carry<Op> await() {
     Parts parts;
     for (;;) {
       uint64_t state = kPosted | kRestarted;
@@ -79,7 +90,7 @@ __device__ inline unsigned take_ticket(unsigned* counter) {
 
 // Returns the fold of the tiles before `tile`. A whole warp calls this, with one lane for each
 // sibling. `posts` is the line's own first post, and `total` the tile's.
-template <class Op, class Value = typename Segmented<Op>::Value>
+template <class Op, class Value = Carry<Op>>
 __device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile, Value total) {
   const Segmented<Op> op;
   const int radix = 1 << plan.radix_bits;

@@ -4,12 +4,17 @@
 // The block scans those totals, and learns from earlier tiles what came before it (chain.cuh). Each
 // thread then goes over its run again, to write the results. For rows, the runs and tiles follow
 // from the length and dtype, so a row gives the same bits in any batch.
+#include "kernels/common/assert.cuh"
 #include "kernels/common/block.cuh"
 #include "kernels/scan/chain.cuh"
 #include "kernels/scan/stage.cuh"
+#include "kernels/scan/stepwise.cuh"
 
 namespace cudacourse::kernels {
 namespace {
+
+template <class Op>
+constexpr bool kIsRecurrence = std::is_same_v<Op, Recurrence<typename Op::Element>>;
 
 // A launch's own scratch, which starts as zeros.
 template <class Op>
@@ -17,22 +22,29 @@ struct Ledger {
   Post<Op>* posts;   // [node][line]
   unsigned* ticket;  // the next tile
   uint32_t* starts;  // bit p says that a segment starts at position p; null without offsets
+  bool* failed;      // for each line of a recurrence; null where a line is one thread's
+  size_t bytes = 0;
 
-  static size_t bytes(const Scan& scan, const ScanPlan& plan) {
-    if (plan.tiles == 1 && scan.offset_count == 0) return 0;
-    const int64_t words = 1 + (scan.offset_count > 0 ? ceil_div(scan.length, 32) : 0);
-    return plan.posts * plan.padded_lines() * sizeof(Post<Op>) + words * sizeof(uint32_t);
+  // With null `scratch`, this only works out `bytes`.
+  Ledger(const Scan& scan, const ScanPlan& plan, void* scratch) {
+    const auto carve = [&]<class T>(T*& part, int64_t count) {
+      const size_t start = std::exchange(bytes, bytes + count * sizeof(T));
+      part = scratch && count > 0 ? reinterpret_cast<T*>(static_cast<char*>(scratch) + start)
+                                  : nullptr;
+    };
+    carve(posts, plan.posts * plan.padded_lines());
+    carve(ticket, plan.tiles > 1 ? 1 : 0);
+    carve(starts, scan.offsets.count > 0 ? ceil_div(scan.length, 32) : 0);
+    carve(failed, kIsRecurrence<Op> && scan.length > kItems<Op> ? scan.lines.count : 0);
   }
-
-  Ledger(const Scan& scan, const ScanPlan& plan, void* scratch)
-      : posts(static_cast<Post<Op>*>(scratch)),
-        ticket(reinterpret_cast<unsigned*>(posts + plan.posts * plan.padded_lines())),
-        starts(scan.offset_count > 0 ? ticket + 1 : nullptr) {}
 };
 
 __global__ void mark_segments(const __grid_constant__ Scan scan, uint32_t* starts) {
-  if (global_thread() >= scan.offset_count) return;
-  const int64_t position = scan.boundary(global_thread());
+  const int64_t i = global_thread();
+  if (i >= scan.offsets.count) return;
+  const bool in_order = i == 0 || scan.offsets[i - 1] <= scan.offsets[i];
+  assert(in_order && "cudacourse::cumsum: offsets must ascend");
+  const int64_t position = scan.boundary(i);
   if (within(position, scan.length)) atomicOr(starts + position / 32, 1U << position % 32);
 }
 
@@ -49,35 +61,49 @@ class Run {
     for (int n = 0; n < Op::kInputs; ++n) inputs_[n] = stages[n].at(threadIdx.x * kItems<Op>);
   }
 
-  // Folds what comes before a line into the slot that starts it.
-  __device__ void seed(int i, A initial) { inputs_[0][i] = Op::result(Op::of({initial}), at(i)); }
+  // Folds what comes before a line into the slot that starts it, which then ignores the past.
+  __device__ void seed(int i, A initial) {
+    inputs_[0][i] = Op::next(initial, at(i));
+    if constexpr (kIsRecurrence<Op>) inputs_[1][i] = 0;
+  }
 
-  __device__ typename Segmented<Op>::Value fold() const {
+  __device__ Carry<Op> fold() const {
     Value total = Op::identity();
 #pragma unroll 8
-    for (int i = 0; i < kItems<Op>; ++i) total = Op{}(restarts(i) ? Op::identity() : total, at(i));
+    for (int i = 0; i < kItems<Op>; ++i) {
+      // Only a run within one line is folded.
+      total = Op::extend(Op::kHasSegments && restarts(i) ? Op::identity() : total, at(i));
+    }
     return {total, restarts_ != 0};
   }
 
-  // Replaces the first input by the results. Each takes `before` last, so that a large prefix is
+  // Replaces the first input by the sums. Each takes `before` last, so that a large prefix is
   // rounded once and not at every step.
-  __device__ void finish(Value before, bool exclusive) {
-    Value own = Op::identity();
+  __device__ void add_up(A before, bool exclusive) {
+    A own = 0;
 #pragma unroll 8
     for (int i = 0; i < kItems<Op>; ++i) {
-      if (restarts(i)) own = before = Op::identity();
-      const Value through = Op{}(own, at(i));
-      inputs_[0][i] = Op::result(before, exclusive ? own : through);
+      if (restarts(i)) own = before = 0;
+      const A through = Op::next(own, at(i));
+      inputs_[0][i] = Op{}(before, exclusive ? own : through);
       own = through;
     }
   }
 
+  // Replaces it by the steps of a recurrence from `y`.
+  __device__ void step(A y) {
+#pragma unroll 8
+    for (int i = 0; i < kItems<Op>; ++i) inputs_[0][i] = y = Op::next(restarts(i) ? 0 : y, at(i));
+  }
+
+  __device__ A result(int i) const { return inputs_[0][i]; }
+
  private:
   __device__ bool restarts(int i) const { return restarts_ >> i & 1; }
-  __device__ Value at(int i) const {
+  __device__ std::array<A, Op::kInputs> at(int i) const {
     std::array<A, Op::kInputs> inputs;
     for (int n = 0; n < Op::kInputs; ++n) inputs[n] = inputs_[n][i];
-    return Op::of(inputs);
+    return inputs;
   }
 
   A* inputs_[Op::kInputs];
@@ -100,9 +126,8 @@ template <class Op>
 __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
     scan_tiles(const __grid_constant__ Scan scan, const __grid_constant__ ScanPlan plan,
                Ledger<Op> ledger) {
-  using Carry = typename Segmented<Op>::Value;
   __shared__ typename Run<Op>::Stages stages;
-  __shared__ Carry carries[ScanTuning::kMostColumns];
+  __shared__ Carry<Op> carries[ScanTuning::kMostColumns];
 
   const bool chained = plan.tiles > 1;
   const int64_t ticket = chained ? take_ticket(ledger.ticket) : blockIdx.x;
@@ -137,21 +162,31 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
     }
   }
 
-  Carry before = Segmented<Op>::identity();
+  Carry<Op> before = Segmented<Op>::identity();
   if (const int group = positions / kItems<Op>; group > 1) {
-    const Prefix<Carry> prefix = block_scan(run.fold(), Segmented<Op>{}, group);
+    const Prefix<Carry<Op>> prefix = block_scan(run.fold(), Segmented<Op>{}, group);
     before = prefix.before;
     if (chained) {
       if (const int rank = threadIdx.x & (group - 1); rank < kWarpSize) {
         const int64_t tile = corner.position >> plan.position_bits;
-        const Carry carry = look_back(plan, ledger.posts + corner.line + line, tile, prefix.total);
+        const auto carry = look_back(plan, ledger.posts + corner.line + line, tile, prefix.total);
         if (rank == 0) carries[line] = carry;
       }
       __syncthreads();
       before = Segmented<Op>{}(carries[line], before);
     }
   }
-  run.finish(before.folded, scan.exclusive);
+  if constexpr (kIsRecurrence<Op>) {
+    run.step(before.folded.b);
+    // No step leads back to a finite number, so the last of a run speaks for them all.
+    const int64_t count = least(scan.length - position, kItems<Op>);
+    if (ledger.failed != nullptr && count > 0 && corner.line + line < scan.lines.count &&
+        !is_finite(run.result(count - 1))) {
+      ledger.failed[corner.line + line] = true;
+    }
+  } else {
+    run.add_up(before.folded, scan.exclusive);
+  }
   __syncthreads();
   const Trip trip(scan, plan, corner, Scan::kOut, kItems<Op>);
   stages[0].store(scan.out, scan.out_dtype, trip, /*streaming=*/plan.lead > 0);
@@ -161,22 +196,24 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
 
 template <class Op>
 size_t GpuScan<Op>::scratch_bytes(const Scan& scan) {
-  return Ledger<Op>::bytes(scan, plan_scan(scan, kItems<Op>));
+  return Ledger<Op>(scan, plan_scan(scan, kItems<Op>), nullptr).bytes;
 }
 
 template <class Op>
 cudaError_t GpuScan<Op>::run(const Scan& scan, void* scratch, cudaStream_t stream) {
   const ScanPlan plan = plan_scan(scan, kItems<Op>);
   const Ledger<Op> ledger(scan, plan, scratch);
-  if (const size_t bytes = Ledger<Op>::bytes(scan, plan); bytes > 0) {
-    CUDACOURSE_TRY(cudaMemsetAsync(scratch, 0, bytes, stream));
-  }
-  if (scan.offset_count > 0) {
+  if (ledger.bytes > 0) CUDACOURSE_TRY(cudaMemsetAsync(scratch, 0, ledger.bytes, stream));
+  if (scan.offsets.count > 0) {
     CUDACOURSE_TRY(
-        launch(mark_segments, thread_for_each(scan.offset_count), stream, scan, ledger.starts));
+        launch(mark_segments, thread_for_each(scan.offsets.count), stream, scan, ledger.starts));
   }
   const Grid grid{plan.blocks_across.divisor() * plan.tiles, ScanTuning::kThreads};
-  return launch(scan_tiles<Op>, grid, stream, scan, plan, ledger);
+  CUDACOURSE_TRY(launch(scan_tiles<Op>, grid, stream, scan, plan, ledger));
+  if constexpr (kIsRecurrence<Op>) {
+    if (ledger.failed != nullptr) return redo_stepwise<Op>(scan, ledger.failed, stream);
+  }
+  return cudaSuccess;
 }
 
 template struct GpuScan<RunningSum<int64_t>>;

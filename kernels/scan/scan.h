@@ -6,51 +6,90 @@
 
 #include "kernels/common/dtype.h"
 #include "kernels/common/functors.h"
+#include "kernels/common/indices.h"
 #include "kernels/common/layout.h"
 #include "kernels/common/stream.h"
 
 namespace cudacourse::kernels {
 
 // Beside what functors.h asks for, a scan's functor has:
-//   of(inputs)             the Value of one position
-//   result(before, value)  what to store after both
+//   extend(value, inputs)  the Value with one more position
+//   next(y, inputs)        the result at a position, from the one before it
 // Its call operator takes the earlier Value first, and need not commute.
 template <class A>
 struct RunningSum : Sum<A> {
   using Element = A;
   static constexpr int kInputs = 1;
+  static constexpr bool kHasSegments = true;
 
-  static CUDACOURSE_SHARED A of(std::array<A, 1> inputs) { return inputs[0]; }
-  static CUDACOURSE_SHARED A result(A before, A own) { return Sum<A>{}(before, own); }
+  static CUDACOURSE_SHARED A extend(A sum, std::array<A, 1> inputs) { return next(sum, inputs); }
+  static CUDACOURSE_SHARED A next(A y, std::array<A, 1> inputs) { return Sum<A>{}(y, inputs[0]); }
 };
 
 // A step is the map y -> a * y + b, and two such maps in turn make another.
+//
+// The combined map can fail where the steps would not, since a product of many `a` may overflow,
+// underflow, or grow until its terms cancel. Each failure leaves a `b` that is not finite, which
+// tells the GPU to take that line step by step instead.
 template <class A>
 struct Recurrence {
   using Element = A;
   static constexpr int kInputs = 2;
+  static constexpr bool kHasSegments = false;
 
   // The factor is a + low. Products of numbers just under 1 all round the same way, so over a long
-  // stretch those errors would add up.
+  // stretch those errors would add up. `slack` is kMargin times what underflow may have taken from
+  // it.
   struct Value {
     A b;
     A a;
     A low;
+    A slack;
   };
 
-  static CUDACOURSE_SHARED Value identity() { return {0, 1, 0}; }
+  static CUDACOURSE_SHARED Value identity() { return {0, 1, 0, 0}; }
   CUDACOURSE_SHARED Value operator()(Value first, Value then) const {
-    const A a = then.a * first.a;
-    const A low = multiply_add(then.a, first.low, multiply_add(then.a, first.a, -a));
-    return {multiply_add(then.a + then.low, first.b, then.b), a,
-            multiply_add(then.low, first.a, low)};
+    Value both = extend(first, {then.b, then.a});
+    both.b = multiply_add(then.a + then.low, first.b, then.b);
+    both.low = multiply_add(then.low, first.a, both.low);
+    both.slack = multiply_add(then.slack, std::abs(first.a) + first.slack, both.slack);
+    if (has_lost_digits(first.b, then, both.b)) both.b = Limits::quiet_NaN();
+    return both;
   }
-  // Adding -0 changes nothing, so the compiler can leave that out.
-  static CUDACOURSE_SHARED Value of(std::array<A, 2> inputs) {
-    return {inputs[0], inputs[1], -0.0};
+  static CUDACOURSE_SHARED Value extend(Value first, std::array<A, 2> inputs) {
+    const auto [b, a] = inputs;
+    const A product = a * first.a;
+    return {multiply_add(a, first.b, b), product,
+            multiply_add(a, first.low, multiply_add(a, first.a, -product)),
+            multiply_add(std::abs(a), first.slack, kMargin * Limits::denorm_min())};
   }
-  static CUDACOURSE_SHARED A result(Value before, Value own) {
-    return multiply_add(own.a, before.b, own.b);
+  // With two roundings, as in a loop of torch's operators.
+  static CUDACOURSE_SHARED A next(A y, std::array<A, 2> inputs) {
+#ifdef __CUDA_ARCH__
+    if constexpr (std::is_same_v<A, float>) {
+      return __fadd_rn(__fmul_rn(inputs[1], y), inputs[0]);
+    } else {
+      return __dadd_rn(__dmul_rn(inputs[1], y), inputs[0]);
+    }
+#else
+    return inputs[1] * y + inputs[0];
+#endif
+  }
+
+ private:
+  using Limits = std::numeric_limits<A>;
+
+  static constexpr A kMargin = 0x1p12;
+
+  // Whether the `result` of applying `map` to `y` may be off by more than 1 part in kMargin. A
+  // factor's own rounding counts only once it has grown past kMargin, and no error counts that is
+  // close to the least normal number.
+  static CUDACOURSE_SHARED bool has_lost_digits(A y, Value map, A result) {
+    constexpr A kNegligible = 0x1p26 * Limits::min();
+    const A rounding =
+        multiply_add(std::abs(map.a), Limits::epsilon(), -kMargin * Limits::epsilon());
+    const A doubt = std::fmax(rounding, map.slack) * std::abs(y);
+    return doubt > multiply_add(std::abs(result), 1 / kMargin, kNegligible);
   }
 };
 
@@ -74,14 +113,11 @@ struct Scan {
   Offsets strides{};
   bool reverse = false;
 
-  // Segments start at these indices of each line.
-  const int64_t* offsets = nullptr;
-  int64_t offset_count = 0;
-  int64_t offset_stride = 0;
+  Indices offsets;  // segments start at these indices of each line
 
   // How many steps of the scan come before the boundary at offset `i`. It may lie outside the line.
   CUDACOURSE_SHARED int64_t boundary(int64_t i) const {
-    const int64_t offset = offsets[i * offset_stride];
+    const int64_t offset = offsets[i];
     return reverse && within(offset, length + 1) ? length - offset : offset;
   }
 };

@@ -31,7 +31,7 @@ __device__ void fold_end(const Axis& axis, Inwards<const A> arm, Inwards<const A
     A sum = 0;
 #pragma unroll
     for (int i = 0; i < kLargestRadius; ++i) {
-      if (beyond + i <= radius) sum = multiply_add(arm[beyond + i], cells[i], sum);
+      if (beyond + i <= radius) sum = multiply_add(MaybeZero<A>{arm[beyond + i]}, cells[i], sum);
     }
     out[mirrored(beyond, axis.in, axis.boundary)] += sum;
   }

@@ -44,7 +44,7 @@ struct Cascade {
   }
 };
 
-template <class A, int kRows>
+template <class A, class W, int kRows>
 struct Level {
   Strip<A, kRows> centre;
   Strip<A, kRows> sums;  // so far, of the plane below
@@ -52,7 +52,7 @@ struct Level {
 
   // Returns the correlation of the centre plane, which `cells` holds too.
   __device__ Strip<A, kRows> complete(const Strip<A, kRows>& above, const A* cells,
-                                      const A* weights) const {
+                                      const W* weights) const {
     Strip<A, kRows> result = sums;
 #pragma unroll
     for (int row = 0; row < kRows + 2; ++row) {
@@ -72,13 +72,13 @@ struct Level {
     replace(result, fields.held, [](int, int) { return A{}; });
   }
 
-  __device__ void advance(const Strip<A, kRows>& above, const A* weights) {
+  __device__ void advance(const Strip<A, kRows>& above, const W* weights) {
     sums = {};
     add_plane(centre, 0, weights, sums);
     centre = above;
   }
 
-  static __device__ void add_plane(const Strip<A, kRows>& plane, int z, const A* weights,
+  static __device__ void add_plane(const Strip<A, kRows>& plane, int z, const W* weights,
                                    Strip<A, kRows>& to) {
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
@@ -89,7 +89,7 @@ struct Level {
   }
 };
 
-template <class A, int kLevels, bool kAbsorbs>
+template <class A, class W, int kLevels, bool kAbsorbs>
 __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
                                   Cascade<A, kLevels>::kBlocks)
     cascade(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
   constexpr int kRows = C::kRows, kRing = C::kRing, kPitch = C::kWidth;
   const Tile& tile = block_tile<A, true>(s, tiling, blockIdx.x, C::kGeneral && s.has_fields());
   auto& shared = *reinterpret_cast<typename C::Shared*>(first_cell<A>(tiling, tile));
-  const A* weights = host_weights.template read_by<Star>(nullptr);
+  const W* weights = host_weights.template read_by<Star, W>(nullptr);
   const int y = threadIdx.x / kWarpSize * kRows + 1;
   const int x = lane_id() * kPackSize<A>;
   const int own = y * kPitch + x;
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
   const Ghosts ghosts = tile.repeats() ? Ghosts(tiling, s, tile) : Ghosts();
   const unsigned border = border_bits<A, kRows>(tile, y, x);
   const bool at_border = __any_sync(kAllLanes, border != 0);
-  const A fill = s.outside<A>();
+  const A fill = s.fill.as<A>();
   const int steps = C::kGeneral ? s.steps : kLevels;
   const int planes = tile[kZ].core.hi + steps;
   const Range inside = tile[kZ].bounds;
@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
   if constexpr (kAbsorbs) fill_cells(s, absorbed[0], 2 * C::kHeight * kPitch);
 
   // The first turns only fill the ring and the levels, and what they add up is never written.
-  Level<A, kRows> levels[kLevels]{};
+  Level<A, W, kRows> levels[kLevels]{};
 
 #pragma unroll 1
   for (int turn = 2 - kRing; turn < planes; ++turn) {
@@ -207,8 +207,10 @@ cudaError_t launch_cascade(const Stencil& s, Pattern pattern, const Schedule& sc
     const Tiling tiling = column_tiling(s, schedule, C::kHeight, C::kWidth, kLevels);
     const Grid grid{tiling.tiles(s), C::kWarps * kWarpSize,
                     tiling.front_bytes + C::shared_bytes(s)};
-    return launch(s.absorbs ? cascade<A, kLevels, C::kGeneral> : cascade<A, kLevels, false>, grid,
-                  stream, s, tiling, HostWeights<A>(s, pattern));
+    const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
+      return s.absorbs ? cascade<A, W, kLevels, C::kGeneral> : cascade<A, W, kLevels, false>;
+    });
+    return launch(kernel, grid, stream, s, tiling, HostWeights<A>(s, pattern));
   });
 }
 

@@ -11,11 +11,11 @@ template <class Cells, int kMostTaps>
 class ColumnSums {
  public:
   // Returns the sums that `row` completes. Unless `taps` is a constant, they wait in local memory.
-  template <class A>
-  __device__ Cells add_row(const Cells& row, const A* weights, int taps = kMostTaps) {
+  template <class W>
+  __device__ Cells add_row(const Cells& row, const W* weights, int taps = kMostTaps) {
     const auto add = [&](int k, Cells sums) {
 #pragma unroll
-      for (int i = 0; i < sizeof(Cells) / sizeof(A); ++i) {
+      for (int i = 0; i < sizeof(Cells) / sizeof(W); ++i) {
         sums.values[i] = multiply_add(weights[k], row.values[i], sums.values[i]);
       }
       return sums;

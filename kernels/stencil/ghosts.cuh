@@ -28,7 +28,7 @@ class Ghosts {
       A values[kCopies];
 #pragma unroll
       for (int k = 0; k < kCopies; ++k)
-        values[k] = link.source == kOutside ? s.outside<A>() : cells[k * apart + link.source];
+        values[k] = link.source == kOutside ? s.fill.as<A>() : cells[k * apart + link.source];
 #pragma unroll
       for (int k = 0; k < kCopies; ++k) cells[k * apart + link.ghost] = values[k];
     };

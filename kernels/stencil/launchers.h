@@ -24,6 +24,7 @@ struct Pattern {
   int rank = 0;  // 0 for any other window
   int radius = 0;
   bool star = false;
+  bool skips_zeros = true;  // as in a Schedule
 
   int taps(const Stencil& s) const;  // that a kernel multiplies
 };
@@ -38,7 +39,7 @@ constexpr int kNoAxis = -1;
 std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, int64_t depth,
                                        int ends = kNoAxis);
 Tiling sweep_tiling(const Stencil& s, const std::array<int, 3>& core, int ends = kNoAxis);
-template <class A>
+template <class A, class W>
 cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling,
                          cudaStream_t stream);
 
@@ -66,7 +67,8 @@ cudaError_t launch_cascade(const Stencil& s, Pattern pattern, const Schedule& sc
 
 // This cannot fold either. It takes square windows with an odd side.
 std::optional<Schedule> schedule_separable(const Stencil& s);
-cudaError_t launch_separable(const Stencil& s, const Schedule& schedule, cudaStream_t stream);
+cudaError_t launch_separable(const Stencil& s, Pattern pattern, const Schedule& schedule,
+                             cudaStream_t stream);
 
 // Adds the folds of axis `a` to one step that left them out. It takes only some stars.
 std::optional<double> arms_clocks(const Stencil& s, Pattern pattern, int a);

@@ -74,7 +74,7 @@ __device__ void copy_share(const Tiling& tiling, Rows rows, Team team, Share sha
 
 template <class A>
 __device__ void fill_cells(const Stencil& s, A* cells, int count) {
-  const Pack<A> value = repeat(s.outside<A>());
+  const Pack<A> value = repeat(s.fill.as<A>());
 #pragma unroll 1
   for (int i = threadIdx.x * kPackSize<A>; i < count; i += blockDim.x * kPackSize<A>)
     store_shared_pack(cells + i, value);
@@ -86,14 +86,14 @@ __device__ void fill_column(const Stencil& s, const Tiling& tiling, Rows rows, T
                             A* cells) {
 #pragma unroll 1
   for (int row = team.first_row; row < rows.count; row += team.row_step) {
-    if (row_table(tiling, Stencil::kInput)[row] >= 0) cells[row * rows.pitch] = s.outside<A>();
+    if (row_table(tiling, Stencil::kInput)[row] >= 0) cells[row * rows.pitch] = s.fill.as<A>();
   }
 }
 
 // Gives it to each row that the input lacks.
 template <class A>
 __device__ void fill_rows(const Stencil& s, const Tiling& tiling, Rows rows, A* cells) {
-  const Pack<A> fill = repeat(s.outside<A>());
+  const Pack<A> fill = repeat(s.fill.as<A>());
   const Team team(rows.packs, rows.threads);
   for_each_batch<5>(
       team, rows, row_table(tiling, Stencil::kInput), [&](int first, const auto& offsets) {

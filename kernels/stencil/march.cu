@@ -39,7 +39,8 @@ struct March {
   }
 
   // Adds a plane to the sums that it reaches, and returns those that are now complete.
-  static __device__ Strip<A, kRows> add_plane(const A* cells, const A* weights,
+  template <class W>
+  static __device__ Strip<A, kRows> add_plane(const A* cells, const W* weights,
                                               Strip<A, kRows> (&waiting)[2 * kRadius]) {
     Strip<A, kRows> sums[F::kDeep]{};
 #pragma unroll
@@ -56,7 +57,7 @@ struct March {
   }
 };
 
-template <class A, class F, bool kFields>
+template <class A, class W, class F, bool kFields>
 __global__ void __launch_bounds__(March<A, F>::kWarps* kWarpSize,
                                   kFields ? 2 : March<A, F>::kBlocks)
     march(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(March<A, F>::kWarps* kWarpSize,
   const Tile& tile = block_tile<A, true>(s, tiling, blockIdx.x, kFields);
   auto& shared = *reinterpret_cast<typename M::Shared*>(first_cell<A>(tiling, tile));
   host_weights.stage(s, shared.weights);
-  const A* weights = host_weights.template read_by<F>(shared.weights);
+  const W* weights = host_weights.template read_by<F, W>(shared.weights);
   const int y = threadIdx.x / kWarpSize * M::kRows + M::kRadius;
   const int x = M::kMargin + lane_id() * kPackSize<A>;
   const int own = y * M::kWidth + x;
@@ -144,8 +145,10 @@ cudaError_t launch_march(const Stencil& s, Pattern pattern, const Schedule& sche
     const Tiling tiling = column_tiling(s, schedule, M::kHeight, M::kWidth, M::kRadius);
     const Grid grid{tiling.tiles(s), M::kWarps * kWarpSize,
                     tiling.front_bytes + M::shared_bytes(s)};
-    return launch(s.has_fields() ? march<A, F, true> : march<A, F, false>, grid, stream, s, tiling,
-                  HostWeights<A>(s, pattern));
+    const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
+      return s.has_fields() ? march<A, W, F, true> : march<A, W, F, false>;
+    });
+    return launch(kernel, grid, stream, s, tiling, HostWeights<A>(s, pattern));
   });
 }
 

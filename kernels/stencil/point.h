@@ -71,7 +71,7 @@ struct Pointwise {
   static CUDACOURSE_SHARED A under_tap(const Stencil& s, Site site, const Point& tap) {
     for (int a = kZ; a <= kX; ++a) {
       site.point[a] = s.axes[a].resolve(site.point[a] + tap[a] - s.axes[a].origin);
-      if (site.point[a] == kOutside) return s.outside<A>();
+      if (site.point[a] == kOutside) return s.fill.as<A>();
     }
     return s.absorbs && is_held(s, site) ? 0 : read(s, Stencil::kInput, site);
   }

@@ -60,8 +60,8 @@ struct Band {
     }
   }
 
-  template <Extras kExtras>
-  __device__ void step(int steps, const A* weights, A* seams, const A* source) {
+  template <Extras kExtras, class W>
+  __device__ void step(int steps, const W* weights, A* seams, const A* source) {
     constexpr bool kSource = kExtras == Extras::kSource;
     constexpr bool kHolds = kSource || kExtras == Extras::kHold;
     const int warps = blockDim.x / kWarpSize;
@@ -110,7 +110,7 @@ __device__ bool is_held(const Stencil& s, const Tiling& tiling, const Tile& tile
   return at >= 0 && static_cast<const Bool*>(hold.data)[at] != Bool{};
 }
 
-template <class A, class F, int kRows, bool kAbsorbs = false>
+template <class A, class W, class F, int kRows, bool kAbsorbs = false>
 __global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize, 1)
     step_in_registers(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
                       const __grid_constant__ HostWeights<A> host_weights) {
@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(ResidentTuning::kMostWarps* kWarpSize, 1)
   await_earlier_kernels();
   start_load(s, tiling, tile, rows, cells);
   host_weights.stage(s, staged);
-  const A* weights = host_weights.template read_by<F>(staged);
+  const W* weights = host_weights.template read_by<F, W>(staged);
 #pragma unroll 1
   for (int row = 0; row < kRows && s.has_fields(); row += kPiece) {
     const Place place{Band::warp() * kRows + row, kPiece, lane_id() * Band::kPack};
@@ -259,11 +259,13 @@ cudaError_t launch_resident(const Stencil& s, Pattern pattern, const Schedule& s
       early(tiling.tiles(s), warps * kWarpSize, shared_bytes(s, warps, schedule.strip_rows));
   return with_float_type(s, [&]<class A>() {
     const auto run = [&]<class F>() {
-      return launch(s.absorbs ? step_in_registers<A, F, ResidentTuning::kShortRows, true>
-                    : schedule.strip_rows == ResidentTuning::kTallRows
-                        ? step_in_registers<A, F, ResidentTuning::kTallRows>
-                        : step_in_registers<A, F, ResidentTuning::kShortRows>,
-                    grid, stream, s, tiling, HostWeights<A>(s, pattern));
+      const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
+        return s.absorbs ? step_in_registers<A, W, F, ResidentTuning::kShortRows, true>
+               : schedule.strip_rows == ResidentTuning::kTallRows
+                   ? step_in_registers<A, W, F, ResidentTuning::kTallRows>
+                   : step_in_registers<A, W, F, ResidentTuning::kShortRows>;
+      });
+      return launch(kernel, grid, stream, s, tiling, HostWeights<A>(s, pattern));
     };
     return pattern.star ? run.template operator()<Star2<1>>() : run.template operator()<Box2<1>>();
   });

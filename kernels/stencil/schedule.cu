@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kernels/common/launch.cuh"
-#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/weight.cuh"
 
 namespace cudacourse::kernels {
 namespace {
@@ -24,6 +24,18 @@ bool is_star(const Stencil& s) {
     }
   }
   return true;
+}
+
+// Whether a weight that a kernel would multiply is zero, or is where the host cannot see it.
+bool may_have_zeros(const Stencil& s, Pattern pattern) {
+  if (!s.weights.on_host || !s.column.on_host) return true;
+  return with_compute_type(s, [&]<class A>() {
+    const auto nonzeros = [](const Taps& taps) {
+      const A* first = static_cast<const A*>(taps.data);
+      return taps.count - std::count(first, first + taps.count, 0);
+    };
+    return nonzeros(s.weights) + nonzeros(s.column) < pattern.taps(s);
+  });
 }
 
 // The stencil with zeros in place of each fold. It is wrong only near those ends.
@@ -62,8 +74,10 @@ std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern,
 }
 
 cudaError_t sweep(const Stencil& s, Pattern pattern, const Tiling& tiling, cudaStream_t stream) {
-  return with_compute_type(s,
-                           [&]<class A>() { return launch_sweep<A>(s, pattern, tiling, stream); });
+  return with_compute_type(s, [&]<class A>() {
+    return with_weight_type<A>(
+        pattern, [&]<class W>() { return launch_sweep<A, W>(s, pattern, tiling, stream); });
+  });
 }
 
 cudaError_t launch_pass(const Stencil& s, Pattern pattern, const Schedule& schedule,
@@ -76,7 +90,7 @@ cudaError_t launch_pass(const Stencil& s, Pattern pattern, const Schedule& sched
     case Schedule::Kernel::kCascade:
       return launch_cascade(s, pattern, schedule, stream);
     case Schedule::Kernel::kSeparable:
-      return launch_separable(s, schedule, stream);
+      return launch_separable(s, pattern, schedule, stream);
     default:
       return sweep(s, pattern, sweep_tiling(s, schedule.core), stream);
   }
@@ -147,13 +161,15 @@ Schedule schedule(const Stencil& stencil) {
   Schedule chosen = best.value_or(Schedule{});
   chosen.needs_upload =
       s.weights.on_host && (!best || (!pattern.star && s.weights.count > kMostHostTaps));
+  chosen.skips_zeros = may_have_zeros(s, pattern);
   return chosen;
 }
 
 cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStream_t stream) {
   if (schedule.kernel == Schedule::Kernel::kPoints) return launch_points(stencil, stream);
   const Stencil s = stack_batch(stencil);
-  const Pattern pattern = find_pattern(s);
+  Pattern pattern = find_pattern(s);
+  pattern.skips_zeros = schedule.skips_zeros;
   const bool repairs = schedule.folds_arms || schedule.repairs != decltype(schedule.repairs){};
   CUDACOURSE_TRY(launch_pass(repairs ? unfolded(s) : s, pattern, schedule, stream));
   for (int a = kZ; a <= kX; ++a) {

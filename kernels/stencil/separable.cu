@@ -17,15 +17,15 @@ struct SeparableTuning {
   static constexpr int kLargestRadius = 15;
 };
 
-template <class A, int kRadius>
+template <class A, class W, int kRadius>
 struct Separable {
   static constexpr int kTaps = 2 * kRadius + 1;
   static constexpr int kMargin = round_up(kRadius, kPackSize<A>);
   static constexpr int kPitch = kWarpSize * kPackSize<A> + 2 * kMargin;
   using Row = Line1<kRadius>;
 
-  A across[kTaps];
-  A down[kTaps];
+  W across[kTaps];
+  W down[kTaps];
   ColumnSums<Pack<A>, kTaps> columns;
 
   // Adds a row to the sums that it reaches, and returns those that are now complete.
@@ -93,11 +93,11 @@ class RowLoader {
   int side_columns_[kSides];
 };
 
-template <class A, int kRadius>
+template <class A, class W, int kRadius>
 __global__ void __launch_bounds__(kWarpSize)
     walk_down(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
               const __grid_constant__ HostWeights<A> host_weights) {
-  using Window = Separable<A, kRadius>;
+  using Window = Separable<A, W, kRadius>;
   constexpr int kRows = SeparableTuning::kRows, kRing = SeparableTuning::kRing;
   constexpr int kTurn = kRows * Window::kPitch;
   const Tile& tile = block_tile<A>(s, tiling, blockIdx.x, false);
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kWarpSize)
   Window window;
 #pragma unroll
   for (int k = 0; k < Window::kTaps; ++k)
-    window.across[k] = scratch[k], window.down[k] = scratch[Window::kTaps + k];
+    window.across[k] = {scratch[k]}, window.down[k] = {scratch[Window::kTaps + k]};
 
   const int x = Window::kMargin + lane_id() * kPackSize<A>;
   const RowLoader<A, kRows, Window::kPitch, (4 * kRadius + kWarpSize - 1) / kWarpSize> loader(
@@ -133,9 +133,9 @@ __global__ void __launch_bounds__(kWarpSize)
   }
 }
 
-template <class A, int... kIndex>
+template <class A, class W, int... kIndex>
 auto kernel_for(int radius, std::integer_sequence<int, kIndex...>) {
-  return std::array{walk_down<A, kIndex + 1>...}[radius - 1];
+  return std::array{walk_down<A, W, kIndex + 1>...}[radius - 1];
 }
 
 }  // namespace
@@ -162,7 +162,8 @@ std::optional<Schedule> schedule_separable(const Stencil& s) {
       Schedule::Kernel::kSeparable, 1, {1, down, across}, 0, kLaunchClocks + turns * strip};
 }
 
-cudaError_t launch_separable(const Stencil& s, const Schedule& schedule, cudaStream_t stream) {
+cudaError_t launch_separable(const Stencil& s, Pattern pattern, const Schedule& schedule,
+                             cudaStream_t stream) {
   constexpr int kRows = SeparableTuning::kRows;
   const int radius = s.column.count / 2, margin = round_up(radius, pack_cells(s));
   const auto [deep, down, across] = schedule.core;
@@ -174,10 +175,12 @@ cudaError_t launch_separable(const Stencil& s, const Schedule& schedule, cudaStr
                   0);
   return with_float_type(s, [&]<class A>() {
     const size_t cells = kRows * (SeparableTuning::kRing * tiling.pitch() + across);
-    return launch(
-        kernel_for<A>(radius, std::make_integer_sequence<int, SeparableTuning::kLargestRadius>()),
-        {tiling.tiles(s), kWarpSize, tiling.front_bytes + cells * sizeof(A)}, stream, s, tiling,
-        HostWeights<A>(s, {}));
+    const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
+      return kernel_for<A, W>(radius,
+                              std::make_integer_sequence<int, SeparableTuning::kLargestRadius>());
+    });
+    return launch(kernel, {tiling.tiles(s), kWarpSize, tiling.front_bytes + cells * sizeof(A)},
+                  stream, s, tiling, HostWeights<A>(s, {}));
   });
 }
 

@@ -1,7 +1,8 @@
 // Steps of a stencil: the problem description and the launchers.
 //
 // Every kernel adds a point's taps in row-major order with fused multiply-adds, starting from zero.
-// So all give the same bits, however many steps they fuse.
+// So all give the same bits, however many steps they fuse. A weight of zero is no tap: it brings in
+// no NaN or infinity.
 #pragma once
 
 #include <array>
@@ -96,8 +97,7 @@ struct Stencil {
 
   Taps weights;
   Taps column;  // if not empty, the window is the outer product of this and the row `weights`
-  Number fill;
-  const void* stored_fill = nullptr;  // if not null, it replaces `fill`
+  AnyNumber fill;
 
   CUDACOURSE_SHARED bool has(int field) const { return fields[field].data != nullptr; }
 
@@ -115,11 +115,6 @@ struct Stencil {
 
   CUDACOURSE_SHARED int64_t taps() const {
     return axes[kZ].window * axes[kY].window * axes[kX].window;
-  }
-
-  template <class A>
-  CUDACOURSE_SHARED A outside() const {
-    return stored_fill != nullptr ? *static_cast<const A*>(stored_fill) : fill.as<A>();
   }
 };
 
@@ -155,6 +150,7 @@ struct Schedule {
   int strip_rows = 0;         // of one thread, where the kernel offers a choice
   double clocks = 0;          // an estimate for one step, to compare schedules by
   bool needs_upload = false;  // the weights must be on the device
+  bool skips_zeros = true;    // unless the host has seen that the kernel's taps have none
   // Where not 0, the kernel leaves the ends of that axis to a sweep with this core.
   std::array<std::array<int, 3>, 3> repairs{};
   bool folds_arms = false;  // the kernel leaves every fold to arms.cu

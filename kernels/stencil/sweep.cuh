@@ -21,9 +21,9 @@ struct SweepTuning {
 
 // Correlates each strip of a box, and calls finish(sums, offset, rows). The sums then go to the
 // tile `to`, or if that is null to the output.
-template <class Window, class A, class Finish>
+template <class Window, class A, class W, class Finish>
 __device__ void correlate_box(const Stencil& s, const Tiling& tiling, const Tile& tile,
-                              const Box& box, const A* weights, const A* from, A* to,
+                              const Box& box, const W* weights, const A* from, A* to,
                               Finish finish) {
   const int64_t out = tile[kX].out;
   Strips<Window::kRows, kPackSize<A>>(box).share([&](const Cell& cell) {
@@ -39,7 +39,7 @@ __device__ void correlate_box(const Stencil& s, const Tiling& tiling, const Tile
 enum class Work : uint8_t { kOneStep, kStepsAndFolds, kFields };
 
 // `first_half` picks the row of a separable window, or is -1.
-template <class A, class Windows, class FirstHalves, Work kWork>
+template <class A, class W, class Windows, class FirstHalves, Work kWork>
 __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
     sweep_tiles(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
                 const __grid_constant__ HostWeights<A> host_weights, int window, int first_half,
@@ -64,7 +64,8 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
   FirstHalves::pick(first_half, [&]<class Window>() {
     Box box = box_at(0);
     box[kY] = tile[kY].loaded;
-    correlate_box<Window, A>(s, tiling, tile, box, staged, from, to, [](auto&&...) {});
+    const W* weights = host_weights.template read_by<Window, W>(staged);
+    correlate_box<Window, A>(s, tiling, tile, box, weights, from, to, [](auto&&...) {});
     __syncthreads();
     std::swap(from, to);
     staged += s.weights.count;
@@ -77,7 +78,7 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
       if constexpr (kFields) fields.apply(s, sums, from, at, rows, left == 0);
     };
     Windows::pick(window, [&]<class Window>() {
-      const A* weights = host_weights.template read_by<Window>(staged);
+      const W* weights = host_weights.template read_by<Window, W>(staged);
       correlate_box<Window, A>(s, tiling, tile, box_at(left), weights, from, direct ? nullptr : to,
                                finish);
     });
@@ -101,7 +102,7 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
   store(s, tiling, tile, rows, to);
 }
 
-template <class A, class Windows, class FirstHalves, Work kWork>
+template <class A, class W, class Windows, class FirstHalves, Work kWork>
 cudaError_t launch_tiles(const Stencil& s, Pattern pattern, const Tiling& tiling, int window,
                          int first_half, cudaStream_t stream) {
   const bool direct = kWork == Work::kOneStep && tiling.is_packed(Tiling::kOutput) &&
@@ -116,7 +117,7 @@ cudaError_t launch_tiles(const Stencil& s, Pattern pattern, const Tiling& tiling
   const Grid grid{tiling.tiles(s), threads,
                   static_cast<size_t>(tiling.front_bytes +
                                       sweep_bytes(s, tiling.buffer, buffers, weights.staged()))};
-  return launch(sweep_tiles<A, Windows, FirstHalves, kWork>, grid, stream, s, tiling, weights,
+  return launch(sweep_tiles<A, W, Windows, FirstHalves, kWork>, grid, stream, s, tiling, weights,
                 window, first_half, buffers);
 }
 
@@ -127,7 +128,7 @@ using OtherWindows = WindowSet<1, AnyWindow<1>, AnyWindow<4>, AnyColumn, Box2<3>
 using IntegerWindows = WindowSet<1, AnyWindow<1>, AnyWindow<4>, AnyColumn>;
 using NoWindows = WindowSet<0>;
 
-template <class A>
+template <class A, class W>
 cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling,
                          cudaStream_t stream) {
   const bool separable = s.column.count > 0;
@@ -137,18 +138,19 @@ cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling
                                        std::conditional_t<kSmall, SmallWindows, OtherWindows>>;
     using FirstHalves = std::conditional_t<kSmall, NoWindows, WindowSet<1, AnyRow>>;
     // Integer stencils are box sums, which take one step.
-    auto* launcher = launch_tiles<A, Windows, FirstHalves, Work::kOneStep>;
+    auto* launcher = launch_tiles<A, W, Windows, FirstHalves, Work::kOneStep>;
     if constexpr (kIsFloat<A>) {
       if (s.steps > 1 || s.folds())
-        launcher = launch_tiles<A, Windows, FirstHalves, Work::kStepsAndFolds>;
-      if (s.has_fields()) launcher = launch_tiles<A, Windows, FirstHalves, Work::kFields>;
+        launcher = launch_tiles<A, W, Windows, FirstHalves, Work::kStepsAndFolds>;
+      if (s.has_fields()) launcher = launch_tiles<A, W, Windows, FirstHalves, Work::kFields>;
     }
     return launcher(s, pattern, tiling, Windows::template find<Window>(), separable ? 0 : -1,
                     stream);
   };
   if (separable) return run.template operator()<AnyColumn>();
   if constexpr (kIsFloat<A>) {
-    const auto [rank, radius, star] = pattern;
+    const int rank = pattern.rank, radius = pattern.radius;
+    const bool star = pattern.star;
     if (rank == 1) return with_radius<Line1>(radius, run);
     if (rank == 2) return star ? with_radius<Star2>(radius, run) : with_radius<Box2>(radius, run);
     if (rank == 3 && star) return with_radius<Star3>(radius, run);

@@ -4,6 +4,7 @@
 
 namespace cudacourse::kernels {
 
-template cudaError_t launch_sweep<float>(const Stencil&, Pattern, const Tiling&, cudaStream_t);
+template cudaError_t launch_sweep<float, float>(const Stencil&, Pattern, const Tiling&,
+                                                cudaStream_t);
 
 }  // namespace cudacourse::kernels

@@ -4,6 +4,7 @@
 
 namespace cudacourse::kernels {
 
-template cudaError_t launch_sweep<double>(const Stencil&, Pattern, const Tiling&, cudaStream_t);
+template cudaError_t launch_sweep<double, double>(const Stencil&, Pattern, const Tiling&,
+                                                  cudaStream_t);
 
 }  // namespace cudacourse::kernels

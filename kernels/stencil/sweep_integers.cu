@@ -3,7 +3,9 @@
 
 namespace cudacourse::kernels {
 
-template cudaError_t launch_sweep<int32_t>(const Stencil&, Pattern, const Tiling&, cudaStream_t);
-template cudaError_t launch_sweep<int64_t>(const Stencil&, Pattern, const Tiling&, cudaStream_t);
+template cudaError_t launch_sweep<int32_t, int32_t>(const Stencil&, Pattern, const Tiling&,
+                                                    cudaStream_t);
+template cudaError_t launch_sweep<int64_t, int64_t>(const Stencil&, Pattern, const Tiling&,
+                                                    cudaStream_t);
 
 }  // namespace cudacourse::kernels

@@ -2,7 +2,7 @@
 // value that it reads from shared memory serves several outputs.
 //
 // A window type has kRows, the height of its strips, and correlate(), whose `cells` points at the
-// strip's first cell.
+// strip's first cell. A is the type of a cell, and W that of a weight (weight.cuh).
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 #include "kernels/common/functors.h"
 #include "kernels/common/launch.cuh"
 #include "kernels/stencil/access.cuh"
-#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/weight.cuh"
 
 namespace cudacourse::kernels {
 
@@ -72,8 +72,8 @@ struct Footprint {
 
   // Adds a line to each row of `sums` whose window covers it, with the taps of plane z. Row 0 is
   // the first that the strip reads.
-  template <class A, size_t kStripRows>
-  static __device__ void add_line(const Line<A>& line, int z, int row, const A* weights,
+  template <class A, class W, size_t kStripRows>
+  static __device__ void add_line(const Line<A>& line, int z, int row, const W* weights,
                                   std::array<Pack<A>, kStripRows>& sums) {
 #pragma unroll
     for (int y = 0; y < kHigh; ++y) {
@@ -88,9 +88,9 @@ struct Footprint {
     }
   }
 
-  template <class A>
+  template <class A, class W>
   static __device__ Strip<A, kRows> correlate(const Stencil&, const A* cells, int pitch, int slice,
-                                              const A* weights) {
+                                              const W* weights) {
     Strip<A, kRows> sums{};
 #pragma unroll
     for (int z = 0; z < kDeep; ++z) {
@@ -121,8 +121,8 @@ __device__ inline int taps_before(const Axis& axis) {
 }
 
 // Adds a row of taps of any length. It slides right a pack at a time, holding two for each row.
-template <class A, size_t kRows>
-__device__ void slide_right(const Axis& axis, const A* cells, int pitch, const A* weights,
+template <class A, class W, size_t kRows>
+__device__ void slide_right(const Axis& axis, const A* cells, int pitch, const W* weights,
                             std::array<Pack<A>, kRows>& sums) {
   constexpr int kPack = kPackSize<A>;
   const int taps = axis.window;
@@ -140,7 +140,7 @@ __device__ void slide_right(const Axis& axis, const A* cells, int pitch, const A
 #pragma unroll
     for (int k = 0; k < kPack; ++k) {
       if (static_cast<unsigned>(first + k) >= taps) continue;
-      const A weight = weights[first + k];
+      const W weight = weights[first + k];
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
 #pragma unroll
@@ -156,8 +156,8 @@ __device__ void slide_right(const Axis& axis, const A* cells, int pitch, const A
 }
 
 // Adds a column of taps of any length. It slides down a row at a time, through a ring of registers.
-template <class A, size_t kRows>
-__device__ void slide_down(const Axis& axis, const A* cells, int pitch, const A* weights,
+template <class A, class W, size_t kRows>
+__device__ void slide_down(const Axis& axis, const A* cells, int pitch, const W* weights,
                            std::array<Pack<A>, kRows>& sums) {
   const int taps = axis.window;
   cells -= taps_before(axis) * pitch;
@@ -169,7 +169,7 @@ __device__ void slide_down(const Axis& axis, const A* cells, int pitch, const A*
     for (int k = 0; k < kRows; ++k, cells += pitch) {
       if (first + k >= taps) return;
       ring[(k + kRows - 1) % kRows] = load_shared_pack(cells);
-      const A weight = weights[first + k];
+      const W weight = weights[first + k];
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
 #pragma unroll
@@ -187,9 +187,9 @@ struct AnyWindow {
   static constexpr bool kStar = false;
   static constexpr int kRows = kStripRows;
 
-  template <class A>
+  template <class A, class W>
   static __device__ Strip<A, kRows> correlate(const Stencil& s, const A* cells, int pitch,
-                                              int slice, const A* weights) {
+                                              int slice, const W* weights) {
     const int deep = s.axes[kZ].window, high = s.axes[kY].window, wide = s.axes[kX].window;
     Strip<A, kRows> sums{};
     cells -= taps_before(s.axes[kZ]) * slice;
@@ -212,9 +212,9 @@ struct AnyRow {
   static constexpr bool kStar = false;
   static constexpr int kRows = 4;
 
-  template <class A>
+  template <class A, class W>
   static __device__ Strip<A, kRows> correlate(const Stencil& s, const A* cells, int pitch, int,
-                                              const A* weights) {
+                                              const W* weights) {
     Strip<A, kRows> sums{};
     slide_right(s.axes[kX], cells, pitch, weights, sums);
     return sums;
@@ -225,9 +225,9 @@ struct AnyColumn {
   static constexpr bool kStar = false;
   static constexpr int kRows = 4;
 
-  template <class A>
+  template <class A, class W>
   static __device__ Strip<A, kRows> correlate(const Stencil& s, const A* cells, int pitch, int,
-                                              const A* weights) {
+                                              const W* weights) {
     Strip<A, kRows> sums{};
     slide_down(s.axes[kY], cells, pitch, weights, sums);
     return sums;
@@ -273,9 +273,9 @@ class HostWeights {
   __device__ const A* arm(int a) const { return values_ + a * kLongestArm; }
 
   // A star's weights come from the host, and stay in constant memory, where they take no registers.
-  template <class Window>
-  __device__ const A* read_by(const A* shared) const {
-    return Window::kStar ? values_ : shared;
+  template <class Window, class W>
+  __device__ const W* read_by(const A* shared) const {
+    return reinterpret_cast<const W*>(Window::kStar ? values_ : shared);
   }
 
  private:

@@ -12,6 +12,8 @@
 
 #include <mutex>
 
+#include "ops/common/dtype.h"
+
 namespace cudacourse::ops {
 namespace {
 
@@ -99,6 +101,16 @@ class BackwardNode : public autograd::Node {
   std::vector<size_t> tensor_slots_;
 };
 
+// The dimensions of `result` along which an input of that shape was repeated.
+at::DimVector repeated_dims(const Tensor& result, c10::SymIntArrayRef shape) {
+  const int64_t added = result.dim() - static_cast<int64_t>(shape.size());
+  at::DimVector dims;
+  for (int64_t d = 0; d < result.dim(); ++d) {
+    if (d < added || (is_one(shape[d - added]) && !is_one(result.sym_size(d)))) dims.push_back(d);
+  }
+  return dims;
+}
+
 }  // namespace
 
 void detail::record(const char* name, BoxedBackward backward, const Tensor& out,
@@ -129,15 +141,17 @@ torch::CppFunction without_derivative() {
   return autograd::autogradNotImplementedFallback();
 }
 
+at::ScalarType dtype_of_terms(const Tensor& gradient, c10::SymIntArrayRef shape) {
+  const auto dtype = gradient.scalar_type();
+  return repeated_dims(gradient, shape).empty() ? dtype : accumulator_dtype(dtype);
+}
+
 Tensor sum_to(const Tensor& gradient, c10::SymIntArrayRef shape) {
-  const int64_t added = gradient.dim() - static_cast<int64_t>(shape.size());
-  at::DimVector dims;
-  for (int64_t d = 0; d < gradient.dim(); ++d) {
-    if (d < added || (is_one(shape[d - added]) && !is_one(gradient.sym_size(d)))) dims.push_back(d);
-  }
+  const at::DimVector dims = repeated_dims(gradient, shape);
   if (dims.empty()) return gradient;
   const auto sum = [&](const Tensor& real) {
-    return cudacourse::sum(real, at::IntArrayRef(dims), /*keepdim=*/true);
+    return cudacourse::sum(real, at::IntArrayRef(dims), /*keepdim=*/true,
+                           accumulator_dtype(real.scalar_type()));
   };
   const Tensor total = gradient.is_complex()
                            ? at::view_as_complex(sum(at::view_as_real(gradient.resolve_conj())))

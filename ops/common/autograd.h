@@ -57,8 +57,21 @@ void set_tangent(const Tensor& out, const Tensor& tangent);
 // The autograd kernel of an operator that has no derivative of its own: it raises if asked for one.
 torch::CppFunction without_derivative();
 
+// gradient * slope in the float `dtype`, but 0 where `gradient` is, even if the slope is not
+// finite. So a NaN or an infinity that the loss does not use reaches no gradient.
+Tensor chain_rule(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype);
+
 // The adjoint of broadcasting `shape` to that of `gradient`. Repeatable, unlike the engine's own.
+// A sum is not rounded to a half type, since the input that it is for may be wider.
 Tensor sum_to(const Tensor& gradient, c10::SymIntArrayRef shape);
+
+// The dtype for terms that sum_to will take to that shape.
+at::ScalarType dtype_of_terms(const Tensor& gradient, c10::SymIntArrayRef shape);
+
+// The gradient of an input of that shape, by which the result has that slope.
+inline Tensor chain_to(const Tensor& gradient, const Tensor& slope, c10::SymIntArrayRef shape) {
+  return sum_to(chain_rule(gradient, slope, dtype_of_terms(gradient, shape)), shape);
+}
 
 namespace detail {
 

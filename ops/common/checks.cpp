@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/common/dtype.h"
+#include "ops/common/runtime.h"
 
 namespace cudacourse::ops {
 namespace {
@@ -13,6 +14,8 @@ bool is_accepted(at::ScalarType dtype, Accepts accepts) {
   switch (accepts) {
     case Accepts::kBool:
       return dtype == at::kBool;
+    case Accepts::kIndices:
+      return dtype == at::kInt || dtype == at::kLong;
     case Accepts::kIntegers:
       return !kernels::is_float(*known);
     case Accepts::kFloats:
@@ -26,12 +29,15 @@ const char* spell_out(Accepts accepts) {
   switch (accepts) {
     case Accepts::kBool:
       return "bool";
+    case Accepts::kIndices:
+      return "int32 or int64";
     case Accepts::kIntegers:
-      return "bool, uint8, int8, int16, int32 or int64";
+      return "bool, uint8, int8, uint16, int16, int32 or int64";
     case Accepts::kFloats:
       return "float16, bfloat16, float32 or float64";
     default:
-      return "bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32 or float64";
+      return "bool, uint8, int8, uint16, int16, int32, int64, float16, bfloat16, float32 or "
+             "float64";
   }
 }
 
@@ -50,6 +56,22 @@ void Check::same_device(const char* argument, const Tensor& tensor, const char* 
                         const Tensor& other) const {
   that(tensor.device() == other.device(), argument, " must be on the device of ", other_argument,
        ", ", other.device(), ", but is on ", tensor.device());
+}
+
+void Check::host_or_same_device(const char* argument, const Tensor& tensor,
+                                const char* other_argument, const Tensor& other) const {
+  if (tensor.device() == other.device()) return;
+  that(tensor.is_cpu(), argument, " must be on the CPU or the device of ", other_argument, ", ",
+       other.device(), ", but is on ", tensor.device());
+  that(!tensor.requires_grad() || !is_capturing(other.device()), argument,
+       " is on the CPU and requires a gradient, but a CUDA graph would replay the values that it "
+       "has now. Move it to ",
+       other.device());
+}
+
+void Check::indices(const char* argument, const Tensor& tensor) const {
+  that(tensor.dim() == 1, argument, " must have 1 dimension, but has ", tensor.dim());
+  dtype(argument, tensor.scalar_type(), Accepts::kIndices);
 }
 
 void Check::same_shape(const char* argument, const Tensor& tensor, const char* other_argument,

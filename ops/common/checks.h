@@ -10,7 +10,7 @@ namespace cudacourse::ops {
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 
-enum class Accepts : uint8_t { kBool, kIntegers, kFloats, kReals };
+enum class Accepts : uint8_t { kBool, kIndices, kIntegers, kFloats, kReals };
 
 // As Python spells it, such as "float32".
 std::string dtype_name(at::ScalarType dtype);
@@ -42,6 +42,10 @@ class Check {
   void dtype(const char* argument, at::ScalarType dtype, Accepts accepts) const;
   void same_device(const char* argument, const Tensor& tensor, const char* other_argument,
                    const Tensor& other) const;
+  // For an argument that may stay on the CPU, where it is read at the call.
+  void host_or_same_device(const char* argument, const Tensor& tensor, const char* other_argument,
+                           const Tensor& other) const;
+  void indices(const char* argument, const Tensor& tensor) const;  // 1-D, int32 or int64
   void same_shape(const char* argument, const Tensor& tensor, const char* other_argument,
                   c10::SymIntArrayRef shape) const;
 

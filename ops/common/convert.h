@@ -1,6 +1,8 @@
 // Converts neighbouring elements on the CPU.
 #pragma once
 
+#include <algorithm>
+
 #include "ops/common/dtype.h"
 #include "ops/common/simd.h"
 
@@ -8,7 +10,11 @@ namespace cudacourse::ops {
 
 template <class From, class To>
 void convert(const From* from, int64_t count, To* to) {
-  for (int64_t i = 0; i < count; ++i) to[i] = cast<To>(from[i]);
+  if constexpr (std::is_same_v<From, To> && std::is_floating_point_v<To>) {
+    std::copy_n(from, count, to);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = cast<To>(from[i]);
+  }
 }
 
 // A plain loop over float16 is slow, so kernels convert it through a buffer, and other types as

@@ -8,6 +8,8 @@
 #include <optional>
 
 #include "kernels/common/dtype.h"
+#include "kernels/common/exact.h"
+#include "kernels/common/indices.h"
 #include "kernels/common/number.h"
 
 namespace cudacourse::ops {
@@ -27,6 +29,8 @@ inline std::optional<DType> find_dtype(c10::ScalarType dtype) {
       return DType::kUInt8;
     case c10::kChar:
       return DType::kInt8;
+    case c10::kUInt16:
+      return DType::kUInt16;
     case c10::kShort:
       return DType::kInt16;
     case c10::kInt:
@@ -57,6 +61,17 @@ inline DType to_dtype(c10::ScalarType dtype) {
 inline kernels::Input to_input(const at::Tensor& tensor) {
   if (!tensor.defined()) return {};
   return {tensor.const_data_ptr(), to_dtype(tensor.scalar_type())};
+}
+
+// For a tensor that has passed Check::indices.
+inline kernels::Indices to_indices(const at::Tensor& tensor) {
+  return {tensor.const_data_ptr(), tensor.scalar_type() == c10::kInt, tensor.numel(),
+          tensor.stride(0)};
+}
+
+inline kernels::Exact to_exact(const c10::Scalar& scalar) {
+  if (scalar.isFloatingPoint() || scalar.type() == c10::kUInt64) return {scalar.toDouble()};
+  return kernels::Exact::of_integer(scalar.toLong());
 }
 
 inline kernels::Number to_number(const c10::Scalar& scalar) {

@@ -2,6 +2,7 @@
 // spreading elements, and taking and placing rows.
 #include "ops/common/autograd.h"
 
+#include <ATen/ops/ones_like.h>
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
@@ -27,7 +28,8 @@ Tensor masked_select_autograd(const Tensor& x, const Tensor& mask) {
   return out;
 }
 
-Tensor select_if_autograd(const Tensor& x, std::string_view cmp, const at::Scalar& value) {
+template <class Value>
+Tensor select_if_autograd(const Tensor& x, std::string_view cmp, const Value& value) {
   Tensor out = below_autograd([&] { return cudacourse::select_if(x, cmp, value); });
   if (!needs_gradient(x) && !has_tangent(x)) return out;
   const Tensor mask = to_mask(x, cmp, value);
@@ -81,8 +83,11 @@ Compacted compact_autograd(at::TensorList xs, const Tensor& mask,
   return out;
 }
 
+// A row that a later one replaced gets no gradient.
 Gradients uncompact_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& index) {
-  return {take_rows(gradient, index)};
+  const Tensor ordinals = cudacourse::cumsum(at::ones_like(index), 0);
+  const Tensor winners = cudacourse::uncompact(ordinals, index, gradient.sym_size(0));
+  return {take_rows(gradient, index.where(take_rows(winners, index).eq(ordinals), -1))};
 }
 
 Tensor uncompact_autograd(const Tensor& rows, const Tensor& index, c10::SymInt size) {
@@ -99,7 +104,8 @@ Tensor uncompact_autograd(const Tensor& rows, const Tensor& index, c10::SymInt s
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("masked_select", TORCH_FN(masked_select_autograd));
-  m.impl("select_if", TORCH_FN(select_if_autograd));
+  m.impl("select_if", TORCH_FN(select_if_autograd<at::Scalar>));
+  m.impl("select_if.tensor", TORCH_FN(select_if_autograd<Tensor>));
   m.impl("nonzero", torch::CppFunction::makeFallthrough());
   m.impl("compact", TORCH_FN(compact_autograd));
   m.impl("uncompact", TORCH_FN(uncompact_autograd));

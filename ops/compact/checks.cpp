@@ -20,13 +20,6 @@ void check_rows(const Check& check, const std::string& argument, const Tensor& r
               vector_argument, ", but has shape ", rows.sym_sizes());
 }
 
-void check_index(const Check& check, const Tensor& index) {
-  check_vector(check, "index", index);
-  if (index.scalar_type() != at::kLong) {
-    check.that(false, "index must be int64, but is ", dtype_name(index.scalar_type()));
-  }
-}
-
 Tensor empty_rows(const Tensor& like, c10::SymInt count) {
   c10::SymDimVector shape(like.sym_sizes().begin(), like.sym_sizes().end());
   shape[0] = std::move(count);
@@ -81,7 +74,7 @@ Compacted compact_meta(at::TensorList xs, const Tensor& mask, std::optional<c10:
 
 Tensor uncompact_meta(const Tensor& rows, const Tensor& index, c10::SymInt size) {
   constexpr Check check("uncompact");
-  check_index(check, index);
+  check.indices("index", index);
   check_rows(check, "rows", rows, "index", index);
   check.sizes(size.sym_ge(0), "size must be at least 0, but is ", size);
   return empty_rows(rows, std::move(size));
@@ -89,7 +82,7 @@ Tensor uncompact_meta(const Tensor& rows, const Tensor& index, c10::SymInt size)
 
 Tensor take_rows_meta(const Tensor& rows, const Tensor& index) {
   constexpr Check check("_take_rows");
-  check_index(check, index);
+  check.indices("index", index);
   check.same_device("index", index, "rows", rows);
   check.that(rows.dim() > 0, "rows must have at least 1 dimension, but has 0");
   return empty_rows(rows, index.sym_size(0));

@@ -12,7 +12,8 @@ namespace cudacourse::ops {
 // The adjoint of masked_select: the 1-D `values` where `mask` is true, and zero elsewhere.
 Tensor masked_spread(const Tensor& values, const Tensor& mask);
 
-// The adjoint of uncompact: the `rows` at `index`, and zeros where that is out of range.
+// The adjoint of uncompact, for an index that repeats no row: the `rows` at `index`, and zeros
+// where that is out of range.
 Tensor take_rows(const Tensor& rows, const Tensor& index);
 
 // Checks the arguments and returns the shape that they broadcast to.

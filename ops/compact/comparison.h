@@ -3,15 +3,19 @@
 
 #include <string_view>
 
-#include "kernels/compact/criterion.h"
-#include "ops/common/checks.h"
+#include "kernels/compact/comparison.h"
+#include "ops/common/numeric.h"
 
 namespace cudacourse::ops {
 
-// Checks the arguments, and returns the test of an element's bits that means `x cmp value`.
-kernels::Criterion to_criterion(const Tensor& x, std::string_view cmp, const at::Scalar& value);
+// Checks the arguments of select_if.
+kernels::Comparison check_comparison(const Tensor& x, std::string_view cmp, const Numeric& value);
+
+// The test of an element's bits that means `x cmp value`, for a value that the host has.
+kernels::Criterion to_criterion(const Tensor& x, kernels::Comparison cmp,
+                                const Numeric& value = {});
 
 // The same comparison as a mask, for the derivatives. `x` holds floats.
-Tensor to_mask(const Tensor& x, std::string_view cmp, const at::Scalar& value);
+Tensor to_mask(const Tensor& x, std::string_view cmp, const Numeric& value);
 
 }  // namespace cudacourse::ops

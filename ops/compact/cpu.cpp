@@ -3,6 +3,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "ops/common/library.h"
@@ -32,15 +33,16 @@ Tensor masked_select_cpu(const Tensor& x, const Tensor& mask) {
   return gather(CpuMarks(RowMajor(mask, shape), {}), RowMajor(x, shape));
 }
 
-Tensor select_if_cpu(const Tensor& x, std::string_view cmp, const at::Scalar& value) {
-  const kernels::Criterion criterion = to_criterion(x, cmp, value);
+template <class Value>
+Tensor select_if_cpu(const Tensor& x, std::string_view cmp, const Value& value) {
+  const kernels::Criterion criterion = to_criterion(x, check_comparison(x, cmp, value), value);
   const RowMajor values(x);
   return gather(CpuMarks(values, criterion), values);
 }
 
 Tensor nonzero_cpu(const Tensor& x) {
   check_nonzero(x);
-  const CpuMarks marks(RowMajor(x), to_criterion(x, "ne", 0));
+  const CpuMarks marks(RowMajor(x), to_criterion(x, kernels::Comparison::kNe));
   const int64_t count = marks.total();
   Tensor out = empty_coordinates(x, count);
   if (out.numel() == 0) return out;
@@ -91,35 +93,46 @@ void with_row_copy(const kernels::Rows& rows, const Use& use) {
   }
 }
 
-// For each i below `count`, route(i) names a row of `x` and a row of `out` to copy it to. Nothing
-// goes to a row that is out of range, and zeros come from one.
-template <class Route>
-void move_rows(const Tensor& x, int64_t count, const Tensor& out, const Route& route) {
+// Calls use(copy, to, width), where copy(row, place) writes a row of `x`, which is `width` units
+// wide, and to(i) is row i of `out`.
+template <class Use>
+void with_rows(const Tensor& x, const Tensor& out, const Use& use) {
   if (out.numel() == 0) return;
   const RowsOf rows(x);
-  const int64_t sources = rows.count;
-  const int64_t targets = out.size(0);
   const int64_t width = rows.layout.count;
   kernels::with_element(rows.unit_bytes, [&]<class T>() {
-    T* first = static_cast<T*>(out.mutable_data_ptr());
-    with_row_copy<T>(rows, [&](const auto& copy) {
-      parallel_tasks(count, width, [=](int64_t i) {
-        const auto [source, target] = route(i);
-        if (!kernels::within(target, targets)) return;
-        T* to = first + target * width;
-        if (kernels::within(source, sources)) {
-          copy(source, to);
-        } else {
-          std::fill_n(to, width, T{});
+    const auto to = [first = static_cast<T*>(out.mutable_data_ptr()), width](int64_t i) {
+      return first + i * width;
+    };
+    with_row_copy<T>(rows, [&](const auto& copy) { use(copy, to, width); });
+  });
+}
+
+// Calls use(entry), where entry(i) is indices[i]. That keeps the test of their type out of a loop.
+template <class Use>
+void with_entries(kernels::Indices indices, const Use& use) {
+  const auto read = [&]<class T>(const T* data) {
+    use([data, stride = indices.stride](int64_t i) -> int64_t { return data[i * stride]; });
+  };
+  indices.is_int32 ? read(static_cast<const int32_t*>(indices.data))
+                   : read(static_cast<const int64_t*>(indices.data));
+}
+
+void take(const Tensor& rows, const Tensor& index, const Tensor& out) {
+  const kernels::Indices sources = to_indices(index);
+  with_rows(rows, out, [&](const auto& copy, const auto& to, int64_t width) {
+    parallel_ranges(sources.count, width, [=, count = rows.size(0)](int64_t begin, int64_t end) {
+      with_entries(sources, [=](auto source) {
+        for (int64_t i = begin; i < end; ++i) {
+          if (kernels::within(source(i), count)) {
+            copy(source(i), to(i));
+          } else {
+            std::memset(to(i), 0, width * sizeof(*to(i)));
+          }
         }
       });
     });
   });
-}
-
-void take(const Tensor& rows, const Tensor& index, const Tensor& out) {
-  const kernels::RowIndex sources = to_row_index(index);
-  move_rows(rows, sources.count, out, [sources](int64_t i) { return std::pair(sources[i], i); });
 }
 
 Tensor take_rows_cpu(const Tensor& rows, const Tensor& index) {
@@ -128,10 +141,45 @@ Tensor take_rows_cpu(const Tensor& rows, const Tensor& index) {
   return out;
 }
 
+// Calls place(i, row) for the entries in [begin, end) that name one of `rows`. Returns false, and
+// stops, at one that is not above the entry before it.
+template <class Entry, class Place>
+bool place_ascending(Entry entry, int64_t begin, int64_t end, uint64_t rows, Place place) {
+  const auto target = [=](int64_t i) { return std::min<uint64_t>(entry(i), rows); };
+  uint64_t least = begin > 0 ? target(begin - 1) + 1 : 0;
+  for (int64_t i = begin; i < end; ++i) {
+    const uint64_t row = target(i);
+    if (row < rows) {
+      if (row < least) return false;
+      place(i, static_cast<int64_t>(row));
+    }
+    least = row + 1;
+  }
+  return true;
+}
+
+// Where an entry repeats, the last one wins. An index that ascends has no repeats, so the threads
+// share it out. If one finds that it does not, they start again: each takes some rows of the
+// result, and goes through the whole index in order.
 Tensor uncompact_cpu(const Tensor& rows, const Tensor& index, c10::SymInt size) {
   Tensor out = uncompact_meta(rows, index, std::move(size)).zero_();
-  const kernels::RowIndex targets = to_row_index(index);
-  move_rows(rows, targets.count, out, [targets](int64_t i) { return std::pair(i, targets[i]); });
+  const kernels::Indices targets = to_indices(index);
+  const int64_t count = out.size(0);
+  with_rows(rows, out, [&](const auto& copy, const auto& to, int64_t width) {
+    const auto place = [=](int64_t i, int64_t row) { copy(i, to(row)); };
+    std::atomic<bool> ascends = true;
+    parallel_ranges(targets.count, width, [&](int64_t begin, int64_t end) {
+      with_entries(targets, [&](auto entry) {
+        if (!place_ascending(entry, begin, end, count, place)) ascends = false;
+      });
+    });
+    if (ascends) return;
+    parallel_ranges(count, width, [=](int64_t begin, int64_t end) {
+      for (int64_t i = 0; i < targets.count; ++i) {
+        if (const int64_t row = targets[i]; begin <= row && row < end) place(i, row);
+      }
+    });
+  });
   return out;
 }
 
@@ -189,7 +237,8 @@ Grouped group_by_key_cpu(const Tensor& keys, c10::SymInt num_keys) {
 
 TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
   m.impl("masked_select", TORCH_FN(masked_select_cpu));
-  m.impl("select_if", TORCH_FN(select_if_cpu));
+  m.impl("select_if", TORCH_FN(select_if_cpu<at::Scalar>));
+  m.impl("select_if.tensor", TORCH_FN(select_if_cpu<Tensor>));
   m.impl("nonzero", TORCH_FN(nonzero_cpu));
   m.impl("compact", TORCH_FN(compact_cpu));
   m.impl("uncompact", TORCH_FN(uncompact_cpu));

@@ -3,17 +3,17 @@
 
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAFunctions.h>
-#include <c10/cuda/CUDAGraphsC10Utils.h>
 
 #include "kernels/compact/rows.h"
 #include "ops/common/library.h"
+#include "ops/common/runtime.h"
 #include "ops/compact/comparison.h"
 #include "ops/compact/views.h"
 
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Criterion;
+using kernels::AnyCriterion;
 using kernels::Stash;
 
 // The two steps of compaction, and the scratch between them. It makes the tensor's device current.
@@ -25,14 +25,14 @@ class Compaction {
         scratch_(device_.scratch(kernels::Marks(tested_, stash, nullptr).scratch_bytes)),
         marks_(tested_, stash, scratch_.mutable_data_ptr()) {}
 
-  void mark(const Criterion& criterion, int64_t* total) const {
+  void mark(const AnyCriterion& criterion, int64_t* total) const {
     device_.launch(kernels::mark, tested_, criterion, marks_, total);
   }
 
   // The GPU writes the total straight to the host, which spares a copy.
-  int64_t mark_and_wait(const Check& check, const Criterion& criterion) const {
+  int64_t mark_and_wait(const Check& check, const AnyCriterion& criterion) const {
     check.that(
-        c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None,
+        !is_capturing(tested_.tensor.device()),
         "it waits for the size of its result, so a CUDA graph cannot capture it. Use compact");
     // This may raise, which it must not do while the GPU has yet to write.
     if (c10::cuda::warning_state().get_sync_debug_mode() != c10::cuda::SyncDebugMode::L_DISABLED) {
@@ -49,7 +49,7 @@ class Compaction {
     device_.launch(launcher, marks_, args...);
   }
 
-  Tensor select(const Check& check, const Criterion& criterion, const RowMajor& x) const {
+  Tensor select(const Check& check, const AnyCriterion& criterion, const RowMajor& x) const {
     Tensor out = device_.empty({mark_and_wait(check, criterion)}, x.tensor.scalar_type());
     if (out.numel() > 0) move(kernels::gather, x, out.mutable_data_ptr());
     return out;
@@ -69,16 +69,33 @@ Tensor masked_select_cuda(const Tensor& x, const Tensor& mask) {
   return Compaction(RowMajor(mask, shape)).select(Check("masked_select"), {}, RowMajor(x, shape));
 }
 
-Tensor select_if_cuda(const Tensor& x, std::string_view cmp, const at::Scalar& value) {
-  const Criterion criterion = to_criterion(x, cmp, value);
+Tensor select(const Tensor& x, kernels::Comparison cmp, const Numeric& value) {
+  const OnDevice device(x);
+  AnyCriterion criterion;
+  Tensor stored;
+  if (value.tensor.defined() && value.tensor.is_cuda()) {
+    stored = device.scratch(sizeof(kernels::Criterion));
+    auto* address = static_cast<kernels::Criterion*>(stored.mutable_data_ptr());
+    device.launch(kernels::store_criterion, to_dtype(x.scalar_type()), cmp, to_input(value.tensor),
+                  address);
+    criterion.stored = address;
+  } else {
+    criterion.given = to_criterion(x, cmp, value);
+  }
   const RowMajor values(x);
   return Compaction(values, Stash::kYes).select(Check("select_if"), criterion, values);
+}
+
+template <class Value>
+Tensor select_if_cuda(const Tensor& x, std::string_view cmp, const Value& value) {
+  return select(x, check_comparison(x, cmp, value), value);
 }
 
 Tensor nonzero_cuda(const Tensor& x) {
   check_nonzero(x);
   const Compaction compaction{RowMajor(x)};
-  const int64_t count = compaction.mark_and_wait(Check("nonzero"), to_criterion(x, "ne", 0));
+  const int64_t count =
+      compaction.mark_and_wait(Check("nonzero"), {to_criterion(x, kernels::Comparison::kNe)});
   Tensor out = empty_coordinates(x, count);
   if (out.numel() == 0) return out;
   compaction.move(kernels::list_marks, to_marked_shape(x), count, out.mutable_data_ptr<int64_t>());
@@ -104,7 +121,7 @@ Compacted compact_cuda(at::TensorList xs, const Tensor& mask, std::optional<c10:
                   index.mutable_data_ptr<int64_t>());
   for (size_t i = 0; i < xs.size(); ++i) {
     if (rows[i].numel() == 0) continue;
-    compaction.move(kernels::gather_rows, RowsOf(xs[i]), to_row_index(index),
+    compaction.move(kernels::gather_rows, RowsOf(xs[i]), to_indices(index),
                     rows[i].mutable_data_ptr());
   }
   return out;
@@ -116,7 +133,7 @@ Tensor uncompact_cuda(const Tensor& rows, const Tensor& index, c10::SymInt size)
   const OnDevice device(out);
   const RowsOf from(rows);
   const Tensor scratch = device.scratch(kernels::put_rows_scratch_bytes(from, out.size(0)));
-  device.launch(kernels::put_rows, from, to_row_index(index), out.size(0), out.mutable_data_ptr(),
+  device.launch(kernels::put_rows, from, to_indices(index), out.size(0), out.mutable_data_ptr(),
                 scratch.mutable_data_ptr());
   return out;
 }
@@ -124,8 +141,7 @@ Tensor uncompact_cuda(const Tensor& rows, const Tensor& index, c10::SymInt size)
 Tensor take_rows_cuda(const Tensor& rows, const Tensor& index) {
   Tensor out = take_rows_meta(rows, index);
   if (out.numel() == 0) return out;
-  OnDevice(out).launch(kernels::take_rows, RowsOf(rows), to_row_index(index),
-                       out.mutable_data_ptr());
+  OnDevice(out).launch(kernels::take_rows, RowsOf(rows), to_indices(index), out.mutable_data_ptr());
   return out;
 }
 
@@ -142,7 +158,8 @@ Grouped group_by_key_cuda(const Tensor& keys, c10::SymInt num_keys) {
 
 TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
   m.impl("masked_select", TORCH_FN(masked_select_cuda));
-  m.impl("select_if", TORCH_FN(select_if_cuda));
+  m.impl("select_if", TORCH_FN(select_if_cuda<at::Scalar>));
+  m.impl("select_if.tensor", TORCH_FN(select_if_cuda<Tensor>));
   m.impl("nonzero", TORCH_FN(nonzero_cuda));
   m.impl("compact", TORCH_FN(compact_cuda));
   m.impl("uncompact", TORCH_FN(uncompact_cuda));

@@ -3,10 +3,21 @@
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
+#include "ops/common/numeric.h"
 #include "ops/compact/compact.h"
 
 namespace cudacourse {
 namespace ops {
+namespace {
+
+template <class Value>
+Tensor call_select_if(const Tensor& x, std::string_view cmp, const Value& value) {
+  static const auto op =
+      find_operator<decltype(call_select_if<Value>)>("cudacourse::select_if", kOverloadFor<Value>);
+  return op.call(x, cmp, value);
+}
+
+}  // namespace
 
 Tensor masked_spread(const Tensor& values, const Tensor& mask) {
   static const auto op = find_operator<decltype(masked_spread)>("cudacourse::_masked_spread");
@@ -22,6 +33,7 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   const std::vector waits{at::Tag::dynamic_output_shape, at::Tag::cudagraph_unsafe};
   define(m, "masked_select(Tensor x, Tensor mask) -> Tensor", waits);
   define(m, "select_if(Tensor x, str cmp, Scalar value) -> Tensor", waits);
+  define(m, "select_if.tensor(Tensor x, str cmp, Tensor value) -> Tensor", waits);
   define(m, "nonzero(Tensor x) -> Tensor", waits);
   define(m,
          "compact(Tensor[] xs, Tensor mask, SymInt? capacity=None) "
@@ -48,8 +60,11 @@ at::Tensor masked_select(const at::Tensor& x, const at::Tensor& mask) {
 }
 
 at::Tensor select_if(const at::Tensor& x, std::string_view cmp, const at::Scalar& value) {
-  static const auto op = ops::find_operator<decltype(select_if)>("cudacourse::select_if");
-  return op.call(x, cmp, value);
+  return ops::call_select_if(x, cmp, value);
+}
+
+at::Tensor select_if(const at::Tensor& x, std::string_view cmp, const at::Tensor& value) {
+  return ops::call_select_if(x, cmp, value);
 }
 
 at::Tensor nonzero(const at::Tensor& x) {

@@ -39,10 +39,6 @@ RowsOf::RowsOf(Tensor input) : tensor(std::move(input)) {
   pitch /= unit_bytes;
 }
 
-kernels::RowIndex to_row_index(const Tensor& index) {
-  return {index.const_data_ptr<int64_t>(), index.numel(), index.stride(0)};
-}
-
 kernels::MarkedShape to_marked_shape(const Tensor& x) {
   kernels::MarkedShape shape;
   shape.rank = static_cast<int>(x.dim());

@@ -23,8 +23,6 @@ struct RowsOf : kernels::Rows {
   explicit RowsOf(Tensor input);
 };
 
-kernels::RowIndex to_row_index(const Tensor& index);
-
 // For a tensor that has elements.
 kernels::MarkedShape to_marked_shape(const Tensor& x);
 

@@ -40,49 +40,82 @@ Tensor axpby_autograd(const Tensor& x, const Tensor& y, const at::Scalar& a, con
   return out;
 }
 
-// Each factor is kept only if the other needs a gradient. `shapes` ends with that of a term, if
-// any.
-template <class... Shapes>
-Gradients product_backward(const Tensor& gradient, Needs needs, const Tensor& a, const Tensor& b,
-                           const Shapes&... shapes) {
-  const auto part = [&](size_t n, const Shape& shape) {
-    if (!needs[n]) return Tensor();
-    return sum_to(n < 2 ? cudacourse::mul(gradient, n == 0 ? b : a) : gradient, shape);
-  };
-  size_t n = 0;
-  return {part(n++, shapes)...};
-}
-
+// A factor is kept only if the other needs a gradient.
 Tensor kept_for(const Tensor& other, const Tensor& factor) {
   return other.requires_grad() ? factor : Tensor();
 }
 
-// The tangent of a * b, added to `sum`.
+Gradients product_backward(const Tensor& gradient, Needs needs, const Tensor& a, const Tensor& b,
+                           const Shape& a_shape, const Shape& b_shape) {
+  return {needs[0] ? chain_to(gradient, b, a_shape) : Tensor(),
+          needs[1] ? chain_to(gradient, a, b_shape) : Tensor()};
+}
+
+// The tangent of a * b, added to `sum`. That has the shape of the result, and its dtype.
 Tensor with_product_tangent(const Tensor& a, const Tensor& b, Tensor sum) {
-  if (has_tangent(a)) sum = cudacourse::muladd(tangent(a), primal(b), sum);
-  if (has_tangent(b)) sum = cudacourse::muladd(primal(a), tangent(b), sum);
+  const auto dtype = accumulator_dtype(sum.scalar_type());
+  if (has_tangent(a)) sum = cudacourse::add(sum, chain_rule(tangent(a), primal(b), dtype));
+  if (has_tangent(b)) sum = cudacourse::add(sum, chain_rule(tangent(b), primal(a), dtype));
   return sum;
 }
 
-Tensor mul_autograd(const Tensor& a, const Tensor& b) {
-  Tensor out = below_autograd([&] { return cudacourse::mul(a, b); });
+Tensor as_product(const char* name, Tensor out, const Tensor& a, const Tensor& b) {
   if (needs_gradient(a, b)) {
-    record<product_backward<Shape, Shape>>("CudacourseMulBackward", out, {a, b}, kept_for(b, a),
-                                           kept_for(a, b), a.sym_sizes(), b.sym_sizes());
+    record<product_backward>(name, out, {a, b}, kept_for(b, a), kept_for(a, b), a.sym_sizes(),
+                             b.sym_sizes());
   }
   if (has_tangent(a, b)) set_tangent(out, with_product_tangent(a, b, tangent(out)));
   return out;
 }
 
+Tensor mul_autograd(const Tensor& a, const Tensor& b) {
+  return as_product("CudacourseMulBackward", below_autograd([&] { return cudacourse::mul(a, b); }),
+                    a, b);
+}
+
+Tensor chain_rule_autograd(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
+  return as_product("CudacourseChainRuleBackward",
+                    below_autograd([&] { return chain_rule(gradient, slope, dtype); }), gradient,
+                    slope);
+}
+
+Gradients muladd_backward(const Tensor& gradient, Needs needs, const Tensor& a, const Tensor& b,
+                          const Shape& a_shape, const Shape& b_shape, const Shape& c_shape) {
+  Gradients result = product_backward(gradient, needs, a, b, a_shape, b_shape);
+  result.push_back(needs[2] ? sum_to(gradient, c_shape) : Tensor());
+  return result;
+}
+
 Tensor muladd_autograd(const Tensor& a, const Tensor& b, const Tensor& c) {
   Tensor out = below_autograd([&] { return cudacourse::muladd(a, b, c); });
   if (needs_gradient(a, b, c)) {
-    record<product_backward<Shape, Shape, Shape>>("CudacourseMuladdBackward", out, {a, b, c},
-                                                  kept_for(b, a), kept_for(a, b), a.sym_sizes(),
-                                                  b.sym_sizes(), c.sym_sizes());
+    record<muladd_backward>("CudacourseMuladdBackward", out, {a, b, c}, kept_for(b, a),
+                            kept_for(a, b), a.sym_sizes(), b.sym_sizes(), c.sym_sizes());
   }
   if (has_tangent(a, b, c)) {
     set_tangent(out, with_product_tangent(a, b, cudacourse::add(tangent(out), tangent(c))));
+  }
+  return out;
+}
+
+Gradients two_products_backward(const Tensor& gradient, Needs needs, const Tensor& x,
+                                const Tensor& a, const Shape& x_shape, const Shape& a_shape,
+                                const Tensor& y, const Tensor& b, const Shape& y_shape,
+                                const Shape& b_shape) {
+  const Gradients first = product_backward(gradient, needs, x, a, x_shape, a_shape);
+  const Gradients second = product_backward(gradient, needs >> 2, y, b, y_shape, b_shape);
+  return {first[0], first[1], second[0], second[1]};
+}
+
+Tensor axpby_tensor_autograd(const Tensor& x, const Tensor& y, const Tensor& a, const Tensor& b) {
+  Tensor out = below_autograd([&] { return cudacourse::axpby(x, y, a, b); });
+  if (needs_gradient(x, y, a, b)) {
+    record<two_products_backward>("CudacourseAxpbyTensorBackward", out, {x, a, y, b},
+                                  kept_for(a, x), kept_for(x, a), x.sym_sizes(), a.sym_sizes(),
+                                  kept_for(b, y), kept_for(y, b), y.sym_sizes(), b.sym_sizes());
+  }
+  if (has_tangent(x, y, a, b)) {
+    set_tangent(out, with_product_tangent(y, b, with_product_tangent(x, a, tangent(out))));
   }
   return out;
 }
@@ -96,7 +129,7 @@ std::pair<Tensor, Tensor> activate(const Tensor& given, std::string_view act) {
     return {at::gelu(gate, form), at::gelu_backward(gate.new_ones({}).expand_as(gate), gate, form)};
   }
   const Tensor step = gate.sigmoid();
-  const Tensor slope = step.sub(step.square());
+  const Tensor slope = step.mul(gate.neg().sigmoid());  // 1 - step would cancel
   if (act == "sigmoid") return {step, slope};
   return {gate.mul(step), step.addcmul(gate, slope)};
 }
@@ -107,10 +140,14 @@ Gradients gated_gradients(const Tensor& gradient, Needs needs, const Tensor& gat
   Tensor of_x;
   if (needs_gradient(gradient, gate, x) || has_tangent(gradient, gate, x)) {
     const auto [value, slope] = activate(gate, act);
-    of_gate = slope.mul(x).mul(gradient);
-    of_x = value.mul(gradient);
+    const auto dtype = accumulator_dtype(gradient.scalar_type());
+    of_gate = chain_rule(gradient, cudacourse::mul(slope, x.to(dtype)), dtype);
+    of_x = chain_rule(gradient, value, dtype);
   } else {
-    std::tie(of_gate, of_x) = gated_backward(gradient, gate, x, act);
+    auto dtype = gradient.scalar_type();
+    if (needs[0]) dtype = c10::promoteTypes(dtype, dtype_of_terms(gradient, gate.sym_sizes()));
+    if (needs[1]) dtype = c10::promoteTypes(dtype, dtype_of_terms(gradient, x.sym_sizes()));
+    std::tie(of_gate, of_x) = gated_backward(gradient.to(dtype), gate, x, act);
   }
   return {needs[0] ? sum_to(of_gate, gate.sym_sizes()) : Tensor(),
           needs[1] ? sum_to(of_x, x.sym_sizes()) : Tensor()};
@@ -123,7 +160,9 @@ Tensor gated_autograd(const Tensor& gate, const Tensor& x, std::string_view act)
   }
   if (has_tangent(gate, x)) {
     const auto [value, slope] = activate(primal(gate), act);
-    set_tangent(out, slope.mul(tangent(gate)).mul(primal(x)).add(value.mul(tangent(x))));
+    const auto dtype = accumulator_dtype(out.scalar_type());
+    set_tangent(out, chain_rule(tangent(gate), cudacourse::mul(slope, primal(x).to(dtype)), dtype)
+                         .add(chain_rule(tangent(x), value, dtype)));
   }
   return out;
 }
@@ -146,6 +185,8 @@ TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("add", TORCH_FN(add_autograd));
   m.impl("mul", TORCH_FN(mul_autograd));
   m.impl("axpby", TORCH_FN(axpby_autograd));
+  m.impl("axpby.tensor", TORCH_FN(axpby_tensor_autograd));
+  m.impl("_chain_rule", TORCH_FN(chain_rule_autograd));
   m.impl("muladd", TORCH_FN(muladd_autograd));
   m.impl("gated", TORCH_FN(gated_autograd));
   m.impl("transpose", TORCH_FN(transpose_autograd));

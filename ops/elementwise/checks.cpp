@@ -31,13 +31,20 @@ Typed typed(Typed known) {
   return known;
 }
 
+// Torch does not promote uint16 with other integers. These are NumPy's answers.
+at::ScalarType promote_dtypes(at::ScalarType a, at::ScalarType b) {
+  if (b == at::kUInt16) std::swap(a, b);
+  if (a != at::kUInt16 || c10::isFloatingType(b)) return c10::promoteTypes(a, b);
+  return c10::isSignedType(b) ? c10::promoteTypes(at::kInt, b) : a;
+}
+
 template <class First, class Second>
 Typed promoted(const First& first, const Second& second) {
   Typed louder = typed(first);
   Typed other = typed(second);
   if (louder.say < other.say) std::swap(louder, other);
   const bool heard = louder.say == other.say || other.kind() > louder.kind();
-  return {heard ? c10::promoteTypes(louder.dtype, other.dtype) : louder.dtype, louder.say};
+  return {heard ? promote_dtypes(louder.dtype, other.dtype) : louder.dtype, louder.say};
 }
 
 template <int N>
@@ -46,16 +53,12 @@ Call<N> checked(const char* name, std::array<const char*, N> names, Inputs<N> in
   const Tensor& home = on_device(inputs);
   for (int n = 0; n < N; ++n) {
     check.dtype(names[n], inputs[n].scalar_type(), Accepts::kReals);
-    if (!is_host_number(inputs[n])) {
-      check.same_device(names[n], inputs[n], names[&home - inputs.data()], home);
-    }
+    const auto placed =
+        is_host_number(inputs[n]) ? &Check::host_or_same_device : &Check::same_device;
+    (check.*placed)(names[n], inputs[n], names[&home - inputs.data()], home);
   }
   const at::ScalarType dtype = promoted(inputs[0], inputs[1]).dtype;
   return {check, names, std::move(inputs), dtype};
-}
-
-void check_real(const Check& check, const char* argument, const at::Scalar& number) {
-  if (number.isComplex()) check.that(false, argument, " must be real, but is ", number);
 }
 
 }  // namespace
@@ -72,15 +75,17 @@ kernels::Activation parse_activation(std::string_view act) {
 template <int N>
 Tensor Call<N>::allocate() const {
   c10::SymDimVector shape = check.broadcast(names[0], inputs[0], names[1], inputs[1]);
-  if constexpr (N == 3) {
-    const std::string both = std::string(names[0]) + ", " + names[1];
-    shape = check.broadcast(both.c_str(), shape, names[2], inputs[2].sym_sizes());
+  for (int n = 2; n < N; ++n) {
+    std::string earlier = names[0];
+    for (int k = 1; k < n; ++k) earlier.append(", ").append(names[k]);
+    shape = check.broadcast(earlier.c_str(), shape, names[n], inputs[n].sym_sizes());
   }
   return empty_in_order_of(inputs, shape, on_device(inputs).options().dtype(dtype));
 }
 
 template struct Call<2>;
 template struct Call<3>;
+template struct Call<4>;
 
 Call<2> add_call(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
   Call<2> call = checked<2>("add", {"a", "b"}, {a, b});
@@ -98,9 +103,22 @@ Call<2> mul_call(const Tensor& a, const Tensor& b) {
 
 Call<2> axpby_call(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b) {
   Call<2> call = checked<2>("axpby", {"x", "y"}, {x, y});
-  check_real(call.check, "a", a);
-  check_real(call.check, "b", b);
+  Numeric(a).check(call.check, "a", x);
+  Numeric(b).check(call.check, "b", x);
   call.dtype = promoted(promoted(x, a), promoted(y, b)).dtype;
+  return call;
+}
+
+Call<4> axpby_tensor_call(const Tensor& x, const Tensor& y, const Tensor& a, const Tensor& b) {
+  Call<4> call = checked<4>("axpby", {"x", "y", "a", "b"}, {x, y, a, b});
+  call.dtype = promoted(promoted(x, a), promoted(y, b)).dtype;
+  return call;
+}
+
+Call<2> chain_rule_call(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
+  Call<2> call = checked<2>("_chain_rule", {"gradient", "slope"}, {gradient, slope});
+  call.check.dtype("dtype", dtype, Accepts::kFloats);
+  call.dtype = dtype;
   return call;
 }
 

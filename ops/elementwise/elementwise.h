@@ -34,6 +34,8 @@ struct Call {
 Call<2> add_call(const Tensor& a, const Tensor& b, const at::Scalar& alpha);
 Call<2> mul_call(const Tensor& a, const Tensor& b);
 Call<2> axpby_call(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b);
+Call<4> axpby_tensor_call(const Tensor& x, const Tensor& y, const Tensor& a, const Tensor& b);
+Call<2> chain_rule_call(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype);
 Call<3> muladd_call(const Tensor& a, const Tensor& b, const Tensor& c);
 Call<2> gated_call(const Tensor& gate, const Tensor& x);
 Call<3> gated_backward_call(const Tensor& gradient, const Tensor& gate, const Tensor& x);
@@ -47,6 +49,8 @@ class Elementwise {
     m.impl("add", TORCH_FN(add));
     m.impl("mul", TORCH_FN(mul));
     m.impl("axpby", TORCH_FN(axpby));
+    m.impl("axpby.tensor", TORCH_FN(axpby_tensor));
+    m.impl("_chain_rule", TORCH_FN(chain_rule));
     m.impl("muladd", TORCH_FN(muladd));
     m.impl("gated", TORCH_FN(gated));
     m.impl("_gated_backward", TORCH_FN(gated_gradients));
@@ -86,6 +90,14 @@ class Elementwise {
   static Tensor axpby(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b) {
     Call<2> call = axpby_call(x, y, a, b);
     return run(std::move(call), kernels::Axpby{{}, to_number(a), to_number(b)});
+  }
+
+  static Tensor axpby_tensor(const Tensor& x, const Tensor& y, const Tensor& a, const Tensor& b) {
+    return run(axpby_tensor_call(x, y, a, b), kernels::AxpbyOfTensors{});
+  }
+
+  static Tensor chain_rule(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
+    return run(chain_rule_call(gradient, slope, dtype), kernels::ChainRule{});
   }
 
   static Tensor muladd(const Tensor& a, const Tensor& b, const Tensor& c) {

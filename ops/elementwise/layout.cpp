@@ -91,14 +91,10 @@ kernels::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
   kernels::Map<N> map{
       {}, fold_inputs<N>(inputs, out), {out.mutable_data_ptr()}, to_dtype(out.scalar_type())};
   for (size_t n = 0; n < inputs.size(); ++n) {
-    const void* data = inputs[n].const_data_ptr();
-    const DType dtype = to_dtype(inputs[n].scalar_type());
-    if (!is_host_number(inputs[n])) {
-      map.inputs[n] = {data, dtype, {}};
-    } else if (kernels::is_float(dtype)) {
-      map.inputs[n].constant = to_number(Types::load<double>(data, dtype, 0));
+    if (is_host_number(inputs[n])) {
+      map.inputs[n].constant = to_number(read_host_number(inputs[n]));
     } else {
-      map.inputs[n].constant = to_number(Types::load<int64_t>(data, dtype, 0));
+      map.inputs[n] = {inputs[n].const_data_ptr(), to_dtype(inputs[n].scalar_type()), {}};
     }
   }
   return map;
@@ -106,5 +102,6 @@ kernels::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
 
 template kernels::Map<2> describe_map<2>(Inputs<2>& inputs, const Tensor& out);
 template kernels::Map<3> describe_map<3>(Inputs<3>& inputs, const Tensor& out);
+template kernels::Map<4> describe_map<4>(Inputs<4>& inputs, const Tensor& out);
 
 }  // namespace cudacourse::ops

@@ -4,17 +4,12 @@
 #include <algorithm>
 
 #include "kernels/elementwise/elementwise.h"
-#include "ops/common/checks.h"
+#include "ops/common/numeric.h"
 
 namespace cudacourse::ops {
 
 template <int N>
 using Inputs = std::array<Tensor, static_cast<size_t>(N)>;
-
-// As in torch, a 0-dim CPU tensor goes with any device.
-inline bool is_host_number(const Tensor& tensor) {
-  return tensor.dim() == 0 && tensor.is_cpu();
-}
 
 // The input whose device the call runs on.
 inline const Tensor& on_device(at::TensorList inputs) {

@@ -1,6 +1,7 @@
 // Elementwise operators: schemas, meta kernels and the public functions.
 #include <cudacourse/cudacourse.h>
 
+#include "ops/common/autograd.h"
 #include "ops/common/library.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -28,6 +29,13 @@ std::tuple<Tensor, Tensor> gated_backward_meta(const Tensor& gradient, const Ten
   return {call.allocate(), call.allocate()};
 }
 
+template <class Value>
+Tensor call_axpby(const Tensor& x, const Tensor& y, const Value& a, const Value& b) {
+  static const auto op =
+      find_operator<decltype(call_axpby<Value>)>("cudacourse::axpby", kOverloadFor<Value>);
+  return op.call(x, y, a, b);
+}
+
 }  // namespace
 
 std::tuple<Tensor, Tensor> gated_backward(const Tensor& gradient, const Tensor& gate,
@@ -36,13 +44,20 @@ std::tuple<Tensor, Tensor> gated_backward(const Tensor& gradient, const Tensor& 
   return op.call(gradient, gate, x, act);
 }
 
+Tensor chain_rule(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
+  static const auto op = find_operator<decltype(chain_rule)>("cudacourse::_chain_rule");
+  return op.call(gradient, slope, dtype);
+}
+
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m, "add(Tensor a, Tensor b, *, Scalar alpha=1) -> Tensor");
   define(m, "mul(Tensor a, Tensor b) -> Tensor");
   define(m, "axpby(Tensor x, Tensor y, Scalar a, Scalar b) -> Tensor");
+  define(m, "axpby.tensor(Tensor x, Tensor y, Tensor a, Tensor b) -> Tensor");
   define(m, "muladd(Tensor a, Tensor b, Tensor c) -> Tensor");
   define(m, "gated(Tensor gate, Tensor x, str act=\"silu\") -> Tensor");
   define(m, "transpose(Tensor x, int dim0, int dim1) -> Tensor");
+  define(m, "_chain_rule(Tensor gradient, Tensor slope, ScalarType dtype) -> Tensor");
   define(m, "_gated_backward(Tensor gradient, Tensor gate, Tensor x, str act) -> (Tensor, Tensor)");
 }
 
@@ -50,6 +65,8 @@ TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
   m.impl("add", TORCH_FN(Meta<add_call>::kernel));
   m.impl("mul", TORCH_FN(Meta<mul_call>::kernel));
   m.impl("axpby", TORCH_FN(Meta<axpby_call>::kernel));
+  m.impl("axpby.tensor", TORCH_FN(Meta<axpby_tensor_call>::kernel));
+  m.impl("_chain_rule", TORCH_FN(Meta<chain_rule_call>::kernel));
   m.impl("muladd", TORCH_FN(Meta<muladd_call>::kernel));
   m.impl("gated", TORCH_FN(gated_meta));
   m.impl("transpose", TORCH_FN(transpose_meta));
@@ -70,8 +87,12 @@ at::Tensor mul(const at::Tensor& a, const at::Tensor& b) {
 
 at::Tensor axpby(const at::Tensor& x, const at::Tensor& y, const at::Scalar& a,
                  const at::Scalar& b) {
-  static const auto op = ops::find_operator<decltype(axpby)>("cudacourse::axpby");
-  return op.call(x, y, a, b);
+  return ops::call_axpby(x, y, a, b);
+}
+
+at::Tensor axpby(const at::Tensor& x, const at::Tensor& y, const at::Tensor& a,
+                 const at::Tensor& b) {
+  return ops::call_axpby(x, y, a, b);
 }
 
 at::Tensor muladd(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/histogram/histogram.h"
+#include "ops/common/dtype.h"
 #include "ops/histogram/histogram.h"
 
 namespace cudacourse::ops {
@@ -76,7 +77,7 @@ void check_histc(const Check& check, const Tensor& x, const c10::SymInt& bins, c
   check_bound(check, "min", min, x, dim);
   check_bound(check, "max", max, x, dim);
   if constexpr (std::is_same_v<Bound, at::Scalar>) {
-    check.that(min.toDouble() <= max.toDouble(), "min must not be above max, ", max, ", but is ",
+    check.that(to_exact(min) <= to_exact(max), "min must not be above max, ", max, ", but is ",
                min);
   }
 }
@@ -85,9 +86,7 @@ void check_histc(const Check& check, const Tensor& x, const c10::SymInt& bins, c
 c10::SymInt check_edges(const Check& check, const Tensor& edges, const char* argument,
                         const Tensor& x) {
   check.dtype("edges", edges.scalar_type(), Accepts::kReals);
-  check.that(edges.is_cpu() || edges.device() == x.device(),
-             "edges must be on the CPU or the device of ", argument, ", ", x.device(),
-             ", but is on ", edges.device());
+  check.host_or_same_device("edges", edges, argument, x);
   check.that(edges.dim() == 1, "edges must have 1 dimension, but has ", edges.dim());
   const c10::SymInt count = edges.sym_size(0);
   check.sizes(count.sym_ge(2) & count.sym_le(Edges::kMostBinsPerAxis + 1),

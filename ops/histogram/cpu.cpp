@@ -105,7 +105,7 @@ struct Finders {
 template <class Use>
 void with_key(const Binning& binning, const Use& use) {
   if (binning.bins > kernels::EvenBins<float>::kMostBinsForFloat)
-    return use.template operator()<double>();
+    return kernels::with_wide_key(binning.x.dtype, use);
   Types::all(binning.x.dtype, [&]<class T>() { use.template operator()<kernels::KeyOf<T>>(); });
 }
 

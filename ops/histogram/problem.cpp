@@ -10,13 +10,14 @@ namespace {
 
 using kernels::Binning;
 
+template <class T>
 Tensor read_ascending(const Check& check, const Tensor& edges) {
   const kernels::Input input = to_input(edges);
-  Tensor copy = at::empty(edges.sizes(), edges.options().dtype(at::kDouble));
-  double* values = copy.mutable_data_ptr<double>();
+  Tensor copy = at::empty(edges.sizes(), edges.options().dtype<T>());
+  T* values = copy.mutable_data_ptr<T>();
   const int64_t stride = edges.stride(0);
   for (int64_t i = 0, count = edges.size(0); i < count; ++i) {
-    values[i] = Types::load<double>(input.data, input.dtype, i * stride);
+    values[i] = Types::load<T>(input.data, input.dtype, i * stride);
     if (i == 0 || values[i - 1] <= values[i]) continue;
     check.that(false, "edges must ascend, but entry ", i, " is ", values[i], " after ",
                values[i - 1]);
@@ -60,8 +61,10 @@ Sliced::Sliced(Tensors given, int64_t bins, OptionalDim dim) : tensors(std::move
 }
 
 EdgeLists::EdgeLists(const Check& check, at::TensorList edges) {
-  for (const Tensor& list : edges)
-    tensors.push_back(list.is_cpu() ? read_ascending(check, list) : list);
+  for (const Tensor& list : edges) {
+    const auto read = list.is_floating_point() ? read_ascending<double> : read_ascending<int64_t>;
+    tensors.push_back(list.is_cpu() ? read(check, list) : list);
+  }
 }
 
 int64_t EdgeLists::bins() const {

@@ -27,7 +27,8 @@ struct Sliced {
 
 // Edges on the CPU are read here, and must ascend.
 struct EdgeLists {
-  std::vector<Tensor> tensors;  // those from the CPU are contiguous float64
+  std::vector<Tensor> tensors;  // those from the CPU are contiguous, and float64 or int64
+  bool of_points = false;       // as in kernels::Edges
 
   EdgeLists(const Check& check, at::TensorList edges);
   int64_t bins() const;

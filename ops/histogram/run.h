@@ -6,6 +6,7 @@
 #pragma once
 
 #include <ATen/ops/empty.h>
+#include <cudacourse/cudacourse.h>
 #include <torch/library.h>
 
 #include "kernels/histogram/edge_table.h"
@@ -48,17 +49,22 @@ class Histograms {
     tensors.max = max;
     Sliced sliced(std::move(tensors), bins, dim);
     const Sliced::Tensors& t = sliced.tensors;
-    job(Device(t.x), sliced, kernels::Range{0, 0, to_input(t.min), to_input(t.max)});
+    job(Device(t.x), sliced, kernels::Range{{}, {}, to_input(t.min), to_input(t.max)});
   }
 
   template <class Job>
   static void in_range(Job job, const Sliced::Tensors& tensors, int64_t bins, const at::Scalar& min,
                        const at::Scalar& max, OptionalDim dim) {
     const Tensor& x = tensors.x;
-    const kernels::Range range{min.toDouble(), max.toDouble(), {}, {}};
-    if (range.min != 0 || range.max != 0) {
+    const kernels::Range range{to_exact(min), to_exact(max), {}, {}};
+    if (range.min.rounded != 0 || range.max.rounded != 0) {
       Sliced sliced(tensors, bins, dim);
       return job(Device(x), sliced, range);
+    }
+    if (!x.is_floating_point()) {
+      const auto dims = dim ? at::IntArrayRef(*dim) : at::IntArrayRef();
+      const auto [least, greatest] = cudacourse::aminmax(x, dims, /*keepdim=*/dim.has_value());
+      return in_range(job, tensors, bins, least, greatest, dim);
     }
     at::DimVector shape;
     if (dim && x.dim() > 0) {
@@ -76,13 +82,14 @@ class Histograms {
   template <class Job>
   static void between(Job job, Sliced::Tensors tensors, EdgeLists lists, OptionalDim dim) {
     const Device device(tensors.x);
-    kernels::Edges rule;
+    kernels::Edges rule{.of_points = lists.of_points};
     for (Tensor& list : lists.tensors) {
       if (list.is_cpu()) list = device.place(list);
       rule.lists[rule.axes++] = {to_input(list), list.stride(0),
                                  static_cast<int>(list.size(0) - 1)};
     }
-    kernels::EdgeTable<double>::lay_out(rule);
+    kernels::with_wide_key(to_input(tensors.x).dtype,
+                           [&]<class Key>() { kernels::EdgeTable<Key>::lay_out(rule); });
     const Tensor tables = at::empty({rule.table_bytes}, tensors.x.options().dtype(at::kByte));
     rule.tables = tables.mutable_data_ptr();
     // Only this many dimensions are sure to be read in place, with the other coordinates at hand.
@@ -135,6 +142,7 @@ class Histograms {
                             const OptionalTensor& weights) {
     Tensor out = histogramdd_meta(points, edges, weights);
     EdgeLists lists(Check("histogramdd"), edges);
+    lists.of_points = true;
     if (points.numel() == 0) return out.zero_();
     between(kFillTable, {points, or_undefined(weights), out}, std::move(lists), std::nullopt);
     return out;

@@ -21,20 +21,16 @@ void check_images(const Check& check, const char* argument, const Tensor& images
              images.sym_sizes());
 }
 
-void check_positive(const char* argument, double value) {
-  kSsim.that(value > 0 && std::isfinite(value), argument, " must be positive and finite, but is ",
-             value);
-}
-
 // Returns the dtype of the result.
-at::ScalarType check_ssim(const Tensor& x, const Tensor& y, double data_range, int64_t window,
-                          double sigma, std::string_view mode) {
+at::ScalarType check_ssim(const Tensor& x, const Tensor& y, const Numeric& data_range,
+                          int64_t window, const at::Scalar& sigma, std::string_view mode) {
   constexpr int kMost = kernels::Ssim::kMostTaps;
   check_images(kSsim, "x", x);
   check_images(kSsim, "y", y);
   kSsim.same_device("y", y, "x", x);
   kSsim.same_shape("y", y, "x", x.sym_sizes());
-  check_positive("data_range", data_range);
+  data_range.check(kSsim, "data_range", x);
+  if (!data_range.tensor.defined()) check_positive("data_range", data_range.number);
   check_positive("sigma", sigma);
   kSsim.that(window % 2 == 1 && window <= kMost, "window must be odd, from 1 to ", kMost,
              ", but is ", window);
@@ -71,16 +67,24 @@ void check_warp(const Tensor& x, const Tensor& matrix, std::string_view mode) {
 
 }  // namespace
 
-Tensor ssim_meta(const Tensor& x, const Tensor& y, double data_range, int64_t window, double sigma,
-                 std::string_view mode) {
+void check_positive(const char* argument, const at::Scalar& value) {
+  kSsim.that(!value.isComplex() && value.toDouble() > 0 && std::isfinite(value.toDouble()),
+             argument, " must be positive and finite, but is ", value);
+}
+
+Tensor ssim_meta(const Tensor& x, const Tensor& y, const Numeric& data_range, int64_t window,
+                 const at::Scalar& sigma, std::string_view mode) {
   const auto dtype = check_ssim(x, y, data_range, window, sigma, mode);
   return at::empty_symint({x.sym_size(0)}, x.options().dtype(dtype));
 }
 
 std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const Tensor& gradient,
-                                        double data_range, int64_t window, double sigma,
-                                        std::string_view mode, std::array<bool, 2> needs) {
-  const auto dtype = check_ssim(x, y, data_range, window, sigma, mode);
+                                        const at::Scalar& data_range,
+                                        const OptionalTensor& stored_range, int64_t window,
+                                        double sigma, std::string_view mode,
+                                        std::array<bool, 2> needs) {
+  const auto dtype =
+      check_ssim(x, y, {data_range, or_undefined(stored_range)}, window, sigma, mode);
   kSsim.same_device("gradient", gradient, "x", x);
   kSsim.same_shape("gradient", gradient, "the result", x.sym_sizes().slice(0, 1));
   kSsim.that(gradient.scalar_type() == dtype, "gradient must have the dtype of the result");
@@ -91,8 +95,10 @@ std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const 
 }
 
 Tensor warp_affine_meta(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
-                        std::string_view mode, double /*value*/, std::string_view interpolation) {
+                        std::string_view mode, const Numeric& value,
+                        std::string_view interpolation) {
   check_warp(x, matrix, mode);
+  value.check(kWarp, "value", x);
   kWarp.that(
       interpolation == "nearest" || interpolation == "bilinear" || interpolation == "texture",
       "interpolation must be nearest, bilinear or texture, but is '", interpolation, "'");
@@ -104,7 +110,7 @@ Tensor warp_affine_meta(const Tensor& x, const Tensor& matrix, at::OptionalSymIn
 
 Tensor warp_adjoint_meta(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
                          std::string_view mode, std::string_view interpolation) {
-  return warp_affine_meta(gradient, matrix, size, mode, 0, interpolation);
+  return warp_affine_meta(gradient, matrix, size, mode, {}, interpolation);
 }
 
 Tensor warp_matrix_gradient_meta(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
@@ -119,8 +125,8 @@ Tensor warp_matrix_gradient_meta(const Tensor& x, const Tensor& matrix, const Te
 }
 
 Tensor warp_tangent_meta(const Tensor& x, const Tensor& matrix, const Tensor& direction,
-                         c10::SymIntArrayRef size, std::string_view mode, double value) {
-  Tensor out = warp_affine_meta(x, matrix, size, mode, value, "bilinear");
+                         c10::SymIntArrayRef size, std::string_view mode, double /*value*/) {
+  Tensor out = warp_affine_meta(x, matrix, size, mode, {}, "bilinear");
   check_matrix("direction", direction, x);
   return out;
 }

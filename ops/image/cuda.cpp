@@ -2,7 +2,6 @@
 #include "ops/common/cuda.h"
 
 #include <ATen/Context.h>
-#include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <cudacourse/cudacourse.h>
 
 #include <limits>
@@ -10,31 +9,39 @@
 #include "kernels/image/texture.h"
 #include "ops/common/dtype.h"
 #include "ops/common/library.h"
+#include "ops/common/runtime.h"
 #include "ops/image/image.h"
 
 namespace cudacourse::ops {
 namespace {
 
-Tensor ssim_cuda(const Tensor& x, const Tensor& y, double data_range, int64_t window, double sigma,
-                 std::string_view mode) {
+template <class Value>
+Tensor ssim_cuda(const Tensor& x, const Tensor& y, const Value& data_range, int64_t window,
+                 const at::Scalar& sigma, std::string_view mode) {
   Tensor out = ssim_meta(x, y, data_range, window, sigma, mode);
   if (x.numel() == 0) return out.fill_(std::numeric_limits<double>::quiet_NaN());
   const OnDevice device(x);
-  const kernels::Ssim s = describe_ssim(x, y, data_range, window, sigma, mode);
+  const SsimProblem s(x, y, data_range, window, sigma.toDouble(), mode);
   const Tensor scratch = device.scratch(kernels::ssim_scratch_bytes(s));
   device.launch(kernels::ssim, s, out.mutable_data_ptr(), scratch.mutable_data_ptr());
   return out;
 }
 
 std::vector<Tensor> ssim_gradients_cuda(const Tensor& x, const Tensor& y, const Tensor& gradient,
-                                        double data_range, int64_t window, double sigma,
-                                        std::string_view mode, std::array<bool, 2> needs) {
-  auto outs = ssim_gradients_meta(x, y, gradient, data_range, window, sigma, mode, needs);
+                                        const at::Scalar& data_range,
+                                        const OptionalTensor& stored_range, int64_t window,
+                                        double sigma, std::string_view mode,
+                                        std::array<bool, 2> needs) {
+  auto outs =
+      ssim_gradients_meta(x, y, gradient, data_range, stored_range, window, sigma, mode, needs);
   if (x.numel() == 0) return outs;
   const std::array targets{needs[0] ? outs.front().mutable_data_ptr() : nullptr,
                            needs[1] ? outs.back().mutable_data_ptr() : nullptr};
-  OnDevice(x).launch(kernels::ssim_gradients, describe_ssim(x, y, data_range, window, sigma, mode),
-                     gradient.contiguous().const_data_ptr(), targets);
+  const OnDevice device(x);
+  const SsimProblem s(x, y, {data_range, or_undefined(stored_range)}, window, sigma, mode);
+  const Tensor scratch = device.scratch(kernels::ssim_gradients_scratch_bytes(s));
+  device.launch(kernels::ssim_gradients, s, gradient.contiguous().const_data_ptr(), targets,
+                scratch.mutable_data_ptr());
   return outs;
 }
 
@@ -47,18 +54,20 @@ void check_texture(const Tensor& x) {
   check.that(std::max(x.size(2), x.size(3)) <= kMost,
              "interpolation 'texture' needs a height and width of at most ", kMost,
              ", but x has shape ", x.sizes());
-  check.that(c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None,
+  check.that(!is_capturing(x.device()),
              "a CUDA graph cannot capture interpolation 'texture'. Use 'bilinear'");
 }
 
+template <class Value>
 Tensor warp_affine_cuda(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
-                        std::string_view mode, double value, std::string_view interpolation) {
+                        std::string_view mode, const Value& value, std::string_view interpolation) {
   Tensor out = warp_affine_meta(x, matrix, size, mode, value, interpolation);
   const OnDevice device(x);
   const bool by_texture = interpolation == "texture";
   if (by_texture) check_texture(x);
   if (out.numel() == 0) return out;
-  const kernels::Warp w = describe_warp(x, matrix, out, mode, value, interpolation);
+  const Numeric fill = Numeric(value).ready_for(accumulator_dtype(x.scalar_type()));
+  const kernels::Warp w = describe_warp(x, matrix, out, mode, fill, interpolation);
   if (by_texture && x.numel() > 0) {
     const Tensor scratch = device.scratch(kernels::texture_scratch_bytes(w.x));
     device.launch(kernels::warp_by_texture, w, out.mutable_data_ptr(), scratch.mutable_data_ptr());
@@ -95,7 +104,7 @@ Tensor warp_adjoint_cuda(const Tensor& gradient, const Tensor& matrix, c10::SymI
   const OnDevice device(out);
   const auto wide = accumulator_dtype(out.scalar_type());
   const Tensor sums = wide == out.scalar_type() ? out : device.empty(out.sizes(), wide);
-  const kernels::Warp w = describe_warp(sums, matrix, gradient, mode, 0, interpolation);
+  const kernels::Warp w = describe_warp(sums, matrix, gradient, mode, {}, interpolation);
   if (at::globalContext().deterministicAlgorithms()) {
     add_up_repeatably(device, w, gradient, matrix, sums);
   } else {
@@ -109,7 +118,7 @@ Tensor warp_matrix_gradient_cuda(const Tensor& x, const Tensor& matrix, const Te
   Tensor out = warp_matrix_gradient_meta(x, matrix, gradient, mode, value);
   if (gradient.numel() == 0) return out.zero_();
   const OnDevice device(x);
-  const kernels::Warp w = describe_warp(x, matrix, gradient, mode, value);
+  const kernels::Warp w = describe_warp(x, matrix, gradient, mode, at::Scalar(value));
   const Tensor parts = device.empty({w.x.count, kernels::warp_tiles(w), 2, 3}, at::kDouble);
   device.launch(kernels::warp_matrix_gradient, w, to_images(gradient),
                 parts.mutable_data_ptr<double>());
@@ -120,7 +129,7 @@ Tensor warp_tangent_cuda(const Tensor& x, const Tensor& matrix, const Tensor& di
                          c10::SymIntArrayRef size, std::string_view mode, double value) {
   Tensor out = warp_tangent_meta(x, matrix, direction, size, mode, value);
   if (out.numel() == 0) return out;
-  OnDevice(x).launch(kernels::warp_tangent, describe_warp(x, matrix, out, mode, value),
+  OnDevice(x).launch(kernels::warp_tangent, describe_warp(x, matrix, out, mode, at::Scalar(value)),
                      to_matrices(direction), out.mutable_data_ptr());
   return out;
 }
@@ -133,8 +142,10 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
 }
 
 TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
-  m.impl("ssim", TORCH_FN(ssim_cuda));
-  m.impl("warp_affine", TORCH_FN(warp_affine_cuda));
+  m.impl("ssim", TORCH_FN(ssim_cuda<at::Scalar>));
+  m.impl("ssim.tensor", TORCH_FN(ssim_cuda<Tensor>));
+  m.impl("warp_affine", TORCH_FN(warp_affine_cuda<at::Scalar>));
+  m.impl("warp_affine.tensor", TORCH_FN(warp_affine_cuda<Tensor>));
   m.impl("_ssim_gradients", TORCH_FN(ssim_gradients_cuda));
   m.impl("_warp_adjoint", TORCH_FN(warp_adjoint_cuda));
   m.impl("_warp_matrix_gradient", TORCH_FN(warp_matrix_gradient_cuda));

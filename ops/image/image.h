@@ -7,24 +7,33 @@
 
 #include "kernels/image/ssim.h"
 #include "kernels/image/warp.h"
-#include "ops/common/checks.h"
+#include "ops/common/numeric.h"
 
 namespace cudacourse::ops {
 
-// The gradient of x, that of y, or both, as `needs` says.
+// The gradient of x, that of y, or both, as `needs` says. `stored_range` replaces `data_range`.
 std::vector<Tensor> ssim_gradients(const Tensor& x, const Tensor& y, const Tensor& gradient,
-                                   double data_range, int64_t window, double sigma,
-                                   std::string_view mode, std::array<bool, 2> needs);
+                                   const at::Scalar& data_range, const OptionalTensor& stored_range,
+                                   int64_t window, double sigma, std::string_view mode,
+                                   std::array<bool, 2> needs);
 
-Tensor ssim_meta(const Tensor& x, const Tensor& y, double data_range, int64_t window, double sigma,
-                 std::string_view mode);
+Tensor ssim_meta(const Tensor& x, const Tensor& y, const Numeric& data_range, int64_t window,
+                 const at::Scalar& sigma, std::string_view mode);
 std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const Tensor& gradient,
-                                        double data_range, int64_t window, double sigma,
-                                        std::string_view mode, std::array<bool, 2> needs);
+                                        const at::Scalar& data_range,
+                                        const OptionalTensor& stored_range, int64_t window,
+                                        double sigma, std::string_view mode,
+                                        std::array<bool, 2> needs);
 
-// For arguments that have passed their checks.
-kernels::Ssim describe_ssim(const Tensor& x, const Tensor& y, double data_range, int64_t window,
-                            double sigma, std::string_view mode);
+void check_positive(const char* argument, const at::Scalar& value);  // one of ssim's
+
+// For arguments that have passed their checks. It holds the data range that it points to.
+struct SsimProblem : kernels::Ssim {
+  Numeric range;
+
+  SsimProblem(const Tensor& given_x, const Tensor& given_y, const Numeric& given_range,
+              int64_t window, double sigma, std::string_view mode);
+};
 
 // The gradient of images of that `size`.
 Tensor warp_adjoint(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
@@ -39,7 +48,8 @@ Tensor warp_tangent(const Tensor& x, const Tensor& matrix, const Tensor& directi
                     c10::SymIntArrayRef size, std::string_view mode, double value);
 
 Tensor warp_affine_meta(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
-                        std::string_view mode, double value, std::string_view interpolation);
+                        std::string_view mode, const Numeric& value,
+                        std::string_view interpolation);
 Tensor warp_adjoint_meta(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
                          std::string_view mode, std::string_view interpolation);
 Tensor warp_matrix_gradient_meta(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
@@ -50,9 +60,9 @@ Tensor warp_tangent_meta(const Tensor& x, const Tensor& matrix, const Tensor& di
 kernels::Images to_images(const Tensor& x);
 kernels::Matrices to_matrices(const Tensor& matrix);
 
-// From `x` to the size of `out`, for arguments that have passed their checks.
+// From `x` to the size of `out`, for arguments that have passed their checks. `fill` is ready.
 kernels::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
-                            std::string_view mode, double value,
+                            std::string_view mode, const Numeric& fill,
                             std::string_view interpolation = "bilinear");
 
 }  // namespace cudacourse::ops

@@ -32,29 +32,31 @@ kernels::Matrices to_matrices(const Tensor& matrix) {
 }
 
 kernels::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
-                            std::string_view mode, double value, std::string_view interpolation) {
+                            std::string_view mode, const Numeric& fill,
+                            std::string_view interpolation) {
   return {.x = to_images(x),
           .matrices = to_matrices(matrix),
           .size = {out.size(2), out.size(3)},
           .boundary = to_boundaries("warp_affine", mode),
-          .value = value,
+          .fill = fill.describe(),
           .nearest = interpolation == "nearest"};
 }
 
-kernels::Ssim describe_ssim(const Tensor& x, const Tensor& y, double data_range, int64_t window,
-                            double sigma, std::string_view mode) {
-  kernels::Ssim s{.x = to_images(x),
-                  .y = to_images(y),
-                  .boundary = to_boundaries("ssim", mode),
-                  .radius = static_cast<int>(window / 2),
-                  .data_range = data_range};
+SsimProblem::SsimProblem(const Tensor& given_x, const Tensor& given_y, const Numeric& given_range,
+                         int64_t window, double sigma, std::string_view mode)
+    : Ssim{.x = to_images(given_x),
+           .y = to_images(given_y),
+           .boundary = to_boundaries("ssim", mode),
+           .radius = static_cast<int>(window / 2)},
+      range(given_range.ready_for(compute() == DType::kFloat64 ? at::kDouble : at::kFloat)) {
+  if (!range.tensor.defined()) check_positive("data_range", range.number);
+  data_range = range.describe();
   double total = 0;
   for (int k = 0; k < window; ++k) {
-    const double distance = (k - s.radius) / sigma;
-    total += s.weights[k] = std::exp(-distance * distance / 2);
+    const double distance = (k - radius) / sigma;
+    total += weights[k] = std::exp(-distance * distance / 2);
   }
-  for (double& weight : s.weights) weight /= total;
-  return s;
+  for (double& weight : weights) weight /= total;
 }
 
 }  // namespace cudacourse::ops

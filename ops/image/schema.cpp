@@ -6,12 +6,45 @@
 
 namespace cudacourse {
 namespace ops {
+namespace {
+
+template <class Value>
+Tensor call_ssim(const Tensor& x, const Tensor& y, const Value& data_range, int64_t window,
+                 const at::Scalar& sigma, std::string_view mode) {
+  static const auto op =
+      find_operator<decltype(call_ssim<Value>)>("cudacourse::ssim", kOverloadFor<Value>);
+  return op.call(x, y, data_range, window, sigma, mode);
+}
+
+template <class Value>
+Tensor call_warp_affine(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
+                        std::string_view mode, const Value& value, std::string_view interpolation) {
+  static const auto op = find_operator<decltype(call_warp_affine<Value>)>("cudacourse::warp_affine",
+                                                                          kOverloadFor<Value>);
+  return op.call(x, matrix, size, mode, value, interpolation);
+}
+
+template <class Value>
+void implement_public_meta(torch::Library& m) {
+  m.impl(overload_for<Value>("ssim").c_str(),
+         [](const Tensor& x, const Tensor& y, const Value& data_range, int64_t window,
+            const at::Scalar& sigma,
+            std::string_view mode) { return ssim_meta(x, y, data_range, window, sigma, mode); });
+  m.impl(overload_for<Value>("warp_affine").c_str(),
+         [](const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
+            std::string_view mode, const Value& value, std::string_view interpolation) {
+           return warp_affine_meta(x, matrix, size, mode, value, interpolation);
+         });
+}
+
+}  // namespace
 
 std::vector<Tensor> ssim_gradients(const Tensor& x, const Tensor& y, const Tensor& gradient,
-                                   double data_range, int64_t window, double sigma,
-                                   std::string_view mode, std::array<bool, 2> needs) {
+                                   const at::Scalar& data_range, const OptionalTensor& stored_range,
+                                   int64_t window, double sigma, std::string_view mode,
+                                   std::array<bool, 2> needs) {
   static const auto op = find_operator<decltype(ssim_gradients)>("cudacourse::_ssim_gradients");
-  return op.call(x, y, gradient, data_range, window, sigma, mode, needs);
+  return op.call(x, y, gradient, data_range, stored_range, window, sigma, mode, needs);
 }
 
 Tensor warp_adjoint(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
@@ -35,14 +68,20 @@ Tensor warp_tangent(const Tensor& x, const Tensor& matrix, const Tensor& directi
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m,
-         "ssim(Tensor x, Tensor y, *, float data_range=1., int window=11, float sigma=1.5, "
+         "ssim(Tensor x, Tensor y, *, Scalar data_range=1., int window=11, Scalar sigma=1.5, "
          "str mode=\"valid\") -> Tensor");
   define(m,
          "warp_affine(Tensor x, Tensor matrix, SymInt[2]? size=None, str mode=\"constant\", "
-         "float value=0., str interpolation=\"bilinear\") -> Tensor");
+         "Scalar value=0., str interpolation=\"bilinear\") -> Tensor");
   define(m,
-         "_ssim_gradients(Tensor x, Tensor y, Tensor gradient, float data_range, int window, "
-         "float sigma, str mode, bool[2] needs) -> Tensor[]");
+         "ssim.tensor(Tensor x, Tensor y, Tensor data_range, *, int window=11, Scalar sigma=1.5, "
+         "str mode=\"valid\") -> Tensor");
+  define(m,
+         "warp_affine.tensor(Tensor x, Tensor matrix, SymInt[2]? size, str mode, Tensor value, "
+         "str interpolation=\"bilinear\") -> Tensor");
+  define(m,
+         "_ssim_gradients(Tensor x, Tensor y, Tensor gradient, Scalar data_range, "
+         "Tensor? stored_range, int window, float sigma, str mode, bool[2] needs) -> Tensor[]");
   define(m,
          "_warp_adjoint(Tensor gradient, Tensor matrix, SymInt[2] size, str mode, "
          "str interpolation) -> Tensor");
@@ -55,8 +94,8 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
 }
 
 TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
-  m.impl("ssim", TORCH_FN(ssim_meta));
-  m.impl("warp_affine", TORCH_FN(warp_affine_meta));
+  implement_public_meta<at::Scalar>(m);
+  implement_public_meta<Tensor>(m);
   m.impl("_ssim_gradients", TORCH_FN(ssim_gradients_meta));
   m.impl("_warp_adjoint", TORCH_FN(warp_adjoint_meta));
   m.impl("_warp_matrix_gradient", TORCH_FN(warp_matrix_gradient_meta));
@@ -65,17 +104,26 @@ TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
 
 }  // namespace ops
 
-at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, double data_range, int64_t window,
-                double sigma, std::string_view mode) {
-  static const auto op = ops::find_operator<decltype(ssim)>("cudacourse::ssim");
-  return op.call(x, y, data_range, window, sigma, mode);
+at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, const at::Scalar& data_range,
+                int64_t window, const at::Scalar& sigma, std::string_view mode) {
+  return ops::call_ssim(x, y, data_range, window, sigma, mode);
+}
+
+at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, const at::Tensor& data_range,
+                int64_t window, const at::Scalar& sigma, std::string_view mode) {
+  return ops::call_ssim(x, y, data_range, window, sigma, mode);
 }
 
 at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
-                       at::OptionalSymIntArrayRef size, std::string_view mode, double value,
-                       std::string_view interpolation) {
-  static const auto op = ops::find_operator<decltype(warp_affine)>("cudacourse::warp_affine");
-  return op.call(x, matrix, size, mode, value, interpolation);
+                       at::OptionalSymIntArrayRef size, std::string_view mode,
+                       const at::Scalar& value, std::string_view interpolation) {
+  return ops::call_warp_affine(x, matrix, size, mode, value, interpolation);
+}
+
+at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
+                       at::OptionalSymIntArrayRef size, std::string_view mode,
+                       const at::Tensor& value, std::string_view interpolation) {
+  return ops::call_warp_affine(x, matrix, size, mode, value, interpolation);
 }
 
 }  // namespace cudacourse

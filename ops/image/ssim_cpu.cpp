@@ -12,6 +12,7 @@ namespace cudacourse::ops {
 namespace {
 
 using kernels::Moments;
+using kernels::PixelPair;
 
 constexpr int64_t kPixelsAtOnce = 1 << 18;
 constexpr int64_t kCostOfPixel = 8;
@@ -22,8 +23,6 @@ class MomentPlanes {
  public:
   explicit MomentPlanes(const Tensor& tensor)
       : data_(tensor.mutable_data_ptr<A>()), count_(tensor.numel() / 4) {}
-
-  int64_t count() const { return count_; }
 
   Moments<A> operator[](int64_t i) const {
     return {{data_[i], data_[count_ + i], data_[2 * count_ + i], data_[3 * count_ + i]}};
@@ -40,26 +39,98 @@ class MomentPlanes {
 
 // Some of the images, contiguous and in the type A, and the moments of their windows.
 template <class A>
-struct Part {
-  Tensor x;
-  Tensor y;
+class Part {
+ public:
+  const kernels::Similarity<A> similarity;
   std::array<Tensor, 2> weights;
   Tensor moments;
 
-  Part(const kernels::Ssim& s, const Tensor& given_x, const Tensor& given_y, std::string_view mode)
-      : x(given_x.to(c10::CppTypeToScalarType<A>::value).contiguous()),
-        y(given_y.to(x.scalar_type()).contiguous()) {
+  // `x` and `y` are the images from `first` on.
+  Part(const kernels::Ssim& s, int64_t first, const Tensor& x, const Tensor& y,
+       std::string_view mode)
+      : similarity(s.data_range.as<A>()),
+        s_(s),
+        first_(first),
+        x_(x.to(c10::CppTypeToScalarType<A>::value).contiguous()),
+        y_(y.to(x_.scalar_type()).contiguous()),
+        pivots_(x.size(0) * x.size(1)) {
+    for (int64_t plane = 0; plane < std::ssize(pivots_); ++plane)
+      pivots_[plane] = source(plane).pivot();
     weights.fill(at::tensor(at::ArrayRef<double>(s.weights.data(), 2 * s.radius + 1)));
-    const Tensor powers = at::empty({4, x.size(0), x.size(1), x.size(2), x.size(3)}, x.options());
-    parallel_tasks(x.numel(), 1,
-                   [to = MomentPlanes<A>(powers), xs = x.const_data_ptr<A>(),
-                    ys = y.const_data_ptr<A>()](int64_t i) {
-                     const A u = xs[i] + ys[i];
-                     const A v = xs[i] - ys[i];
-                     to.set(i, {{u, v, u * u, v * v}});
-                   });
-    moments = cudacourse::separable_stencil(powers, weights, mode);
+    const Tensor powers = at::empty({4, x.size(0), x.size(1), x.size(2), x.size(3)}, x_.options());
+    for_each_pixel(
+        [to = MomentPlanes<A>(powers)](int64_t i, int64_t /*image*/, PixelPair<A> from_pivot) {
+          const auto [u, v] = from_pivot.uv();
+          to.set(i, {{u, v, u * u, v * v}});
+        });
+    // Counted from a pivot, the fill value differs from plane to plane. With NaN in its place, a
+    // window that covers it is not trusted, and so is measured again.
+    const bool has_pivots =
+        std::ranges::any_of(pivots_, [](auto p) { return p.x != 0 || p.y != 0; });
+    const double fill = has_pivots ? std::numeric_limits<double>::quiet_NaN() : 0;
+    moments = cudacourse::separable_stencil(powers, weights, mode, fill);
   }
+
+  // Calls visit(index, image, pixels less their pivot).
+  template <class Visit>
+  void for_each_pixel(const Visit& visit) const {
+    const A* xs = x_.const_data_ptr<A>();
+    const A* ys = y_.const_data_ptr<A>();
+    for_each_row(s_.x.size, [&](int64_t start, int64_t plane, int64_t /*row*/) {
+      const PixelPair<A> pivot = pivots_[plane];
+      const int64_t image = plane / s_.x.channels;
+      for (int64_t i = start, end = start + s_.x.size.x; i < end; ++i)
+        visit(i, image, PixelPair<A>{xs[i], ys[i]} - pivot);
+    });
+  }
+
+  // Calls visit(index, image, statistics).
+  template <class Visit>
+  void for_each_window(const Visit& visit) const {
+    const kernels::Plane<int64_t> size = s_.map_size();
+    const kernels::Plane<int64_t> margin{s_.margin(s_.boundary.y), s_.margin(s_.boundary.x)};
+    for_each_row(size, [&](int64_t start, int64_t plane, int64_t row) {
+      const PixelPair<A> pivot = pivots_[plane];
+      const int64_t image = plane / s_.x.channels;
+      const auto blurred = [start, uv = pivot.uv(),
+                            all = MomentPlanes<A>(moments)](int64_t column) {
+        return kernels::WindowStatistics<A>(all[start + column], uv);
+      };
+      // A row without doubts takes a loop without a branch, which vectorises.
+      int doubts = 0;
+      for (int64_t column = 0; column < size.x; ++column)
+        doubts |= static_cast<int>(!similarity.can_trust(blurred(column)));
+      if (doubts == 0) {
+        for (int64_t column = 0; column < size.x; ++column)
+          visit(start + column, image, blurred(column));
+        return;
+      }
+      for (int64_t column = 0; column < size.x; ++column) {
+        kernels::WindowStatistics<A> window = blurred(column);
+        if (!similarity.can_trust(window))
+          window = source(plane).measure({margin.y + row, margin.x + column}, pivot);
+        visit(start + column, image, window);
+      }
+    });
+  }
+
+ private:
+  kernels::PlanePair<Types, A> source(int64_t plane) const {
+    return {s_, first_ + plane / s_.x.channels, plane % s_.x.channels};
+  }
+
+  // Calls visit(index of its first element, plane, row) for planes of that size.
+  template <class Visit>
+  void for_each_row(kernels::Plane<int64_t> size, const Visit& visit) const {
+    parallel_tasks(std::ssize(pivots_) * size.y, kCostOfPixel * size.x,
+                   [&](int64_t row) { visit(row * size.x, row / size.y, row % size.y); });
+  }
+
+  const kernels::Ssim& s_;
+  int64_t first_;
+  Tensor x_;
+  Tensor y_;
+  std::vector<PixelPair<A>> pivots_;  // of each plane
 };
 
 // Calls use(part, own) for each part, where own(tensor) is the part's slice of a batch.
@@ -70,23 +141,24 @@ void for_each_part(const kernels::Ssim& s, const Tensor& x, const Tensor& y, std
   kernels::with_float_accumulator(s.compute(), [&]<class A>() {
     for (int64_t first = 0; first < s.x.count; first += step) {
       const auto own = [=](const Tensor& batch) { return batch.slice(0, first, first + step); };
-      use(Part<A>(s, own(x), own(y), mode), own);
+      use(Part<A>(s, first, own(x), own(y), mode), own);
     }
   });
 }
 
-Tensor ssim_cpu(const Tensor& x, const Tensor& y, double data_range, int64_t window, double sigma,
-                std::string_view mode) {
+template <class Value>
+Tensor ssim_cpu(const Tensor& x, const Tensor& y, const Value& data_range, int64_t window,
+                const at::Scalar& sigma, std::string_view mode) {
   Tensor out = ssim_meta(x, y, data_range, window, sigma, mode);
   if (x.numel() == 0) return out.fill_(std::numeric_limits<double>::quiet_NaN());
-  const kernels::Ssim s = describe_ssim(x, y, data_range, window, sigma, mode);
+  const SsimProblem s(x, y, data_range, window, sigma.toDouble(), mode);
   for_each_part(s, x, y, mode, [&]<class A>(const Part<A>& part, const auto& own) {
-    const MomentPlanes<A> moments(part.moments);
-    const Tensor map = at::empty({part.x.size(0), moments.count() / part.x.size(0)}, out.options());
-    parallel_tasks(moments.count(), kCostOfPixel,
-                   [moments, similarity = s.similarity<A>(), to = map.mutable_data_ptr<A>()](
-                       int64_t i) { to[i] = similarity.value(moments[i]); });
-    own(out).copy_(cudacourse::mean(map, 1));
+    const Tensor map = at::empty(part.moments.sizes().slice(1), out.options());
+    part.for_each_window([similarity = part.similarity, to = map.mutable_data_ptr<A>()](
+                             int64_t i, int64_t /*image*/, const auto& window) {
+      to[i] = similarity.value(window);
+    });
+    own(out).copy_(cudacourse::mean(map.flatten(1), 1));
   });
   return out;
 }
@@ -95,31 +167,33 @@ Tensor ssim_cpu(const Tensor& x, const Tensor& y, double data_range, int64_t win
 template <class A>
 Tensor part_gradients(const kernels::Ssim& s, const Part<A>& part, const Tensor& gradient,
                       std::string_view mode) {
-  const MomentPlanes<A> moments(part.moments);
-  const int64_t each = moments.count() / part.x.size(0);
   const A* seeds = gradient.const_data_ptr<A>();
-  const auto similarity = s.similarity<A>();
-  parallel_tasks(moments.count(), kCostOfPixel, [=](int64_t i) {
-    moments.set(i, similarity.slopes(moments[i], seeds[i / each] / static_cast<A>(each)));
-  });
+  part.for_each_window(
+      [seeds, similarity = part.similarity, count = static_cast<A>(s.map_count()),
+       moments = MomentPlanes<A>(part.moments)](int64_t i, int64_t image, const auto& window) {
+        moments.set(i, similarity.slopes(window, seeds[image] / count));
+      });
 
   Tensor blurred = separable_adjoint(part.moments, part.weights, mode);
-  const MomentPlanes<A> slopes(blurred);
-  const A* xs = part.x.template const_data_ptr<A>();
-  const A* ys = part.y.template const_data_ptr<A>();
-  parallel_tasks(slopes.count(), 1, [=](int64_t i) {
-    const auto both = kernels::pixel_gradients(slopes[i], xs[i], ys[i]);
+  part.for_each_pixel([seeds, slopes = MomentPlanes<A>(blurred)](int64_t i, int64_t image,
+                                                                 PixelPair<A> from_pivot) {
+    // A score without a gradient sends none back, even to an image with a NaN.
+    const auto both =
+        seeds[image] == 0 ? std::array<A, 2>{} : kernels::pixel_gradients(slopes[i], from_pivot);
     slopes.set(i, {{both[0], both[1]}});
   });
   return blurred.slice(0, 0, 2);
 }
 
 std::vector<Tensor> ssim_gradients_cpu(const Tensor& x, const Tensor& y, const Tensor& gradient,
-                                       double data_range, int64_t window, double sigma,
-                                       std::string_view mode, std::array<bool, 2> needs) {
-  auto outs = ssim_gradients_meta(x, y, gradient, data_range, window, sigma, mode, needs);
+                                       const at::Scalar& data_range,
+                                       const OptionalTensor& stored_range, int64_t window,
+                                       double sigma, std::string_view mode,
+                                       std::array<bool, 2> needs) {
+  auto outs =
+      ssim_gradients_meta(x, y, gradient, data_range, stored_range, window, sigma, mode, needs);
   if (x.numel() == 0) return outs;
-  const kernels::Ssim s = describe_ssim(x, y, data_range, window, sigma, mode);
+  const SsimProblem s(x, y, {data_range, or_undefined(stored_range)}, window, sigma, mode);
   for_each_part(s, x, y, mode, [&](const auto& part, const auto& own) {
     const Tensor both = part_gradients(s, part, own(gradient).contiguous(), mode);
     if (needs[0]) own(outs.front()).copy_(both[0]);
@@ -131,7 +205,8 @@ std::vector<Tensor> ssim_gradients_cpu(const Tensor& x, const Tensor& y, const T
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  m.impl("ssim", TORCH_FN(ssim_cpu));
+  m.impl("ssim", TORCH_FN(ssim_cpu<at::Scalar>));
+  m.impl("ssim.tensor", TORCH_FN(ssim_cpu<Tensor>));
   m.impl("_ssim_gradients", TORCH_FN(ssim_gradients_cpu));
 }
 

@@ -40,11 +40,13 @@ void for_each_row(const Warp& w, const Row& row) {
   });
 }
 
+template <class Value>
 Tensor warp_affine_cpu(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
-                       std::string_view mode, double value, std::string_view interpolation) {
+                       std::string_view mode, const Value& value, std::string_view interpolation) {
   Tensor out = warp_affine_meta(x, matrix, size, mode, value, interpolation);
   if (out.numel() == 0) return out;
-  const Warp w = describe_warp(x, matrix, out, mode, value, interpolation);
+  const Numeric fill = Numeric(value).ready_for(accumulator_dtype(x.scalar_type()));
+  const Warp w = describe_warp(x, matrix, out, mode, fill, interpolation);
   void* to = out.mutable_data_ptr();
   for_each_row(w, [&]<class T>(int64_t image, int64_t y, const Affine& affine) {
     using A = Acc<T>;
@@ -62,7 +64,7 @@ Tensor warp_tangent_cpu(const Tensor& x, const Tensor& matrix, const Tensor& dir
                         c10::SymIntArrayRef size, std::string_view mode, double value) {
   Tensor out = warp_tangent_meta(x, matrix, direction, size, mode, value);
   if (out.numel() == 0) return out;
-  const Warp w = describe_warp(x, matrix, out, mode, value);
+  const Warp w = describe_warp(x, matrix, out, mode, at::Scalar(value));
   const kernels::Matrices velocities = to_matrices(direction);
   void* to = out.mutable_data_ptr();
   for_each_row(w, [&]<class T>(int64_t image, int64_t y, const Affine& affine) {
@@ -78,7 +80,7 @@ Tensor warp_matrix_gradient_cpu(const Tensor& x, const Tensor& matrix, const Ten
                                 std::string_view mode, double value) {
   Tensor out = warp_matrix_gradient_meta(x, matrix, gradient, mode, value);
   if (gradient.numel() == 0) return out.zero_();
-  const Warp w = describe_warp(x, matrix, gradient, mode, value);
+  const Warp w = describe_warp(x, matrix, gradient, mode, at::Scalar(value));
   const kernels::Images pulls = to_images(gradient);
   // Short runs, which `sum` then adds pairwise.
   constexpr int64_t kRun = 64;
@@ -115,7 +117,7 @@ Tensor warp_adjoint_cpu(const Tensor& gradient, const Tensor& matrix, c10::SymIn
   Tensor out = warp_adjoint_meta(gradient, matrix, size, mode, interpolation).zero_();
   if (out.numel() == 0 || gradient.numel() == 0) return out;
   const Tensor sums = out.to(accumulator_dtype(out.scalar_type()));
-  const Warp w = describe_warp(sums, matrix, gradient, mode, 0, interpolation);
+  const Warp w = describe_warp(sums, matrix, gradient, mode, {}, interpolation);
   const kernels::Images from = to_images(gradient);
   Types::floats(from.dtype, [&]<class T>() {
     auto* to = sums.mutable_data_ptr<Acc<T>>();
@@ -132,7 +134,8 @@ Tensor warp_adjoint_cpu(const Tensor& gradient, const Tensor& matrix, c10::SymIn
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  m.impl("warp_affine", TORCH_FN(warp_affine_cpu));
+  m.impl("warp_affine", TORCH_FN(warp_affine_cpu<at::Scalar>));
+  m.impl("warp_affine.tensor", TORCH_FN(warp_affine_cpu<Tensor>));
   m.impl("_warp_adjoint", TORCH_FN(warp_adjoint_cpu));
   m.impl("_warp_matrix_gradient", TORCH_FN(warp_matrix_gradient_cpu));
   m.impl("_warp_tangent", TORCH_FN(warp_tangent_cpu));

@@ -45,8 +45,8 @@ class Over {
 
   Tensor sum(const Tensor& terms) const { return cudacourse::sum(terms, dims(), keepdim_); }
 
-  Tensor normalised(const Tensor& weights, at::ScalarType dtype) const {
-    return weights.div(cudacourse::sum(weights, dims(), /*keepdim=*/true, dtype));
+  Tensor total(const Tensor& terms, at::ScalarType dtype) const {
+    return cudacourse::sum(terms, dims(), /*keepdim=*/true, dtype);
   }
 
  private:
@@ -90,7 +90,8 @@ template <auto kSlopes, class... Saved>
 Gradients slopes_backward(const Tensor& gradient, Needs /*needs*/, const SavedOver& saved_over,
                           const Tensor& x, const Saved&... saved) {
   const Over over(saved_over);
-  return {kSlopes(over, x, saved...).mul(over.spread(gradient)).to(x.scalar_type())};
+  const Tensor slopes = kSlopes(over, x, saved...);
+  return {chain_rule(over.spread(gradient), slopes, slopes.scalar_type()).to(x.scalar_type())};
 }
 
 template <auto kSlopes, class... Saved>
@@ -100,7 +101,8 @@ void differentiate(const char* name, const Tensor& out, const Over& over, const 
     record<slopes_backward<kSlopes, Saved...>>(name, out, {x}, over.save(), x, saved...);
   }
   if (has_tangent(x)) {
-    set_tangent(out, over.sum(kSlopes(over, primal(x), saved...).mul(tangent(x))));
+    const Tensor slopes = kSlopes(over, primal(x), saved...);
+    set_tangent(out, over.sum(chain_rule(tangent(x), slopes, slopes.scalar_type())));
   }
 }
 
@@ -110,7 +112,8 @@ bool has_derivative(const Tensor& x) {
 
 // Equal extremes share the slope.
 Tensor extreme_slopes(const Over& over, const Tensor& x, const Tensor& extreme) {
-  return over.normalised(x.eq(over.spread(extreme)), accumulator_dtype(x.scalar_type()));
+  const Tensor ties = x.eq(over.spread(extreme));
+  return ties.div(over.total(ties, accumulator_dtype(x.scalar_type())));
 }
 
 void differentiate_extreme(const Tensor& out, const Tensor& x, at::OptionalIntArrayRef dim,
@@ -163,12 +166,15 @@ TensorPair var_mean_autograd(const Tensor& x, at::OptionalIntArrayRef dim,
   return out;
 }
 
-// A softmax. It starts from the peak, since the result may have been rounded to a half type.
+// A softmax. It starts from the peak, since the result may have been rounded to a half type. A line
+// of nothing but -inf has slopes of 0.
 Tensor logsumexp_slopes(const Over& over, const Tensor& x, at::ScalarType result) {
   const auto dtype = accumulator_dtype(c10::promoteTypes(x.scalar_type(), result));
   if (TORCH_GUARD_OR_FALSE(x.sym_numel().sym_eq(0))) return x.to(dtype);
   const Tensor peak = cudacourse::amax(x.detach(), over.dims(), /*keepdim=*/true);
-  return over.normalised(at::exp(centred(x, peak, dtype)), dtype);
+  const Tensor terms = at::exp(centred(x, peak.nan_to_num(), dtype));
+  const Tensor total = over.total(terms, dtype);
+  return terms.div(total.masked_fill(total.eq(0), 1));
 }
 
 Tensor logsumexp_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
@@ -185,11 +191,9 @@ Tensor logsumexp_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool kee
 Gradients dot_backward(const Tensor& gradient, Needs needs, const Tensor& a, const Tensor& b,
                        const Shape& a_shape, const Shape& b_shape, const Shape& shape,
                        int64_t dim) {
-  const Tensor spread = shape.empty() ? gradient : gradient.unsqueeze(dim);
-  Gradients result(2);
-  if (needs[0]) result[0] = sum_to(cudacourse::mul(spread, b).expand_symint(shape), a_shape);
-  if (needs[1]) result[1] = sum_to(cudacourse::mul(spread, a).expand_symint(shape), b_shape);
-  return result;
+  const Tensor spread = (shape.empty() ? gradient : gradient.unsqueeze(dim)).expand_symint(shape);
+  return {needs[0] ? chain_to(spread, b, a_shape) : Tensor(),
+          needs[1] ? chain_to(spread, a, b_shape) : Tensor()};
 }
 
 Tensor dot_autograd(const Tensor& a, const Tensor& b, int64_t dim) {

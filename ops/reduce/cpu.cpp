@@ -5,6 +5,7 @@
 
 #include "ops/common/convert.h"
 #include "ops/common/simd.h"
+#include "ops/reduce/cpu_moments.h"
 #include "ops/reduce/cpu_shortcuts.h"
 #include "ops/reduce/run.h"
 
@@ -96,9 +97,13 @@ class Columns {  // NOLINT(*-member-init): only what is read has been written
             int64_t count) {
     for (int row = 0, depth = 0; row < length; row += depth) {
       auto& into = row == 0 ? totals_ : next_;
-      depth = length - row >= kFew ? kFew : std::min(kFew / 2, length - row);
-      depth == kFew ? take<kFew>(pass, op, at, kFew, count, into.data())
-                    : take<kFew / 2>(pass, op, at, depth, count, into.data());
+      depth = length - row >= kFew ? kFew : std::min(4, length - row);
+      // Only a depth that the compiler knows lets it vectorise.
+      if (depth == kFew) take<kFew>(pass, op, at, count, into.data());
+      if (depth == 4) take<4>(pass, op, at, count, into.data());
+      if (depth == 3) take<3>(pass, op, at, count, into.data());
+      if (depth == 2) take<2>(pass, op, at, count, into.data());
+      if (depth == 1) take<1>(pass, op, at, count, into.data());
       if (row == 0) continue;
       for (int64_t k = 0; k < count; ++k) totals_[k] = op(totals_[k], next_[k]);
     }
@@ -110,28 +115,27 @@ class Columns {  // NOLINT(*-member-init): only what is read has been written
   using Value = typename Op::Value;
   static constexpr bool kMerges = kernels::kMerges<Op>;
 
-  // Folds `depth` rows, at most kMost, and moves `at` past them.
-  template <int kMost>
-  void take(const ReducePass& pass, const Op op, ReducePass::Offsets& at, int depth, int64_t count,
+  // Folds kDepth rows, and moves `at` past them.
+  template <int kDepth>
+  void take(const ReducePass& pass, const Op op, ReducePass::Offsets& at, int64_t count,
             Value* into) {
     const auto steps = pass.lines.strides[0];
-    std::array<std::array<const A*, kMost>, Op::kInputs> rows{};
+    std::array<std::array<const A*, kDepth>, Op::kInputs> rows{};
     for (int n = 0; n < Op::kInputs; ++n) {
-      for (int k = 0; k < depth; ++k, at[n] += pass.strides[n]) {
+      for (int k = 0; k < kDepth; ++k, at[n] += pass.strides[n]) {
         if constexpr (kMerges) {
           rows[n][k] = static_cast<const A*>(pass.in[n]) + at[n];
         } else {
           rows[n][k] = buffers_[n][k].read({pass.in[n], pass.in_dtype}, at[n], steps[n], count);
         }
       }
-      std::fill(rows[n].begin() + depth, rows[n].end(), rows[n][0]);
     }
     const auto index = index_from(pass, at[ReducePass::kIndex]);
 #pragma GCC ivdep
     for (int64_t column = 0; column < count; ++column) {
-      kernels::Few<A, kMost, Op::kInputs> batch{{}, depth};
+      kernels::Few<A, (kDepth > 4 ? kFew : 4), Op::kInputs> batch{{}, kDepth};
       for (int n = 0; n < Op::kInputs; ++n) {
-        for (int k = 0; k < kMost; ++k) {
+        for (int k = 0; k < kDepth; ++k) {
           batch.values[n][k] = rows[n][k][kMerges ? column * steps[n] : column];
         }
       }
@@ -142,7 +146,7 @@ class Columns {  // NOLINT(*-member-init): only what is read has been written
       if constexpr (std::is_floating_point_v<Value>)
         into[column] = op(Op::identity(), into[column]);
     }
-    at[ReducePass::kIndex] = index(depth);
+    at[ReducePass::kIndex] = index(kDepth);
   }
 
   std::array<std::array<Converted<A>, kFew>, kMerges ? 0 : Op::kInputs> buffers_;
@@ -174,9 +178,9 @@ void reduce_columns(const ReducePass& pass, const Op& op) {
 }
 
 struct Cpu {
-  // Torch does the same, and float32 would be less accurate than that.
+  // Torch widens too, and float32 would be less accurate than that.
   template <class A>
-  using ForMoments = double;
+  using Moments = std::conditional_t<sizeof(A) == 4, WidenedMoments, kernels::Moments<A>>;
 
   explicit Cpu(const Tensor& /*x*/) {}
 

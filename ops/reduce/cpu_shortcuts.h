@@ -100,6 +100,14 @@ std::optional<float> shortcut(const kernels::Summation<float>& /*op*/, RowTile t
 }
 
 template <class Index>
+std::optional<std::array<float, 2>> shortcut(const kernels::Mean<float>& op, RowTile tile,
+                                             Index index) {
+  const auto sum = shortcut(kernels::Summation<float>{}, tile, index);
+  if (!sum || !kernels::is_finite(*sum)) return std::nullopt;
+  return {{*sum, *sum * op.shrink}};
+}
+
+template <class Index>
 auto shortcut(const kernels::MinMax<float>& /*op*/, RowTile tile, Index /*index*/) {
   return avx2::ends<true, true>(tile);
 }

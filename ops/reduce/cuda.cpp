@@ -9,7 +9,7 @@ namespace {
 class Gpu {
  public:
   template <class A>
-  using ForMoments = A;
+  using Moments = kernels::Moments<A>;
 
   explicit Gpu(const Tensor& x) : device_(x) {}
 

@@ -1,8 +1,8 @@
 // Runs the reductions on one device's kernels: each picks a functor for the engine.
 //
 // A Device is made from the input. It has `tile_length<Op>(pass)` and `run(pass, op)`, as in
-// kernels/reduce/reduce.h, a static `allocator()`, and the type `ForMoments<A>` that variances
-// accumulate in. With void, the operators only allocate.
+// kernels/reduce/reduce.h, a static `allocator()`, and the functor `Moments<A>` for
+// variances. With void, the operators only allocate.
 #pragma once
 
 #include <torch/library.h>
@@ -69,7 +69,7 @@ class Reductions {
     const Reduced out = mean_meta(x, dim, keepdim, dtype);
     if constexpr (kRuns) {
       kernels::with_float_accumulator(dtype_of(out.first), [&]<class A>() {
-        run(kernels::Summation<A>{{}, {}, static_cast<A>(count(x, out))}, {{x}, out, kNan});
+        run(kernels::Mean<A>(count(x, out)), {{x}, out, kNan});
       });
     }
     return out.first;
@@ -111,9 +111,8 @@ class Reductions {
     const Reduced out = var_mean_meta(x, dim, correction, keepdim);
     if constexpr (kRuns) {
       kernels::with_float_accumulator(dtype_of(x), [&]<class A>() {
-        run(kernels::Moments<typename Device::template ForMoments<A>>(count(x, out) -
-                                                                      correction.toDouble()),
-            {{x}, out, kNan});
+        using Moments = typename Device::template Moments<A>;
+        run(Moments(count(x, out), count(x, out) - correction.toDouble()), {{x}, out, kNan});
       });
     }
     return {out.first, out.second};

@@ -1,4 +1,4 @@
-// Reductions: schemas, the meta and autocast kernels, and the public functions.
+// Reductions: schemas, meta kernels, and the public functions.
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
@@ -6,17 +6,6 @@
 
 namespace cudacourse {
 namespace ops {
-namespace {
-
-// The kernel reads half types as they are, so widening costs no copy.
-Tensor logsumexp_autocast(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
-                          OptionalDtype dtype) {
-  const c10::impl::ExcludeDispatchKeyGuard guard(c10::autocast_dispatch_keyset);
-  if (!dtype && at::isReducedFloatingType(x.scalar_type())) dtype = at::kFloat;
-  return cudacourse::logsumexp(x, dim, keepdim, dtype);
-}
-
-}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   for (const char* schema : {
@@ -36,9 +25,6 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
            "dot(Tensor a, Tensor b, int dim=-1) -> Tensor",
        }) {
     define(m, schema);
-  }
-  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-    m.impl("logsumexp", torch::dispatch(key, TORCH_FN(logsumexp_autocast)));
   }
 }
 
@@ -88,7 +74,8 @@ at::Tensor argmin(const at::Tensor& x, std::optional<int64_t> dim, bool keepdim)
 
 std::tuple<at::Tensor, at::Tensor> var_mean(const at::Tensor& x, at::OptionalIntArrayRef dim,
                                             const at::Scalar& correction, bool keepdim) {
-  static const auto op = ops::find_operator<decltype(var_mean)>("cudacourse::var_mean");
+  static const auto op = ops::find_operator<ops::TensorPair(
+      const at::Tensor&, at::OptionalIntArrayRef, const at::Scalar&, bool)>("cudacourse::var_mean");
   return op.call(x, dim, correction, keepdim);
 }
 

@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 #include <cudacourse/cudacourse.h>
 
+#include "ops/common/dtype.h"
 #include "ops/common/library.h"
 
 namespace cudacourse::ops {
@@ -62,17 +63,20 @@ Gradients linear_scan_backward(const Tensor& gradient, Needs needs, const Tensor
                                const Tensor& b, const Tensor& initial, int64_t dim, bool reverse) {
   const Course course{dim, reverse};
   const Tensor next_a = course.varies(a) ? course.back().delayed(a) : a;
-  const Tensor of_y = course.back().scan(next_a, gradient);
+  // Terms that are multiplied or added up later must not be rounded to a half type first.
+  const auto wide = accumulator_dtype(gradient.scalar_type());
+  const Tensor of_y =
+      course.back().scan(next_a, needs[0] || needs[2] ? gradient.to(wide) : gradient);
   Gradients result(3);
   if (needs[0]) {
-    const Tensor earlier = course.delayed(course.scan(a, b, initial), initial);
-    result[0] = sum_to(of_y.mul(earlier), a.sym_sizes());
+    const Tensor earlier = course.delayed(course.scan(a, b.to(wide), initial), initial);
+    result[0] = chain_to(of_y, earlier, a.sym_sizes());
   }
   if (needs[1]) result[1] = of_y;
   if (needs[2]) {
     const bool empty = TORCH_GUARD_OR_FALSE(gradient.sym_numel().sym_eq(0));
     result[2] = empty ? initial.new_zeros_symint(initial.sym_sizes())
-                      : course.first_step(of_y).mul(course.first_step(a));
+                      : chain_rule(course.first_step(of_y), course.first_step(a), wide);
   }
   return result;
 }
@@ -87,8 +91,10 @@ Tensor linear_scan_autograd(const Tensor& a, const Tensor& b, int64_t dim,
                                  a.requires_grad() ? b : Tensor(), initial, course.dim, reverse);
   }
   if (has_tangent(a, b, initial)) {
-    Tensor push = tangent(b);
-    if (has_tangent(a)) push = push.add(tangent(a).mul(course.delayed(out, primal(initial))));
+    const auto wide = accumulator_dtype(out.scalar_type());
+    Tensor push = tangent(b).to(wide);
+    if (has_tangent(a))
+      push = push.add(chain_rule(tangent(a), course.delayed(out, primal(initial)), wide));
     set_tangent(out,
                 course.scan(primal(a), push, has_tangent(initial) ? tangent(initial) : Tensor()));
   }

@@ -21,8 +21,12 @@ using Wide = std::conditional_t<std::is_integral_v<A>, A, double>;
 
 // A byte for each position, which says whether a segment starts there. Empty without offsets.
 std::vector<uint8_t> mark_segments(const Scan& scan) {
-  std::vector<uint8_t> starts(scan.offset_count > 0 ? scan.length : 0);
-  for (int64_t i = 0; i < scan.offset_count; ++i) {
+  std::vector<uint8_t> starts(scan.offsets.count > 0 ? scan.length : 0);
+  for (int64_t i = 0; i < scan.offsets.count; ++i) {
+    if (i > 0 && scan.offsets[i] < scan.offsets[i - 1]) {
+      Check("cumsum").that(false, "offsets must ascend, but entry ", i, " is ", scan.offsets[i],
+                           " after ", scan.offsets[i - 1]);
+    }
     if (kernels::within(scan.boundary(i), scan.length)) starts[scan.boundary(i)] = 1;
   }
   return starts;
@@ -80,7 +84,7 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
     std::array<A, Op::kInputs> inputs{};
     for (int n = 0; n < Op::kInputs; ++n) inputs[n] = inputs_[n][k];
     const A before = restart ? 0 : state;
-    state = Op::result(Op::of({before}), Op::of(inputs));
+    state = Op::next(before, inputs);
     results_[k] = scan_.exclusive ? before : state;
   }
 
@@ -123,7 +127,7 @@ void add_up_rows(const Scan& scan) {
 template <class A>
 bool is_plain(const Scan& scan) {
   return scan.in[0].dtype == kDtypeOf<A> && scan.out_dtype == kDtypeOf<A> && !scan.exclusive &&
-         scan.offset_count == 0;
+         scan.offsets.count == 0;
 }
 
 struct Cpu {

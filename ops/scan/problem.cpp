@@ -48,11 +48,7 @@ ScanProblem::ScanProblem(Tensors given, int64_t dim, bool exclusive, bool revers
   scan.out = static_cast<char*>(out.mutable_data_ptr()) + aim(Scan::kOut, out);
   scan.out_dtype = to_dtype(out.scalar_type());
   scan.initial = to_input(initial);
-  if (offsets.defined()) {
-    scan.offsets = offsets.const_data_ptr<int64_t>();
-    scan.offset_count = offsets.numel();
-    scan.offset_stride = offsets.stride(0);
-  }
+  if (offsets.defined()) scan.offsets = to_indices(offsets);
 }
 
 }  // namespace cudacourse::ops

@@ -18,9 +18,7 @@ Tensor cumsum_meta(const Tensor& x, int64_t dim, const OptionalTensor& offsets, 
   check.dtype("dtype", result, Accepts::kReals);
   check.dim(dim, x.dim());
   if (const Tensor starts = or_undefined(offsets); starts.defined()) {
-    check.that(starts.scalar_type() == at::kLong && starts.dim() == 1,
-               "offsets must be 1-D and int64, but is ", starts.dim(), "-D and ",
-               dtype_name(starts.scalar_type()));
+    check.indices("offsets", starts);
     check.same_device("offsets", starts, "x", x);
   }
   return at::empty_symint(x.sym_sizes(), x.options().dtype(result));
@@ -34,16 +32,18 @@ Tensor linear_scan_meta(const Tensor& a, const Tensor& b, int64_t dim,
   check.same_device("b", b, "a", a);
   check.broadcasts_to("a", a, "b", b.sym_sizes());
   dim = check.dim(dim, b.dim());
+  // As in torch, a 0-dim tensor does not widen one that has dimensions.
+  const bool widens = a.dim() > 0 || b.dim() == 0;
+  auto dtype = widens ? c10::promoteTypes(a.scalar_type(), b.scalar_type()) : b.scalar_type();
   if (const Tensor start = or_undefined(initial); start.defined()) {
     check.dtype("initial", start.scalar_type(), Accepts::kFloats);
     check.same_device("initial", start, "b", b);
     c10::SymDimVector lines(b.sym_sizes().begin(), b.sym_sizes().end());
     if (b.dim() > 0) lines.erase(lines.begin() + dim);
     check.same_shape("initial", start, "b without dim", lines);
+    // This does, being an earlier result, which the next call may get back.
+    dtype = c10::promoteTypes(dtype, start.scalar_type());
   }
-  // As in torch, a 0-dim tensor does not widen one that has dimensions.
-  const bool widens = a.dim() > 0 || b.dim() == 0;
-  const auto dtype = widens ? c10::promoteTypes(a.scalar_type(), b.scalar_type()) : b.scalar_type();
   return at::empty_symint(b.sym_sizes(), b.options().dtype(dtype));
 }
 

@@ -8,6 +8,7 @@
 #include <ATen/ops/where.h>
 #include <cudacourse/cudacourse.h>
 
+#include "ops/common/fill.h"
 #include "ops/common/library.h"
 #include "ops/stencil/stencil.h"
 
@@ -23,7 +24,7 @@ struct Stepper {
   Form form;
   Tensor weights;
   std::string_view mode;
-  double value = 0;
+  Numeric value{};
 
   Tensor operator()(const Tensor& x, const Tensor& source = {}, const Tensor& hold = {},
                     int64_t steps = 1) const {
@@ -31,8 +32,10 @@ struct Stepper {
       return stencil_absorbing(x, weights, mode, hold, form.transposed, steps);
     if (form.transposed)
       return stencil_adjoint(x, weights, mode, if_defined(source), if_defined(hold), steps);
-    return cudacourse::stencil(x, weights, mode, value, if_defined(source), if_defined(hold),
-                               steps);
+    return value.visit([&](const auto& fill) {
+      return cudacourse::stencil(x, weights, mode, fill, if_defined(source), if_defined(hold),
+                                 steps);
+    });
   }
 
   // `hold` shuts out either what enters the correlation, or what leaves it.
@@ -51,8 +54,8 @@ struct Stepper {
 // `x` is saved only for the weights' gradient, and there is then one step.
 Gradients steps_backward(const Tensor& gradient, Needs needs, bool transposed, bool absorbs,
                          const Tensor& x, const Tensor& weights, const std::string& mode,
-                         double value, const Shape& source_shape, const Tensor& hold,
-                         int64_t steps) {
+                         const at::Scalar& number, const Tensor& stored, const Shape& source_shape,
+                         const Tensor& hold, int64_t steps) {
   if (steps == 0) {
     return {gradient, needs[1] ? weights.new_zeros_symint(weights.sym_sizes()) : Tensor(),
             needs[2] ? gradient.new_zeros_symint(source_shape) : Tensor()};
@@ -67,10 +70,12 @@ Gradients steps_backward(const Tensor& gradient, Needs needs, bool transposed, b
                     .to(gradient.scalar_type());
   }
   if (needs[1]) {
-    const Tensor read = back.leaving(x, hold);
-    result[1] = stencil_weight_gradient(transposed ? moving : read, transposed ? read : moving,
-                                        weights.sym_sizes(), mode, value)
-                    .to(weights.options());
+    const auto of_weights = [&](const Tensor& read, double fill) {
+      return stencil_weight_gradient(transposed ? moving : read, transposed ? read : moving,
+                                     weights.sym_sizes(), mode, fill);
+    };
+    result[1] =
+        with_any_fill(back.leaving(x, hold), {number, stored}, of_weights).to(weights.options());
   }
   if (needs[2]) {
     Tensor states = moving.to(compute_dtype(moving));
@@ -85,7 +90,7 @@ Tensor steps_autograd(const Stepper& step, const Tensor& x, const Tensor& source
   const auto& [form, weights, mode, value] = step;
   if (steps > 1 && (needs_gradient(weights) || has_tangent(weights))) {
     // A derivative in the weights needs the input of every step.
-    check_stencil(form.transposed, x, weights, mode, source, hold, steps);
+    check_stencil(form.transposed, x, weights, mode, value, source, hold, steps);
     Tensor state = x;
     for (int64_t i = 0; i < steps; ++i) state = steps_autograd(step, state, source, hold, 1);
     return state;
@@ -95,8 +100,8 @@ Tensor steps_autograd(const Stepper& step, const Tensor& x, const Tensor& source
   if (needs_gradient(x, weights, source)) {
     record<steps_backward>(
         "CudacourseStencilBackward", out, {x, weights, source}, form.transposed, form.absorbs,
-        needs_gradient(weights) ? x : Tensor(), weights, std::string(mode), value,
-        source.defined() ? source.sym_sizes() : c10::SymIntArrayRef(), hold, steps);
+        needs_gradient(weights) ? x : Tensor(), weights, std::string(mode), value.number,
+        value.tensor, source.defined() ? source.sym_sizes() : c10::SymIntArrayRef(), hold, steps);
   }
   if (has_tangent(x, weights, source)) {
     const Stepper linear{form, primal(weights), mode};
@@ -111,8 +116,17 @@ Tensor steps_autograd(const Stepper& step, const Tensor& x, const Tensor& source
   return out;
 }
 
-Tensor stencil_autograd(const Tensor& x, const Tensor& weights, std::string_view mode, double value,
-                        const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
+template <class Value>
+Tensor stencil_autograd(const Tensor& x, const Tensor& weights, std::string_view mode,
+                        const Value& value, const OptionalTensor& source,
+                        const OptionalTensor& hold, int64_t steps) {
+  if (const Numeric fill(value); has_derivative(fill)) {
+    const Tensor out =
+        cudacourse::stencil(x, weights, mode, fill.tensor.detach(), source, hold, steps);
+    const Tensor slope =
+        cudacourse::stencil(zeros_to_fill_around(x), weights, mode, 1, std::nullopt, hold, steps);
+    return with_fill_derivative("stencil", out, fill.tensor, slope);
+  }
   return steps_autograd({{}, weights, mode, value}, x, or_undefined(source), or_undefined(hold),
                         steps);
 }
@@ -154,7 +168,8 @@ Tensor weight_gradient_autograd(const Tensor& x, const Tensor& gradient, c10::Sy
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
-  m.impl("stencil", TORCH_FN(stencil_autograd));
+  m.impl("stencil", TORCH_FN(stencil_autograd<at::Scalar>));
+  m.impl("stencil.tensor", TORCH_FN(stencil_autograd<Tensor>));
   m.impl("_stencil_adjoint", TORCH_FN(adjoint_autograd));
   m.impl("_stencil_absorbing", TORCH_FN(absorbing_autograd));
   m.impl("_stencil_weight_gradient", TORCH_FN(weight_gradient_autograd));

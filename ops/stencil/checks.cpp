@@ -11,7 +11,6 @@ using kernels::Boundary;
 
 constexpr int64_t kLargestBoxRadius = 1 << 24;
 
-// In the order of Boundary.
 // `argument` gives the window's sizes.
 Window check_window(const Check& check, const char* argument, const Tensor& x,
                     c10::SymIntArrayRef sizes, std::string_view mode, int64_t steps,
@@ -41,17 +40,28 @@ void check_rank(const Check& check, const char* argument, size_t count, const ch
 void check_weights(const Check& check, const Tensor& x, const Tensor& weights) {
   check.dtype("x", x.scalar_type(), Accepts::kFloats);
   check.dtype("weights", weights.scalar_type(), Accepts::kReals);
-  check.that(weights.is_cpu() || weights.device() == x.device(),
-             "weights must be on the CPU or the device of x, ", x.device(), ", but is on ",
-             weights.device());
+  check.host_or_same_device("weights", weights, "x", x);
+}
+
+// The number that bounds the fill value of an integer box.
+double integer_fill(const Check& check, const Tensor& x, const Numeric& value) {
+  if (value.tensor.defined()) {
+    check.that(value.tensor.dtype() == x.dtype(),
+               "value must be an integer, or a tensor of the dtype of x, ",
+               dtype_name(x.scalar_type()), ", but is one of ",
+               dtype_name(value.tensor.scalar_type()));
+  }
+  if (value.number.isSymInt()) return 0;  // checked when the trace runs
+  const double fill = value.number.toDouble();
+  check.that(
+      !value.number.isFloatingPoint() || (fill == std::trunc(fill) && std::abs(fill) < 0x1p63),
+      "value must be an integer for x of dtype ", dtype_name(x.scalar_type()), ", but is ", fill);
+  return fill;
 }
 
 void check_integer_box(const Check& check, const Tensor& x, at::IntArrayRef radius,
-                       const Window& window, const at::Scalar& value) {
-  const double fill = value.toDouble();
-  check.that(!value.isFloatingPoint() || (fill == std::trunc(fill) && std::abs(fill) < 0x1p63),
-             "value must be an integer for x of dtype ", dtype_name(x.scalar_type()), ", but is ",
-             fill);
+                       const Window& window, const Numeric& value) {
+  const double fill = integer_fill(check, x, value);
   if (result_dtype(x) != at::kInt) return;
   double largest = x.scalar_type() == at::kByte ? UINT8_MAX : -INT8_MIN;
   if (x.scalar_type() == at::kBool) largest = 1;
@@ -90,9 +100,11 @@ at::ScalarType result_dtype(const Tensor& x) {
 }
 
 Window check_stencil(bool transposed, const Tensor& x, const Tensor& weights, std::string_view mode,
-                     const Tensor& source, const Tensor& hold, int64_t steps) {
+                     const Numeric& value, const Tensor& source, const Tensor& hold,
+                     int64_t steps) {
   const Check check(transposed ? "_stencil_adjoint" : "stencil");
   check_weights(check, x, weights);
+  value.check(check, "value", x);
   check_rank(check, "weights", weights.dim(), "dimensions");
   check.that(steps >= 0, "steps must be at least 0, but is ", steps);
   Window window = check_window(check, "weights", x, weights.sym_sizes(), mode, steps, transposed);
@@ -110,8 +122,9 @@ Window check_stencil(bool transposed, const Tensor& x, const Tensor& weights, st
 }
 
 Window check_separable(bool transposed, const Tensor& x, at::TensorList weights,
-                       std::string_view mode) {
+                       std::string_view mode, const Numeric& value) {
   const Check check(transposed ? "_separable_adjoint" : "separable_stencil");
+  value.check(check, "value", x);
   check_rank(check, "weights", weights.size(), "tensors");
   c10::SymDimVector sizes;
   for (const Tensor& axis : weights) {
@@ -123,11 +136,11 @@ Window check_separable(bool transposed, const Tensor& x, at::TensorList weights,
 }
 
 Window check_box_sum(const Tensor& x, at::IntArrayRef radius, std::string_view mode,
-                     const at::Scalar& value) {
+                     const Numeric& value) {
   constexpr Check check("box_sum");
   check.dtype("x", x.scalar_type(), Accepts::kReals);
   check_rank(check, "radius", radius.size(), "entries");
-  check.that(!value.isComplex(), "value must be real, but is complex");
+  value.check(check, "value", x);
   c10::SymDimVector sizes;
   for (const int64_t r : radius) {
     check.that(0 <= r && r <= kLargestBoxRadius, "radius must be from 0 to ", kLargestBoxRadius,

@@ -4,6 +4,7 @@
 #include "kernels/stencil/point.h"
 #include "ops/common/convert.h"
 #include "ops/common/library.h"
+#include "ops/common/runtime.h"
 #include "ops/stencil/run.h"
 
 namespace cudacourse::ops {
@@ -23,6 +24,9 @@ using At = kernels::Pointwise<Types, A>;
 
 // The longest piece of a row that is computed at once.
 constexpr int64_t kPiece = 1024;
+// The multiply-adds of each thread between two chances to interrupt.
+constexpr int64_t kWorkAtOnce = 1 << 27;
+constexpr int64_t kFewestAtOnce = 64;  // outputs
 // Summing a gradient in two levels keeps its rounding error small.
 constexpr int64_t kTermsPerGroup = 64;
 
@@ -30,7 +34,7 @@ constexpr int64_t kTermsPerGroup = 64;
 template <class A>
 void load_line(const Stencil& s, const Site& site, int64_t tap_z, int64_t tap_y, int64_t length,
                A* line) {
-  const A fill = s.outside<A>();
+  const A fill = s.fill.as<A>();
   const int64_t z = s.axes[kZ].resolve(site.point[kZ] + tap_z - s.axes[kZ].origin);
   const int64_t y = s.axes[kY].resolve(site.point[kY] + tap_y - s.axes[kY].origin);
   if (z == kOutside || y == kOutside) {
@@ -69,12 +73,14 @@ void correlate_piece(const Stencil& s, const Site& site, int64_t count, A* line,
   for (int64_t row = 0; row < s.axes[kZ].window * s.axes[kY].window; ++row, weights += width) {
     if (std::count(weights, weights + width, 0) == width) continue;
     load_line(s, site, row / s.axes[kY].window, row % s.axes[kY].window, count + width - 1, line);
-    for (int64_t x = 0; x < width; ++x) {
-      const A weight = weights[x];
-      if (weight == 0) continue;
-      for (int64_t i = 0; i < count; ++i)
-        sums[i] = kernels::plus_product(sums[i], weight, line[x + i]);
-    }
+    with_simd([&] {
+      for (int64_t x = 0; x < width; ++x) {
+        const A weight = weights[x];
+        if (weight == 0) continue;
+        for (int64_t i = 0; i < count; ++i)
+          sums[i] = kernels::plus_product(sums[i], weight, line[x + i]);
+      }
+    });
   }
 }
 
@@ -125,10 +131,15 @@ class Cpu final : public StencilDevice {
 
   void correlate(const Stencil& s) override {
     const Sites outputs(s, &Axis::out);
+    const int64_t at_once = std::max(kWorkAtOnce / s.taps(), kFewestAtOnce) * at::get_num_threads();
     with_compute_type(s, [&]<class A>() {
-      parallel_ranges(outputs.count(), s.taps(), [&](int64_t begin, int64_t end) {
-        correlate_range<A>(s, outputs, begin, end);
-      });
+      for (int64_t first = 0; first < outputs.count(); first += at_once) {
+        if (first > 0) allow_interrupt();
+        parallel_ranges(std::min(at_once, outputs.count() - first), s.taps(),
+                        [&](int64_t begin, int64_t end) {
+                          correlate_range<A>(s, outputs, first + begin, first + end);
+                        });
+      }
     });
   }
 

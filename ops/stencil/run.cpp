@@ -10,6 +10,7 @@
 
 #include "ops/common/dims.h"
 #include "ops/common/dtype.h"
+#include "ops/common/runtime.h"
 
 namespace cudacourse::ops {
 namespace {
@@ -29,11 +30,10 @@ constexpr int64_t kFewestWidenedSteps = 5;
 struct Problem {
   Window window;
   at::ScalarType compute;
-  kernels::Number fill;
+  Numeric fill;                  // ready for `compute`
   std::array<Tensor, 3> fields;  // as in a Stencil
   Tensor weights{};
   Tensor column{};
-  Tensor stored_fill{};
   bool absorbs = false;
 };
 
@@ -46,10 +46,6 @@ Tensor as_taps(const Tensor& weights, at::ScalarType compute, bool transposed) {
     taps = taps.flip(dims);
   }
   return taps.contiguous();
-}
-
-const void* data_of(const Tensor& tensor) {
-  return tensor.defined() ? tensor.const_data_ptr() : nullptr;
 }
 
 kernels::Taps describe_taps(const Tensor& taps) {
@@ -87,8 +83,7 @@ Stencil describe(Problem& problem, at::IntArrayRef shape, int64_t steps) {
   s.absorbs = problem.absorbs;
   s.weights = describe_taps(problem.weights);
   s.column = describe_taps(problem.column);
-  s.fill = problem.fill;
-  s.stored_fill = data_of(problem.stored_fill);
+  s.fill = problem.fill.describe();
   for (int64_t d = batch_rank; d < rank; ++d) {
     const int64_t size = window.sizes[d - batch_rank].expect_int();
     const Boundary boundary = window.boundaries[d - batch_rank];
@@ -130,6 +125,7 @@ Tensor run_steps(StencilDevice& device, Problem problem, int64_t steps, at::Scal
   const int64_t depth = device.plan(whole);
   Tensor spare;
   for (int64_t left = steps; left > 0;) {
+    allow_interrupt();
     const int64_t now = left <= depth ? left : ceil_div(left, (left - 1) / depth + 1);
     const bool is_first = left == steps;
     left -= now;
@@ -153,16 +149,16 @@ Tensor run_steps(StencilDevice& device, Problem problem, int64_t steps, at::Scal
 // One pass for each axis, innermost first, or for the last two at once. What lies between passes is
 // not rounded, and beyond a constant end it is what the earlier passes make of the fill value.
 Tensor run_axes(StencilDevice& device, const Window& window, Tensor x, at::TensorList weights,
-                const at::Scalar& value) {
+                const Numeric& value) {
   const auto dtype = result_dtype(x), compute = compute_dtype(x);
   const auto taps = [&](int64_t a) { return as_taps(weights[a], compute, window.transposed); };
   const int64_t rank = std::ssize(weights);
   const at::DimVector shape = concrete(window.shape_after(x));
   if (x.numel() == 0) return at::zeros(shape, x.options().dtype(dtype));
 
-  Tensor outside;
+  Numeric fill = value.ready_for(compute);
   for (int64_t a = rank - 1; a >= 0; --a) {
-    Problem problem{window.part(a, 1), compute, to_number(value), {x}, taps(a), {}, outside};
+    Problem problem{window.part(a, 1), compute, fill, {x}, taps(a)};
     if (a < rank - 1) {
       // The axes after this one become a single row.
       problem.fields[Stencil::kInput] = x.flatten(a + 1 - rank);
@@ -178,14 +174,12 @@ Tensor run_axes(StencilDevice& device, const Window& window, Tensor x, at::Tenso
     x = run_steps(device, problem, 1, a == 0 ? dtype : compute);
 
     const auto later = at::ArrayRef<Boundary>(window.boundaries).slice(0, a);
-    if (value.toDouble() == 0 || std::ranges::count(later, Boundary::kConstant) == 0) continue;
+    if (fill.is_known_zero() || std::ranges::count(later, Boundary::kConstant) == 0) continue;
     std::ranges::fill(problem.window.boundaries, Boundary::kConstant);
+    const at::Scalar number = compute == at::kFloat ? to_number(fill.number).single : fill.number;
     problem.fields[Stencil::kInput] =
-        outside.defined()
-            ? outside
-            : at::full({1, 1}, compute == at::kFloat ? at::Scalar(problem.fill.single) : value,
-                       x.options());
-    outside = run_steps(device, problem, 1, compute);
+        fill.tensor.defined() ? fill.tensor.view({1, 1}) : at::full({1, 1}, number, x.options());
+    fill = run_steps(device, problem, 1, compute);
   }
   return x.dim() == std::ssize(shape) ? x : x.view(shape);
 }
@@ -193,12 +187,12 @@ Tensor run_axes(StencilDevice& device, const Window& window, Tensor x, at::Tenso
 }  // namespace
 
 Tensor run_stencil(StencilDevice&& device, Form form, const Tensor& x, const Tensor& weights,
-                   std::string_view mode, double value, const Tensor& source, const Tensor& hold,
-                   int64_t steps) {
+                   std::string_view mode, const Numeric& value, const Tensor& source,
+                   const Tensor& hold, int64_t steps) {
   const auto compute = compute_dtype(x);
-  Problem problem{check_stencil(form.transposed, x, weights, mode, source, hold, steps),
+  Problem problem{check_stencil(form.transposed, x, weights, mode, value, source, hold, steps),
                   compute,
-                  to_number(value),
+                  value.ready_for(compute),
                   {x, source, hold}};
   if (steps == 0) return x.clone(at::MemoryFormat::Contiguous);
   problem.weights = as_taps(weights, compute, form.transposed);
@@ -216,12 +210,12 @@ Tensor run_stencil(StencilDevice&& device, Form form, const Tensor& x, const Ten
 }
 
 Tensor run_separable(StencilDevice&& device, bool transposed, const Tensor& x,
-                     at::TensorList weights, std::string_view mode, double value) {
-  return run_axes(device, check_separable(transposed, x, weights, mode), x, weights, value);
+                     at::TensorList weights, std::string_view mode, const Numeric& value) {
+  return run_axes(device, check_separable(transposed, x, weights, mode, value), x, weights, value);
 }
 
 Tensor run_box_sum(StencilDevice&& device, const Tensor& x, at::IntArrayRef radius,
-                   std::string_view mode, const at::Scalar& value) {
+                   std::string_view mode, const Numeric& value) {
   const Window window = check_box_sum(x, radius, mode, value);
   c10::SmallVector<Tensor, 3> ones;
   for (const int64_t r : radius) {
@@ -231,14 +225,15 @@ Tensor run_box_sum(StencilDevice&& device, const Tensor& x, at::IntArrayRef radi
       std::fill_n(static_cast<T*>(ones.back().mutable_data_ptr()), 2 * r + 1, cast<T>(1));
     });
   }
-  return run_axes(device, window, x, ones, x.is_floating_point() ? value : value.toLong());
+  const bool is_ready = x.is_floating_point() || value.tensor.defined();
+  return run_axes(device, window, x, ones, is_ready ? value : Numeric(value.number.toLong()));
 }
 
 Tensor run_weight_gradient(StencilDevice&& device, const Tensor& x, const Tensor& gradient,
                            c10::SymIntArrayRef window, std::string_view mode, double value) {
   Problem problem{check_weight_gradient(x, gradient, window, mode),
                   compute_dtype(x),
-                  to_number(value),
+                  at::Scalar(value),
                   {x, gradient.to(x.scalar_type())}};
   const auto shape = C10_AS_INTARRAYREF_SLOW(window);
   const auto options = x.options().dtype(problem.compute);

@@ -13,36 +13,40 @@ Tensor empty_after(const Window& window, const Tensor& x, int64_t steps = 1) {
   return at::empty_symint(window.shape_after(x, steps), x.options().dtype(result_dtype(x)));
 }
 
-Tensor stencil_meta(const Tensor& x, const Tensor& weights, std::string_view mode, double /*value*/,
-                    const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
-  return empty_after(
-      check_stencil(false, x, weights, mode, or_undefined(source), or_undefined(hold), steps), x,
-      steps);
+template <class Value>
+Tensor stencil_meta(const Tensor& x, const Tensor& weights, std::string_view mode,
+                    const Value& value, const OptionalTensor& source, const OptionalTensor& hold,
+                    int64_t steps) {
+  return empty_after(check_stencil(false, x, weights, mode, value, or_undefined(source),
+                                   or_undefined(hold), steps),
+                     x, steps);
 }
 
 Tensor adjoint_meta(const Tensor& x, const Tensor& weights, std::string_view mode,
                     const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
   return empty_after(
-      check_stencil(true, x, weights, mode, or_undefined(source), or_undefined(hold), steps), x,
+      check_stencil(true, x, weights, mode, {}, or_undefined(source), or_undefined(hold), steps), x,
       steps);
 }
 
 Tensor absorbing_meta(const Tensor& x, const Tensor& weights, std::string_view mode,
                       const Tensor& hold, bool transposed, int64_t steps) {
-  return empty_after(check_stencil(transposed, x, weights, mode, {}, hold, steps), x, steps);
+  return empty_after(check_stencil(transposed, x, weights, mode, {}, {}, hold, steps), x, steps);
 }
 
+template <class Value>
 Tensor separable_meta(const Tensor& x, at::TensorList weights, std::string_view mode,
-                      double /*value*/) {
-  return empty_after(check_separable(false, x, weights, mode), x);
+                      const Value& value) {
+  return empty_after(check_separable(false, x, weights, mode, value), x);
 }
 
 Tensor separable_adjoint_meta(const Tensor& x, at::TensorList weights, std::string_view mode) {
-  return empty_after(check_separable(true, x, weights, mode), x);
+  return empty_after(check_separable(true, x, weights, mode, {}), x);
 }
 
+template <class Value>
 Tensor box_sum_meta(const Tensor& x, at::IntArrayRef radius, std::string_view mode,
-                    const at::Scalar& value) {
+                    const Value& value) {
   return empty_after(check_box_sum(x, radius, mode, value), x);
 }
 
@@ -50,6 +54,31 @@ Tensor weight_gradient_meta(const Tensor& x, const Tensor& gradient, c10::SymInt
                             std::string_view mode, double /*value*/) {
   check_weight_gradient(x, gradient, window, mode);
   return at::empty_symint(window, x.options().dtype(compute_dtype(x)));
+}
+
+template <class Value>
+Tensor call_stencil(const Tensor& x, const Tensor& weights, std::string_view mode,
+                    const Value& value, const OptionalTensor& source, const OptionalTensor& hold,
+                    int64_t steps) {
+  static const auto op =
+      find_operator<decltype(call_stencil<Value>)>("cudacourse::stencil", kOverloadFor<Value>);
+  return op.call(x, weights, mode, value, source, hold, steps);
+}
+
+template <class Value>
+Tensor call_separable(const Tensor& x, at::TensorList weights, std::string_view mode,
+                      const Value& value) {
+  static const auto op = find_operator<decltype(call_separable<Value>)>(
+      "cudacourse::separable_stencil", kOverloadFor<Value>);
+  return op.call(x, weights, mode, value);
+}
+
+template <class Value>
+Tensor call_box_sum(const Tensor& x, at::IntArrayRef radius, std::string_view mode,
+                    const Value& value) {
+  static const auto op =
+      find_operator<decltype(call_box_sum<Value>)>("cudacourse::box_sum", kOverloadFor<Value>);
+  return op.call(x, radius, mode, value);
 }
 
 }  // namespace
@@ -82,12 +111,18 @@ Tensor stencil_weight_gradient(const Tensor& x, const Tensor& gradient, c10::Sym
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m,
-         "stencil(Tensor x, Tensor weights, str mode=\"constant\", float value=0., "
+         "stencil(Tensor x, Tensor weights, str mode=\"constant\", Scalar value=0., "
          "Tensor? source=None, Tensor? hold=None, *, int steps=1) -> Tensor");
   define(m,
-         "separable_stencil(Tensor x, Tensor[] weights, str mode=\"constant\", float value=0.) -> "
+         "separable_stencil(Tensor x, Tensor[] weights, str mode=\"constant\", Scalar value=0.) -> "
          "Tensor");
   define(m, "box_sum(Tensor x, int[] radius, str mode=\"constant\", Scalar value=0) -> Tensor");
+  define(m,
+         "stencil.tensor(Tensor x, Tensor weights, str mode, Tensor value, Tensor? source=None, "
+         "Tensor? hold=None, *, int steps=1) -> Tensor");
+  define(m,
+         "separable_stencil.tensor(Tensor x, Tensor[] weights, str mode, Tensor value) -> Tensor");
+  define(m, "box_sum.tensor(Tensor x, int[] radius, str mode, Tensor value) -> Tensor");
   define(m,
          "_stencil_adjoint(Tensor gradient, Tensor weights, str mode, Tensor? source=None, "
          "Tensor? hold=None, *, int steps=1) -> Tensor");
@@ -101,9 +136,12 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
 }
 
 TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
-  m.impl("stencil", TORCH_FN(stencil_meta));
-  m.impl("separable_stencil", TORCH_FN(separable_meta));
-  m.impl("box_sum", TORCH_FN(box_sum_meta));
+  m.impl("stencil", TORCH_FN(stencil_meta<at::Scalar>));
+  m.impl("stencil.tensor", TORCH_FN(stencil_meta<Tensor>));
+  m.impl("separable_stencil", TORCH_FN(separable_meta<at::Scalar>));
+  m.impl("separable_stencil.tensor", TORCH_FN(separable_meta<Tensor>));
+  m.impl("box_sum", TORCH_FN(box_sum_meta<at::Scalar>));
+  m.impl("box_sum.tensor", TORCH_FN(box_sum_meta<Tensor>));
   m.impl("_stencil_adjoint", TORCH_FN(adjoint_meta));
   m.impl("_stencil_absorbing", TORCH_FN(absorbing_meta));
   m.impl("_separable_adjoint", TORCH_FN(separable_adjoint_meta));
@@ -113,23 +151,35 @@ TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
 }  // namespace ops
 
 at::Tensor stencil(const at::Tensor& x, const at::Tensor& weights, std::string_view mode,
-                   double value, const std::optional<at::Tensor>& source,
+                   const at::Scalar& value, const std::optional<at::Tensor>& source,
                    const std::optional<at::Tensor>& hold, int64_t steps) {
-  static const auto op = ops::find_operator<decltype(stencil)>("cudacourse::stencil");
-  return op.call(x, weights, mode, value, source, hold, steps);
+  return ops::call_stencil(x, weights, mode, value, source, hold, steps);
+}
+
+at::Tensor stencil(const at::Tensor& x, const at::Tensor& weights, std::string_view mode,
+                   const at::Tensor& value, const std::optional<at::Tensor>& source,
+                   const std::optional<at::Tensor>& hold, int64_t steps) {
+  return ops::call_stencil(x, weights, mode, value, source, hold, steps);
 }
 
 at::Tensor separable_stencil(const at::Tensor& x, at::TensorList weights, std::string_view mode,
-                             double value) {
-  static const auto op =
-      ops::find_operator<decltype(separable_stencil)>("cudacourse::separable_stencil");
-  return op.call(x, weights, mode, value);
+                             const at::Scalar& value) {
+  return ops::call_separable(x, weights, mode, value);
+}
+
+at::Tensor separable_stencil(const at::Tensor& x, at::TensorList weights, std::string_view mode,
+                             const at::Tensor& value) {
+  return ops::call_separable(x, weights, mode, value);
 }
 
 at::Tensor box_sum(const at::Tensor& x, at::IntArrayRef radius, std::string_view mode,
                    const at::Scalar& value) {
-  static const auto op = ops::find_operator<decltype(box_sum)>("cudacourse::box_sum");
-  return op.call(x, radius, mode, value);
+  return ops::call_box_sum(x, radius, mode, value);
+}
+
+at::Tensor box_sum(const at::Tensor& x, at::IntArrayRef radius, std::string_view mode,
+                   const at::Tensor& value) {
+  return ops::call_box_sum(x, radius, mode, value);
 }
 
 }  // namespace cudacourse

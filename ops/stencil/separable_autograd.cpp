@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ops/common/autograd.h"
+#include "ops/common/fill.h"
 #include "ops/common/library.h"
 #include "ops/stencil/stencil.h"
 
@@ -11,14 +11,21 @@ namespace cudacourse::ops {
 namespace {
 
 Tensor separable(bool transposed, const Tensor& x, at::TensorList weights, std::string_view mode,
-                 double value = 0) {
-  return transposed ? separable_adjoint(x, weights, mode)
-                    : cudacourse::separable_stencil(x, weights, mode, value);
+                 const Numeric& value = {}) {
+  if (transposed) return separable_adjoint(x, weights, mode);
+  return value.visit(
+      [&](const auto& fill) { return cudacourse::separable_stencil(x, weights, mode, fill); });
+}
+
+Tensor correlate(const Tensor& x, const Tensor& weights, std::string_view mode,
+                 const Numeric& value) {
+  return value.visit([&](const auto& fill) { return cudacourse::stencil(x, weights, mode, fill); });
 }
 
 // A derivative in the weights needs the input of every axis, so this chains one stencil for each.
 // Beyond a constant end, those hold the fill value times the sums of the earlier weights.
-Tensor axis_by_axis(const Window& window, const Tensor& x, at::TensorList weights, double value) {
+Tensor axis_by_axis(const Window& window, const Tensor& x, at::TensorList weights,
+                    const Numeric& value) {
   Tensor state = x.to(compute_dtype(x));
   Tensor gain;
   std::string later_modes;
@@ -30,13 +37,13 @@ Tensor axis_by_axis(const Window& window, const Tensor& x, at::TensorList weight
     const std::string mode = std::string(mode_name(window.boundaries[a])) + later_modes;
     const Tensor taps = along_axis(weights[a]);
     state = window.transposed ? stencil_adjoint(state, taps, mode)
-                              : cudacourse::stencil(state, taps, mode, gain.defined() ? 0 : value);
+                              : correlate(state, taps, mode, gain.defined() ? Numeric() : value);
     later_modes += ",constant";
-    if (value == 0) continue;
+    if (value.is_known_zero()) continue;
 
     if (gain.defined() && window.boundaries[a] == kernels::Boundary::kConstant) {
-      const Tensor border = cudacourse::stencil(state.new_zeros_symint({state.sym_size(dim)}),
-                                                weights[a], "constant", value);
+      const Tensor border =
+          correlate(state.new_zeros_symint({state.sym_size(dim)}), weights[a], "constant", value);
       state = cudacourse::add(state, along_axis(border.mul(gain)));
     }
     gain =
@@ -55,10 +62,15 @@ Gradients separable_backward(const Tensor& gradient, Needs /*needs*/, bool trans
 }
 
 Tensor either_autograd(bool transposed, const Tensor& x, at::TensorList weights,
-                       std::string_view mode, double value) {
+                       std::string_view mode, const Numeric& value) {
+  if (has_derivative(value)) {
+    const Tensor out = separable(transposed, x, weights, mode, value.tensor.detach());
+    const Tensor slope = cudacourse::separable_stencil(zeros_to_fill_around(x), weights, mode, 1);
+    return with_fill_derivative("separable_stencil", out, value.tensor, slope);
+  }
   if (std::ranges::any_of(
           weights, [](const Tensor& axis) { return needs_gradient(axis) || has_tangent(axis); })) {
-    return axis_by_axis(check_separable(transposed, x, weights, mode), x, weights, value);
+    return axis_by_axis(check_separable(transposed, x, weights, mode, value), x, weights, value);
   }
   Tensor out = below_autograd([&] { return separable(transposed, x, weights, mode, value); });
   if (needs_gradient(x)) {
@@ -70,13 +82,14 @@ Tensor either_autograd(bool transposed, const Tensor& x, at::TensorList weights,
   return out;
 }
 
+template <class Value>
 Tensor separable_autograd(const Tensor& x, at::TensorList weights, std::string_view mode,
-                          double value) {
+                          const Value& value) {
   return either_autograd(false, x, weights, mode, value);
 }
 
 Tensor separable_adjoint_autograd(const Tensor& x, at::TensorList weights, std::string_view mode) {
-  return either_autograd(true, x, weights, mode, 0);
+  return either_autograd(true, x, weights, mode, {});
 }
 
 Gradients box_sum_backward(const Tensor& gradient, Needs /*needs*/,
@@ -88,8 +101,14 @@ Gradients box_sum_backward(const Tensor& gradient, Needs /*needs*/,
   return {separable_adjoint(gradient, ones, mode)};
 }
 
+template <class Value>
 Tensor box_sum_autograd(const Tensor& x, at::IntArrayRef radius, std::string_view mode,
-                        const at::Scalar& value) {
+                        const Value& value) {
+  if (const Numeric fill(value); has_derivative(fill)) {
+    const Tensor out = cudacourse::box_sum(x, radius, mode, fill.tensor.detach());
+    return with_fill_derivative("box_sum", out, fill.tensor,
+                                cudacourse::box_sum(zeros_to_fill_around(x), radius, mode, 1));
+  }
   Tensor out = below_autograd([&] { return cudacourse::box_sum(x, radius, mode, value); });
   if (needs_gradient(x))
     record<box_sum_backward>("CudacourseBoxSumBackward", out, {x}, radius, std::string(mode));
@@ -100,9 +119,11 @@ Tensor box_sum_autograd(const Tensor& x, at::IntArrayRef radius, std::string_vie
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
-  m.impl("separable_stencil", TORCH_FN(separable_autograd));
+  m.impl("separable_stencil", TORCH_FN(separable_autograd<at::Scalar>));
+  m.impl("separable_stencil.tensor", TORCH_FN(separable_autograd<Tensor>));
   m.impl("_separable_adjoint", TORCH_FN(separable_adjoint_autograd));
-  m.impl("box_sum", TORCH_FN(box_sum_autograd));
+  m.impl("box_sum", TORCH_FN(box_sum_autograd<at::Scalar>));
+  m.impl("box_sum.tensor", TORCH_FN(box_sum_autograd<Tensor>));
 }
 
 }  // namespace cudacourse::ops

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "ops/common/modes.h"
+#include "ops/common/numeric.h"
 
 namespace cudacourse::ops {
 
@@ -40,11 +41,11 @@ struct Window {
 
 // These check the arguments. `transposed` picks the adjoint operator.
 Window check_stencil(bool transposed, const Tensor& x, const Tensor& weights, std::string_view mode,
-                     const Tensor& source, const Tensor& hold, int64_t steps);
+                     const Numeric& value, const Tensor& source, const Tensor& hold, int64_t steps);
 Window check_separable(bool transposed, const Tensor& x, at::TensorList weights,
-                       std::string_view mode);
+                       std::string_view mode, const Numeric& value);
 Window check_box_sum(const Tensor& x, at::IntArrayRef radius, std::string_view mode,
-                     const at::Scalar& value);
+                     const Numeric& value);
 Window check_weight_gradient(const Tensor& x, const Tensor& gradient, c10::SymIntArrayRef window,
                              std::string_view mode);
 

@@ -6,7 +6,7 @@ Importing the package registers ``torch.ops.cudacourse``. The functions here are
 import importlib as _importlib
 from typing import TYPE_CHECKING
 
-from cudacourse import _after_import, _tracing, _vmap
+from cudacourse import _after_import, _cuda_graphs, _tracing, _vmap
 from cudacourse._compaction import (
     compact,
     group_by_key,
@@ -86,7 +86,7 @@ __all__ = [
 ]
 __version__: str = build["version"]
 
-del _tracing, _vmap  # imported for the rules that they register
+del _cuda_graphs, _tracing, _vmap  # imported for the rules that they register
 
 # DTensor is slow to import, and some builds of torch lack it. So what needs it waits until then.
 _after_import.follow("torch.distributed.tensor", "cudacourse._sharding")

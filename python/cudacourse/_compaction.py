@@ -1,18 +1,31 @@
 """The typed functions for compaction."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from torch import Tensor
 
+from cudacourse._arguments import Number, as_tensor, is_variable, plain
 from cudacourse._library import ops
-from cudacourse._operators import _plain
 
 _masked_select: Callable[..., Tensor] = ops.masked_select.default
 _select_if: Callable[..., Tensor] = ops.select_if.default
+_select_if_tensor: Callable[..., Tensor] = ops.select_if.tensor
 _nonzero: Callable[..., Tensor] = ops.nonzero.default
 _compact: Callable[..., tuple[list[Tensor], Tensor, Tensor]] = ops.compact.default
 _uncompact: Callable[..., Tensor] = ops.uncompact.default
 _group_by_key: Callable[..., tuple[Tensor, Tensor]] = ops.group_by_key.default
+
+
+class Compacted(NamedTuple):
+    rows: list[Tensor]
+    index: Tensor  # type: ignore[assignment]
+    count: Tensor  # type: ignore[assignment]
+
+
+class Groups(NamedTuple):
+    order: Tensor
+    offsets: Tensor
 
 
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
@@ -23,13 +36,15 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     return _masked_select(x, mask)
 
 
-def select_if(x: Tensor, cmp: str, value: float) -> Tensor:
+def select_if(x: Tensor, cmp: str, value: Number) -> Tensor:
     """``x[x cmp value]`` with no mask in memory. `cmp` is lt, le, gt, ge, eq or ne.
 
-    `value` is rounded to the dtype of floats, and compared exactly with integers. It waits once for
-    the GPU.
+    `value` is a number or a 0-dim tensor. It is rounded to the dtype of floats, and compared
+    exactly with integers. The call waits once for the GPU.
     """
-    return _select_if(x, cmp, _plain(value))
+    if is_variable(value):
+        return _select_if_tensor(x, cmp, as_tensor(value, x.device))
+    return _select_if(x, cmp, plain(value))
 
 
 def nonzero(x: Tensor) -> Tensor:
@@ -40,9 +55,7 @@ def nonzero(x: Tensor) -> Tensor:
     return _nonzero(x)
 
 
-def compact(
-    xs: Sequence[Tensor], mask: Tensor, capacity: int | None = None
-) -> tuple[list[Tensor], Tensor, Tensor]:
+def compact(xs: Sequence[Tensor], mask: Tensor, capacity: int | None = None) -> Compacted:
     """The rows of each of `xs` where the 1-D bool `mask` is true, without waiting for the GPU.
 
     Returns:
@@ -53,21 +66,21 @@ def compact(
     """
     if isinstance(xs, Tensor):
         raise TypeError("cudacourse::compact: xs must be a list of tensors, but is one tensor")
-    return _compact(xs, mask, capacity)
+    return tuple.__new__(Compacted, _compact(xs, mask, capacity))
 
 
 def uncompact(rows: Tensor, index: Tensor, size: int) -> Tensor:
-    """The inverse of `compact`: `size` rows of zeros, with `rows` placed at the int64 `index`.
+    """The inverse of `compact`: `size` rows of zeros, with `rows` placed at `index`.
 
-    Entries out of range, such as -1, are skipped. The others must be distinct.
+    Entries out of range, such as -1, are skipped. Where one repeats, the last row wins.
     """
     return _uncompact(rows, index, size)
 
 
-def group_by_key(keys: Tensor, num_keys: int) -> tuple[Tensor, Tensor]:
+def group_by_key(keys: Tensor, num_keys: int) -> Groups:
     """A stable counting sort of 1-D integer `keys`, for `num_keys` up to 65,536.
 
     Returns `order` and `offsets`: ``order[offsets[k]:offsets[k + 1]]`` are the positions of key
     ``k``, ascending. Keys outside ``range(num_keys)`` follow, from ``offsets[num_keys]`` on.
     """
-    return _group_by_key(keys, num_keys)
+    return tuple.__new__(Groups, _group_by_key(keys, num_keys))

@@ -1,101 +1,147 @@
 """The typed functions for the elementwise operators and `transpose`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from cudacourse._arguments import as_tensor, is_variable, plain, refuse_bool
 from cudacourse._library import ops
-from cudacourse._operators import _plain
 
-_add: Callable[..., Tensor] = ops.add.default
-_mul: Callable[..., Tensor] = ops.mul.default
-_axpby: Callable[..., Tensor] = ops.axpby.default
-_muladd: Callable[..., Tensor] = ops.muladd.default
-_gated: Callable[..., Tensor] = ops.gated.default
-_transpose: Callable[..., Tensor] = ops.transpose.default
+Operand = Tensor | float
+Operands = Sequence[Operand]
+Dtypes = Sequence[torch.dtype]
+Op = Callable[..., Tensor]
+
+_add: Op = ops.add.default
+_mul: Op = ops.mul.default
+_axpby: Op = ops.axpby.default
+_axpby_tensor: Op = ops.axpby.tensor
+_muladd: Op = ops.muladd.default
+_gated: Op = ops.gated.default
+_transpose: Op = ops.transpose.default
 
 
-def _operand(name: str, value: Tensor | float, other: Tensor | float) -> Tensor:
-    """A number as a 0-dim CPU tensor that promotes with `other` as the number would."""
+def _dtype_beside(name: str, value: Operand, other: Operand | torch.dtype) -> torch.dtype:
+    """The dtype in which a tensor promotes with `other` as `value` does."""
     if isinstance(value, Tensor):
-        return value
-    theirs = other.dtype if isinstance(other, Tensor) else torch.bool
-    if isinstance(value, bool):
-        dtype = torch.bool
-    elif theirs.is_floating_point and isinstance(value, (Real, torch.SymInt, torch.SymFloat)):
-        # Half types compute in float32, so the number need not be rounded to them first.
-        dtype = torch.float64 if isinstance(other, Tensor) and other.dim() > 0 else theirs
-    elif isinstance(value, (Integral, torch.SymInt)):
-        wide = torch.scalar_tensor(value, dtype=torch.int64, device="cpu")
-        return wide if theirs == torch.bool else wide.to(theirs)
-    elif isinstance(value, (Real, torch.SymFloat)):
-        dtype = torch.get_default_dtype()
-    else:
+        return value.dtype
+    if not isinstance(value, (Real, torch.SymInt, torch.SymFloat)):
         raise TypeError(
             f"cudacourse::{name}: an operand must be a tensor or a real number, "
             f"but is {type(value).__name__}"
         )
-    return torch.scalar_tensor(value, dtype=dtype, device="cpu")
+    theirs = other.dtype if isinstance(other, Tensor) else other
+    if not isinstance(theirs, torch.dtype):
+        theirs = torch.bool
+    if isinstance(value, bool) or theirs.is_floating_point:
+        return theirs
+    if isinstance(value, (Integral, torch.SymInt)):
+        return torch.int64 if theirs == torch.bool else theirs
+    return torch.get_default_dtype()
 
 
-def _operands(name: str, a: Tensor | float, b: Tensor | float) -> tuple[Tensor, Tensor]:
-    return _operand(name, a, b), _operand(name, b, a)
+def _pair(name: str, a: Operand, b: Operand) -> Dtypes:
+    return _dtype_beside(name, a, b), _dtype_beside(name, b, a)
 
 
-def _like_product(a: Tensor, b: Tensor) -> Tensor:
-    """A tensor without data that promotes as ``a * b`` does."""
-    return _mul(*(torch.empty([1] * v.dim(), dtype=v.dtype, device="meta") for v in (a, b)))
+def _result_dtype(
+    op: Op, operands: Operands, dtypes: Dtypes, *rest: Any, **kwargs: Any
+) -> torch.dtype:
+    ranks = [value.dim() if isinstance(value, Tensor) else 0 for value in operands]
+    empty = [
+        torch.empty([1] * r, dtype=d, device="meta") for r, d in zip(ranks, dtypes, strict=True)
+    ]
+    return op(*empty, *rest, **kwargs).dtype
 
 
-def add(a: Tensor | float, b: Tensor | float, *, alpha: float = 1) -> Tensor:
+def _with_numbers(op: Op, operands: Operands, dtypes: Dtypes, *rest: Any, **kwargs: Any) -> Tensor:
+    """Passes each number as a 0-dim tensor of the type that the call computes in."""
+    # A compiled graph keeps to the GPU. Otherwise a number on the CPU is a kernel's argument.
+    devices = [v.device for v in operands if isinstance(v, Tensor) and not v.is_cpu]
+    device = devices[0] if devices and torch.compiler.is_compiling() else torch.device("cpu")
+    tensors, widened = [], []
+    for value, dtype in zip(operands, dtypes, strict=True):
+        wide = dtype
+        if not isinstance(value, Tensor) and dtype not in (torch.bool, torch.float64):
+            wide = torch.float32 if dtype.is_floating_point else torch.int64
+        tensors.append(value if isinstance(value, Tensor) else as_tensor(value, device).to(wide))
+        widened += [wide] if wide != dtype else []
+    result = op(*tensors, *rest, **kwargs)
+    if result.dtype not in widened:
+        return result
+    return result.to(_result_dtype(op, operands, dtypes, *rest, **kwargs))
+
+
+def add(a: Operand, b: Operand, *, alpha: Operand = 1) -> Tensor:
     """``a + alpha * b``, with torch's broadcasting, type promotion and memory format.
 
-    Either operand may be a number. Half types compute in float32 and round once.
+    Each of the three is a tensor or a number. Half types compute in float32 and round once.
     """
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        a, b = _operands("add", a, b)
-    if type(alpha) is int and alpha == 1:
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and type(alpha) is int and alpha == 1:
         return _add(a, b)
-    return _add(a, b, alpha=_plain(alpha))
+    if is_variable(alpha):
+        first, second = _pair("add", a, b)
+        total = _result_dtype(_add, (a, b), (first, second))
+        if isinstance(alpha, Tensor) or total.is_floating_point:
+            dtypes = (_dtype_beside("add", alpha, total), second, first)
+            return _with_numbers(_muladd, (alpha, b, a), dtypes)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return _add(a, b, alpha=plain(alpha))
+    return _with_numbers(_add, (a, b), _pair("add", a, b), alpha=plain(alpha))
 
 
-def mul(a: Tensor | float, b: Tensor | float) -> Tensor:
+def mul(a: Operand, b: Operand) -> Tensor:
     """``a * b``, with operands and a result as for `add`."""
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        a, b = _operands("mul", a, b)
-    return _mul(a, b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return _mul(a, b)
+    return _with_numbers(_mul, (a, b), _pair("mul", a, b))
 
 
-def axpby(x: Tensor | float, y: Tensor | float, a: float, b: float) -> Tensor:
+def axpby_of_tensors(x: Operand, y: Operand, a: Operand, b: Operand) -> Tensor:
+    """`axpby`, by the overload whose coefficients are tensors."""
+    of_x, of_y = _pair("axpby", x, y)
+    dtypes = (of_x, of_y, _dtype_beside("axpby", a, of_x), _dtype_beside("axpby", b, of_y))
+    return _with_numbers(_axpby_tensor, (x, y, a, b), dtypes)
+
+
+def axpby(x: Operand, y: Operand, a: Operand, b: Operand) -> Tensor:
     """``a * x + b * y`` in one pass, with the dtype that the expression has in torch."""
-    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
-        x, y = _operands("axpby", x, y)
-    return _axpby(x, y, _plain(a), _plain(b))
+    if is_variable(a) or is_variable(b):
+        return axpby_of_tensors(x, y, a, b)
+    if isinstance(x, Tensor) and isinstance(y, Tensor):
+        return _axpby(x, y, plain(a), plain(b))
+    return _with_numbers(_axpby, (x, y), _pair("axpby", x, y), plain(a), plain(b))
 
 
-def muladd(a: Tensor | float, b: Tensor | float, c: Tensor | float) -> Tensor:
+def muladd(a: Operand, b: Operand, c: Operand) -> Tensor:
     """``a * b + c`` in one pass, with the dtype that the expression has in torch."""
-    if not (isinstance(a, Tensor) or isinstance(b, Tensor)):
-        a, b = _operand("muladd", a, c), _operand("muladd", b, c)
-    elif not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        a, b = _operands("muladd", a, b)
-    if not isinstance(c, Tensor):
-        c = _operand("muladd", c, _like_product(a, b))
-    return _muladd(a, b, c)
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and isinstance(c, Tensor):
+        return _muladd(a, b, c)
+    if isinstance(a, Tensor) or isinstance(b, Tensor):
+        factors = _pair("muladd", a, b)
+    else:
+        factors = _dtype_beside("muladd", a, c), _dtype_beside("muladd", b, c)
+    product = c if isinstance(c, Tensor) else _result_dtype(_mul, (a, b), factors)
+    term = _dtype_beside("muladd", c, product)
+    return _with_numbers(_muladd, (a, b, c), (*factors, term))
 
 
-def gated(gate: Tensor | float, x: Tensor | float, act: str = "silu") -> Tensor:
+def gated(gate: Operand, x: Operand, act: str = "silu") -> Tensor:
     """``act(gate) * x`` in one pass. `act` is silu, gelu, gelu_tanh, relu or sigmoid.
 
     The two halves of a projection are read in place: ``gated(*h.chunk(2, -1))``.
     """
-    if not (isinstance(gate, Tensor) and isinstance(x, Tensor)):
-        gate, x = _operands("gated", gate, x)
-    return _gated(gate, x, act)
+    if isinstance(gate, Tensor) and isinstance(x, Tensor):
+        return _gated(gate, x, act)
+    return _with_numbers(_gated, (gate, x), _pair("gated", gate, x), act)
 
 
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     """A contiguous copy of `x`, of any dtype, with two dimensions swapped."""
+    if type(dim0) is not int or type(dim1) is not int:
+        refuse_bool("transpose", dim0)
+        refuse_bool("transpose", dim1)
     return _transpose(x, dim0, dim1)

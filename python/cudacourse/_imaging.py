@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
+from cudacourse._arguments import Number, as_tensor, is_variable, plain
 from cudacourse._library import ops
 
 _ssim: Callable[..., Tensor] = ops.ssim.default
+_ssim_tensor: Callable[..., Tensor] = ops.ssim.tensor
 _warp_affine: Callable[..., Tensor] = ops.warp_affine.default
+_warp_affine_tensor: Callable[..., Tensor] = ops.warp_affine.tensor
 
 
 def ssim(
     x: Tensor,
     y: Tensor,
+    data_range: Number = 1,
     *,
-    data_range: float = 1.0,
     window: int = 11,
     sigma: float = 1.5,
     mode: str = "valid",
@@ -23,12 +26,17 @@ def ssim(
 
     Args:
         x, y: Float images of one shape. Both get gradients. Half types give float32.
-        data_range: The distance from black to white.
+        data_range: The distance from black to white: a number, or a 0-dim tensor.
         window: The odd size of the Gaussian window, up to 31.
         sigma: Its standard deviation, in pixels.
         mode: As for `stencil`. The mean covers the windows that it gives.
     """
-    return _ssim(x, y, data_range=data_range, window=window, sigma=sigma, mode=mode)
+    if isinstance(sigma, Tensor):
+        raise TypeError("cudacourse::ssim: sigma must be a number, but is a tensor")
+    if isinstance(data_range, Tensor) or (is_variable(data_range) and data_range > 0):
+        extent = as_tensor(data_range, x.device)
+        return _ssim_tensor(x, y, extent, window=window, sigma=plain(sigma), mode=mode)
+    return _ssim(x, y, data_range=plain(data_range), window=window, sigma=plain(sigma), mode=mode)
 
 
 def warp_affine(
@@ -36,7 +44,7 @@ def warp_affine(
     matrix: Tensor,
     size: Sequence[int] | None = None,
     mode: str = "constant",
-    value: float = 0.0,
+    value: Number = 0,
     interpolation: str = "bilinear",
 ) -> Tensor:
     """Resamples ``[N, C, H, W]`` images, with no sampling grid in memory.
@@ -50,4 +58,6 @@ def warp_affine(
         value: What ``constant`` fills with, and what a point that is not finite gives.
         interpolation: ``nearest``, ``bilinear`` or ``texture``.
     """
-    return _warp_affine(x, matrix, size, mode, value, interpolation)
+    if is_variable(value):
+        return _warp_affine_tensor(x, matrix, size, mode, as_tensor(value, x.device), interpolation)
+    return _warp_affine(x, matrix, size, mode, plain(value), interpolation)

@@ -40,10 +40,25 @@ torch.ops.load_library(_LIB / "libcudacourse.so")
 ops = torch.ops.cudacourse
 # These take x and then weights, which may be on the CPU.
 STENCILS = (
-    ops.stencil,
-    ops._stencil_adjoint,
-    ops._stencil_absorbing,
-    ops.separable_stencil,
-    ops._separable_adjoint,
+    ops.stencil.default,
+    ops.stencil.tensor,
+    ops._stencil_adjoint.default,
+    ops._stencil_absorbing.default,
+    ops.separable_stencil.default,
+    ops.separable_stencil.tensor,
+    ops._separable_adjoint.default,
+)
+# And these x and then edges.
+HISTOGRAMS_OF_EDGES = (
+    ops.histogram.default,
+    ops.histogramdd.default,
+    ops._histogram_labels.default,
 )
 cmake_prefix_path = str(_LIB / "cmake")
+
+# The operators that only a Python program has.
+python_operators = torch.library.Library("cudacourse_python", "DEF")
+
+# The library's long loops call this now and then, which lets Python raise KeyboardInterrupt.
+python_operators.define("handle_signals() -> ()")
+python_operators.impl("handle_signals", lambda: None, "CPU")

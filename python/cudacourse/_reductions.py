@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cudacourse._arguments import Number, as_tensor, is_variable, plain, refuse_bool
 from cudacourse._library import ops
-from cudacourse._operators import _plain
 
 Dims = int | Sequence[int] | None
 
@@ -34,9 +34,17 @@ class MinMax(NamedTuple):
     max: Tensor
 
 
-def _listed(dim: Dims) -> object:
+class VarMean(NamedTuple):
+    var: Tensor
+    mean: Tensor
+
+
+def _listed(name: str, dim: Dims) -> object:
     """The dispatcher takes a NumPy integer only inside a list."""
-    return dim if dim is None or type(dim) is int or not isinstance(dim, Integral) else [dim]
+    if dim is None or type(dim) is int:
+        return dim
+    refuse_bool(name, dim)
+    return [dim] if isinstance(dim, Integral) else dim
 
 
 def sum(
@@ -49,7 +57,7 @@ def sum(
     """
     if dim is None and not keepdim and dtype is None:
         return _sum(x)
-    return _sum(x, _listed(dim), keepdim, dtype=dtype)
+    return _sum(x, _listed("sum", dim), keepdim, dtype=dtype)
 
 
 def mean(
@@ -58,42 +66,67 @@ def mean(
     """The mean over `dim`, or over everything. Integers and bool need a float `dtype`."""
     if dim is None and not keepdim and dtype is None:
         return _mean(x)
-    return _mean(x, _listed(dim), keepdim, dtype=dtype)
+    return _mean(x, _listed("mean", dim), keepdim, dtype=dtype)
 
 
 def amax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The greatest value over `dim`, or over everything. NaN propagates."""
-    return _amax(x) if dim is None and not keepdim else _amax(x, _listed(dim), keepdim)
+    return _amax(x) if dim is None and not keepdim else _amax(x, _listed("amax", dim), keepdim)
 
 
 def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The least value over `dim`, or over everything. NaN propagates."""
-    return _amin(x) if dim is None and not keepdim else _amin(x, _listed(dim), keepdim)
+    return _amin(x) if dim is None and not keepdim else _amin(x, _listed("amin", dim), keepdim)
 
 
 def aminmax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> MinMax:
     """`amin` and `amax`, for one read of `x`."""
-    ends = _aminmax(x) if dim is None and not keepdim else _aminmax(x, _listed(dim), keepdim)
+    ends = (
+        _aminmax(x)
+        if dim is None and not keepdim
+        else _aminmax(x, _listed("aminmax", dim), keepdim)
+    )
     return tuple.__new__(MinMax, ends)
 
 
 def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the greatest value, or of a NaN; without `dim`, in row-major order."""
-    return _argmax(x) if dim is None and not keepdim else _argmax(x, dim, keepdim)
+    if dim is None and not keepdim:
+        return _argmax(x)
+    refuse_bool("argmax", dim)
+    return _argmax(x, dim, keepdim)
 
 
 def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the least value, or of a NaN; without `dim`, in row-major order."""
-    return _argmin(x) if dim is None and not keepdim else _argmin(x, dim, keepdim)
+    if dim is None and not keepdim:
+        return _argmin(x)
+    refuse_bool("argmin", dim)
+    return _argmin(x, dim, keepdim)
 
 
 def var_mean(
-    x: Tensor, dim: Dims = None, *, correction: float = 1, keepdim: bool = False
-) -> tuple[Tensor, Tensor]:
-    """The variance and the mean over `dim`. The variance divides by the count less `correction`."""
-    if type(correction) is int and correction == 1 and not keepdim:
-        return _var_mean(x, _listed(dim))
-    return _var_mean(x, _listed(dim), correction=_plain(correction), keepdim=keepdim)
+    x: Tensor, dim: Dims = None, *, correction: Number = 1, keepdim: bool = False
+) -> VarMean:
+    """The variance and the mean over `dim`. The variance divides by the count less `correction`.
+
+    As in torch, a bool in the place of `dim` says whether the variance of everything is unbiased.
+    """
+    is_usual = type(correction) is int and correction == 1
+    if type(dim) is bool and is_usual:
+        correction, is_usual = int(dim), dim
+        dim = None
+    dims = _listed("var_mean", dim)
+    if is_usual and not keepdim:
+        return tuple.__new__(VarMean, _var_mean(x, dims))
+    if not is_variable(correction):
+        return tuple.__new__(
+            VarMean, _var_mean(x, dims, correction=plain(correction), keepdim=keepdim)
+        )
+    var, mean = _var_mean(x, dims, correction=0, keepdim=keepdim)
+    count = x.numel() // max(var.numel(), 1)
+    freedom = (count - as_tensor(correction, x.device).double()).clamp_min(0)
+    return VarMean((var * (count / freedom)).to(var.dtype), mean)
 
 
 def logsumexp(
@@ -103,11 +136,12 @@ def logsumexp(
 
     `dtype` sets the result's, such as float32 for half input, and costs no copy.
     """
-    return _logsumexp(x, _listed(dim), keepdim, dtype=dtype)
+    return _logsumexp(x, _listed("logsumexp", dim), keepdim, dtype=dtype)
 
 
 def dot(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
     """The sum of ``a * b`` along `dim`, as ``torch.linalg.vecdot``. The two broadcast."""
+    refuse_bool("dot", dim)
     return _dot(a, b, dim)
 
 
@@ -125,12 +159,13 @@ def cumsum(
     Args:
         x: Any real dtype. Integers and bool give int64.
         dim: The dimension to scan.
-        offsets: The bounds of segments that are each summed alone: int64, on the device of `x`,
-            ascending from 0 to the length of `dim`.
+        offsets: Ascending positions that cut `dim` into segments, which are each summed alone:
+            int32 or int64, on the device of `x`.
         exclusive: Leaves each element out of its own sum.
         reverse: Runs from the end of each segment to its start.
         dtype: The result's.
     """
+    refuse_bool("cumsum", dim)
     if offsets is None and dtype is None and not (exclusive or reverse):
         return _cumsum(x, dim)
     return _cumsum(x, dim, offsets, exclusive=exclusive, reverse=reverse, dtype=dtype)
@@ -142,9 +177,11 @@ def linear_scan(
     """``y[t] = a[t] * y[t - 1] + b[t]`` along `dim` of `b`; with `reverse`, ``y[t + 1]``.
 
     `a` is a number, or broadcasts to `b`. `initial` is the ``y`` before the first step, with the
-    shape of `b` without `dim`, and is 0 by default.
+    shape of `b` without `dim`, and is 0 by default. It takes part in type promotion.
     """
-    if not isinstance(a, Tensor):
-        wide = b.dtype if b.dim() == 0 and b.is_floating_point() else torch.float64
-        a = torch.full((), _plain(a), dtype=wide, device=b.device)
-    return _linear_scan(a, b, dim, initial, reverse=reverse)
+    refuse_bool("linear_scan", dim)
+    if isinstance(a, Tensor):
+        return _linear_scan(a, b, dim, initial, reverse=reverse)
+    y = _linear_scan(as_tensor(a, b.device).double(), b, dim, initial, reverse=reverse)
+    # Beside a 0-dim `b`, the tensor has had more say than a number has.
+    return y.to(b.dtype if initial is None else torch.promote_types(b.dtype, initial.dtype))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from cudacourse._library import STENCILS, ops
+from cudacourse._library import HISTOGRAMS_OF_EDGES, STENCILS, ops
 
 
 def _masked_select(x: Tensor, mask: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def _masked_select(x: Tensor, mask: Tensor) -> Tensor:
     return x.new_empty(torch.library.get_ctx().new_dynamic_size())
 
 
-def _select_if(x: Tensor, cmp: str, value: float) -> Tensor:
+def _select_if(x: Tensor, cmp: str, value: Tensor | float) -> Tensor:
     return x.new_empty(torch.library.get_ctx().new_dynamic_size())
 
 
@@ -51,6 +51,7 @@ def _with_constants_beside_input(
 
 torch.library.register_fake(ops.masked_select.default, _masked_select)
 torch.library.register_fake(ops.select_if.default, _select_if)
+torch.library.register_fake(ops.select_if.tensor, _select_if)
 torch.library.register_fake(ops.nonzero.default, _nonzero)
-for _op in (*STENCILS, ops.histogram, ops.histogramdd, ops._histogram_labels):
-    torch.library.register_torch_dispatch(_op.default, FakeTensorMode, _with_constants_beside_input)
+for _op in (*STENCILS, *HISTOGRAMS_OF_EDGES):
+    torch.library.register_torch_dispatch(_op, FakeTensorMode, _with_constants_beside_input)

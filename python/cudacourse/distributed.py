@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
+import cudacourse
 from cudacourse._halo import fetch, shard_rows
 from cudacourse._library import ops
 from cudacourse._sharding.shards import assemble, without_data
@@ -46,8 +47,8 @@ def _beside(x: DTensor, operand: Tensor, broadcasts: bool = True) -> Tensor:
     return operand.redistribute(placements=placements).to_local(grad_placements=gradients)
 
 
-def _local_weights(x: DTensor, weights: Tensor) -> Tensor:
-    """Weights on the CPU stay there, where they are launch constants."""
+def _local_constant(x: DTensor, weights: Tensor) -> Tensor:
+    """For weights or a fill value. On the CPU they stay there, as launch constants."""
     if isinstance(weights, DTensor):
         return _beside(x, weights, broadcasts=False)
     if weights.requires_grad and torch.is_grad_enabled():
@@ -123,7 +124,7 @@ def stencil(
     x: DTensor,
     weights: Tensor,
     mode: str = "constant",
-    value: float = 0.0,
+    value: Tensor | float = 0,
     source: Tensor | None = None,
     hold: Tensor | None = None,
     *,
@@ -133,22 +134,23 @@ def stencil(
     """`cudacourse.stencil` on a grid that is sharded along its first axis. All ranks must call it.
 
     The ranks exchange a halo, and then fuse `steps_per_exchange` steps. The result has the
-    placements of `x`. `weights`, `source` and `hold` are DTensors, or plain tensors that are the
-    same on every rank.
+    placements of `x`. The other tensors are DTensors, or plain tensors that are the same on every
+    rank.
     """
     if not isinstance(x, DTensor):
         raise _refusal(f"x must be a DTensor, but is a {type(x).__name__}")
     if steps_per_exchange is not None and steps_per_exchange < 1:
         raise _refusal(f"steps_per_exchange must be at least 1, but is {steps_per_exchange}")
     grid, window, *others = map(without_data, (x, weights, source, hold))
-    shape = ops.stencil(grid, window, mode, value, *others, steps=steps).shape
+    shape = ops.stencil(grid, window, mode, 0, *others, steps=steps).shape
     dim = -weights.ndim
     cut = _cutting_dim(x, x.ndim + dim)
-    part, weights = x.to_local(), _local_weights(x, weights)
+    part, weights = x.to_local(), _local_constant(x, weights)
+    fill = _local_constant(x, value) if isinstance(value, Tensor) else value
     fields = [None if field is None else _beside(x, field) for field in (source, hold)]
 
     if cut is None or steps == 0:
-        part = ops.stencil(part, weights, mode, value, *fields, steps=steps)
+        part = cudacourse.stencil(part, weights, mode, fill, *fields, steps=steps)
     else:
         first, *rest = mode.split(",") if "," in mode else [mode] * weights.ndim
         axis = _Axis(dim, x.shape[dim], x.device_mesh.get_group(cut), len(weights), first.strip())
@@ -159,7 +161,7 @@ def stencil(
 
         def run(slab: Tensor, first_mode: str, count: int) -> Any:
             modes = ",".join([first_mode, *rest])
-            return ops.stencil(slab, weights, modes, value, *fields, steps=count)
+            return cudacourse.stencil(slab, weights, modes, fill, *fields, steps=count)
 
         part = axis.advance(part, run, steps, fused)
 

@@ -32,7 +32,8 @@ def test_first_and_second_order(operator, device):
 @for_each_operator(lambda operator: operator.first_order_only)
 def test_a_second_order_that_is_missing_raises(operator, device):
     for function, inputs, _, _ in functions(operator, device):
-        for gradient in torch.autograd.grad(function(*inputs).sum(), inputs, create_graph=True):
+        arrays = [x for x in inputs if x.dim() > 0]  # the gradient of a fill value has one
+        for gradient in torch.autograd.grad(function(*inputs).sum(), arrays, create_graph=True):
             with pytest.raises(
                 RuntimeError, match=r"derivative for cudacourse::.* not implemented"
             ):
@@ -99,6 +100,19 @@ def test_gradients_of_degenerate_inputs(operator, device):
             reference(*exact_inputs).sum(), exact_inputs, materialize_grads=True
         )
         assert_close(actual, expected, check_device=False, check_dtype=False)
+
+
+@with_gradients
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf], ids=str)
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_result_without_a_gradient_sends_none_back(operator, bad, create_graph, device):
+    for sample in operator.calls(device):
+        function, inputs = sample.differentiable(operator.op)
+        data = inputs[operator.name == "linear_scan"].detach()
+        data[(0,) * data.dim()] = bad
+        out = function(*inputs)
+        found = torch.autograd.grad(out, inputs, torch.zeros_like(out), create_graph=create_graph)
+        assert not any(gradient.any() for gradient in found)
 
 
 @with_gradients

@@ -19,6 +19,8 @@ def fresh_compiler():
 def test_opcheck(operator, device):
     for sample in operator.calls(device, torch.float64, 5):
         leaves = sample.map(lambda x: x.requires_grad_(x.is_floating_point()))
+        if operator.name == "ssim.tensor":
+            leaves.args[2].requires_grad_(False)
         report = torch.library.opcheck(operator.overload, leaves.args, leaves.kwargs)
         assert set(report.values()) == {"SUCCESS"}
 
@@ -90,7 +92,7 @@ def test_vmap_over_any_of_the_tensors(operator, device):
                 continue
             pairs = list(zip(columns, dims, strict=True))
             batched = [c[0] if dim is None else torch.stack(c, dim) for c, dim in pairs]
-            if operator.waits_for_size and dims[-1] is not None:
+            if operator.waits_for_size and (dims[-1] is not None or operator.base == "select_if"):
                 with pytest.raises(RuntimeError, match="compact"):
                     torch.vmap(function, dims)(*batched)
                 continue
@@ -99,10 +101,16 @@ def test_vmap_over_any_of_the_tensors(operator, device):
 
 
 @for_each_operator(lambda operator: torch.float32 in operator.dtypes)
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
-def test_autocast_widens_only_logsumexp(operator, dtype, device):
-    expected = torch.float32 if operator.name == "logsumexp" else operator.result_dtype(dtype)
-    with torch.autocast(device, torch.float16):
-        results = [sample.on(operator.overload) for sample in operator.calls(device, dtype)]
-    dtypes = {expected, torch.int64} if operator.gives_index_too else {expected}
-    assert {result.dtype for result in tree_leaves(results)} == dtypes
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+def test_autocast_does_what_it_does_to_the_counterpart(operator, dtype, half, device):
+    for sample in operator.calls(device, dtype):
+        expected = tree_leaves(sample.on(operator.overload))
+        with torch.autocast(device, half):
+            found = tree_leaves(sample.on(operator.overload))
+            if operator.counterpart:
+                expected = tree_leaves(sample.on(operator.counterpart))
+        dtypes = [result.dtype for result in expected]
+        if operator.name == "logsumexp":  # on the CPU too
+            dtypes = [torch.promote_types(dtype, torch.float32)]
+        assert [result.dtype for result in found] == dtypes

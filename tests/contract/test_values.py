@@ -1,9 +1,14 @@
 """Types, layouts, repeatability and bad input."""
 
+import inspect
+import itertools
+
 import pytest
 import torch
-from support import LAYOUTS, assert_same_bits, deterministic, misaligned, name_of
+from support import LAYOUTS, assert_same_bits, deterministic, misaligned, name_of, wide
 from table import OPERATORS, for_each_operator
+from torch.testing import assert_close
+from torch.utils._pytree import tree_map
 
 import cudacourse
 
@@ -63,6 +68,73 @@ def test_any_nonzero_byte_is_true(operator, device):
         if loose.dtype == torch.bool:
             loose = loose.view(torch.uint8) != 0
         assert torch.equal(loose, sample.on(operator.op))
+
+
+def replacing(sample, old, new):
+    return sample.map(lambda x: new if x is old else x)
+
+
+@for_each_operator()
+def test_uint16_is_taken_wherever_int16_is(operator, device):
+    assert (torch.int16 in operator.dtypes) == (torch.uint16 in operator.dtypes)
+    for dtype in (torch.float32, torch.int16):
+        for sample in operator.calls(device, dtype if dtype in operator.dtypes else torch.float32):
+            for x in sample.tensors():
+                small = x.double().clamp(0, 9)
+                try:
+                    expected = replacing(sample, x, small.short()).on(operator.overload)
+                except RuntimeError:
+                    continue
+                if operator.name == "box_sum.tensor" and dtype == torch.int16:
+                    continue  # both tensors have one dtype
+                found = replacing(sample, x, small.to(torch.uint16)).on(operator.overload)
+                if operator.base in ("add", "mul", "axpby", "muladd"):
+                    found = found.to(expected.dtype)  # int16 wraps where its promotion does not
+                assert_close(*tree_map(wide, (found, expected)), equal_nan=True)
+
+
+def integers_of(operator, device):
+    samples = operator.calls(device)
+    return [(s, x) for s in samples for x in s.tensors() if x.dtype == torch.int64]
+
+
+@for_each_operator(lambda operator: integers_of(operator, "cpu"))
+def test_int32_is_taken_for_offsets_indices_and_labels(operator, device):
+    def with_gradients(sample):
+        function, inputs = sample.differentiable(operator.op)
+        out = function(*inputs)
+        return [out, *(torch.autograd.grad(out, inputs, out.detach()) if out.requires_grad else ())]
+
+    for sample, x in integers_of(operator, device):
+        for layout in (torch.clone, *LAYOUTS):
+            narrow = replacing(sample, x, layout(x.int()))
+            assert_close(with_gradients(narrow), with_gradients(sample))
+
+
+def dims_of(operator):
+    return [
+        name
+        for name in inspect.signature(getattr(cudacourse, operator.base)).parameters
+        if name in ("dim", "dim0", "dim1")
+    ]
+
+
+@for_each_operator(dims_of)
+def test_a_bool_is_no_dimension(operator):
+    function, sample = getattr(cudacourse, operator.base), operator.calls("cpu")[0]
+    for name, flag in itertools.product(dims_of(operator), (False, True, [True])):
+        if operator.name == "var_mean" and flag != [True]:
+            continue  # which is `unbiased`, as in torch
+        arguments = sample.on(inspect.signature(function).bind).arguments | {name: flag}
+        with pytest.raises(TypeError, match=f"cudacourse::{operator.base}: dim must be an integer"):
+            function(**arguments)
+
+
+@for_each_operator()
+def test_several_results_have_the_names_of_the_schema(operator):
+    result = operator.calls("cpu")[0].on(getattr(cudacourse, operator.base))
+    names = [each.name for each in operator.overload._schema.returns]
+    assert getattr(result, "_fields", ("",)) == tuple(names)
 
 
 @for_each_operator()

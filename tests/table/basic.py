@@ -4,7 +4,7 @@ import torch
 from references import ACTIVATIONS
 from support import FLOATS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, X, call, same
+from table.row import COMPLEX, LABELS, Operator, X, call, number, same
 
 
 def pairs(t, n, *rest):
@@ -18,6 +18,10 @@ def degenerate_pairs(t, *rest):
         call(random((0, 3), t), random(3, t), *rest),
         call(random(1, t).expand(5, 40), random((), t), *rest, host=(1,)),
     ]
+
+
+def either_operand(t, n, v, *rest):
+    return [call(random(n, t), v, *rest), call(v, random(n, t), *rest)]
 
 
 def factors(t):
@@ -38,10 +42,15 @@ OPERATORS = [
         bad=[
             (call(X, torch.ones(4)), r"a and b must broadcast.*\[2, 3\] and \[4\]"),
             (call(X, COMPLEX), "b must be .*float64, but is complex64"),
-            (call(X.to(torch.uint16), X), "a must be .*, but is uint16"),
+            (call(X.to(torch.uint32), X), "a must be .*, but is uint32"),
             (call(LABELS, LABELS, alpha=0.5), "alpha must be an integer.*int64, but is 0.5"),
             (call(X, X, alpha=1j), "alpha must be real"),
         ],
+        with_number=lambda t, n, v: [
+            *either_operand(t, n, v),
+            call(random(n, t), random(n, t), alpha=v),
+        ],
+        counterpart=torch.add,
     ),
     Operator(
         "mul",
@@ -53,6 +62,8 @@ OPERATORS = [
             (call(X, torch.ones(4)), r"a and b must broadcast.*\[2, 3\] and \[4\]"),
             (call(X, COMPLEX), "b must be .*float64, but is complex64"),
         ],
+        with_number=either_operand,
+        counterpart=torch.mul,
     ),
     Operator(
         "axpby",
@@ -64,6 +75,25 @@ OPERATORS = [
             (call(X, torch.ones(4), 1, 2), r"x and y must broadcast.*\[2, 3\] and \[4\]"),
             (call(COMPLEX, X, 1, 2), "x must be .*float64, but is complex64"),
             (call(X, X, 1, 2j), "b must be real"),
+        ],
+        with_number=lambda t, n, v: [
+            *either_operand(t, n, v, 2, -3),
+            call(random(n, t), random(n, t), v, 2),
+            call(random(n, t), random(n, t), 0.25, v),
+        ],
+    ),
+    Operator(
+        "axpby.tensor",
+        REALS,
+        samples=lambda t, n: [
+            call(random((3, n), t), random((3, n), t), number(t), number(t), host=(3,)),
+            call(random((3, n), t), random(n, t), random((3, 1), t), number(t)),
+        ],
+        degenerate=lambda t: degenerate_pairs(t, number(t), number(t)),
+        result_dtype=same,
+        bad=[
+            (call(X, X, X, torch.ones(4)), r"x, y, a and b must broadcast.*\[2, 3\] and \[4\]"),
+            (call(X, X, COMPLEX, 2), "a must be .*float64, but is complex64"),
         ],
     ),
     Operator(
@@ -84,6 +114,10 @@ OPERATORS = [
             (call(X, X, torch.ones(4)), r"a, b and c must broadcast.*\[2, 3\] and \[4\]"),
             (call(X, X, COMPLEX), "c must be .*float64, but is complex64"),
         ],
+        with_number=lambda t, n, v: [
+            *either_operand(t, n, v, random(n, t)),
+            call(random(n, t), random(n, t), v),
+        ],
     ),
     Operator(
         "gated",
@@ -99,6 +133,7 @@ OPERATORS = [
             (call(LABELS, X), "gate must be .*float64, but is int64"),
             (call(X, torch.ones(4)), r"gate and x must broadcast.*\[2, 3\] and \[4\]"),
         ],
+        with_number=either_operand,
     ),
     Operator(
         "transpose",

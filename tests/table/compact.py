@@ -1,18 +1,18 @@
 """Rows for compaction."""
 
 import torch
-from support import INTEGERS, REALS, random
+from support import INTEGERS, REALS, random, wide
 
-from table.row import COMPLEX, LABELS, Operator, W, X, call, mask, same
+from table.row import COMPLEX, LABELS, Operator, W, X, call, mask, number, same
 
 
 def sparse(shape, dtype):
-    return random(shape, dtype) * mask(*shape)
+    return (wide(random(shape, dtype)) * mask(*shape)).to(dtype)
 
 
 def places(count, size):
-    """Distinct, and some of them out of range."""
-    return torch.randperm(max(count, size) + 4)[:count] - 2
+    """Some of them repeated, and some out of range."""
+    return torch.randint(-2, size + 2, (count,))
 
 
 def keys(n, dtype, num_keys):
@@ -66,6 +66,22 @@ OPERATORS = [
             (call(X, ">", 0), "cmp must be lt, le, gt, ge, eq or ne, but is '>'"),
             (call(X, "gt", 1j), "value must be real"),
             (call(COMPLEX, "eq", 0), "x must be .*float64, but is complex64"),
+        ],
+        with_number=lambda t, n, v: [call(random(n, t), "lt", v)],
+        waits_for_size=True,
+    ),
+    Operator(
+        "select_if.tensor",
+        REALS,
+        samples=lambda t, n: [
+            call(random((3, n), t), "gt", number(t), host=(2,), fixed=(2,)),
+            call(random((2, n, 3), t), "le", torch.tensor(0.5), fixed=(2,)),
+        ],
+        degenerate=lambda t: [call(random((0, 3), t), "ge", number(t), fixed=(2,))],
+        result_dtype=same,
+        bad=[
+            (call(X, "gt", W), r"value must be a number or a 0-dim tensor, but has shape \[3\]"),
+            (call(X, "gt", COMPLEX[0, 0]), "value must be .*float64, but is complex64"),
         ],
         waits_for_size=True,
     ),
@@ -128,7 +144,7 @@ OPERATORS = [
         ],
         result_dtype=same,
         bad=[
-            (call(X, INDEX.int(), 2), "index must be int64, but is int32"),
+            (call(X, INDEX.short(), 2), "index must be int32 or int64, but is int16"),
             (call(X, LABELS, 2), "index must have 1 dimension, but has 2"),
             (call(W, INDEX, 2), r"rows must have a row for each of the 2 .*shape \[3\]"),
             (call(X, INDEX, -1), "size must be at least 0, but is -1"),

@@ -111,6 +111,10 @@ OPERATORS = [
             (call(X, 3, 0, 1, W), r"weights must have the shape of x, \[2, 3\], but has \[3\]"),
             (call(X, dim=2), "dim must be from -2 to 1, but is 2"),
         ],
+        with_number=lambda t, n, v: [
+            call(values(t, n or 1), 7, -1, v),
+            call(values(t, n or 1), 7, v, 10**6),
+        ],
         float_atomics=True,
     ),
     Operator(

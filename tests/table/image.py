@@ -3,7 +3,7 @@
 import torch
 from support import FLOATS, random
 
-from table.row import Operator, X, call, same
+from table.row import Operator, W, X, call, number, same
 
 
 def matrices(dtype, *batch):
@@ -47,6 +47,22 @@ OPERATORS = [
             (call(IMAGE, IMAGE, data_range=torch.nan), "data_range must be positive and finite"),
             (call(IMAGE, IMAGE, mode="same"), "mode must be constant, .*, but is 'same'"),
         ],
+        with_number=lambda t, n, v: [call(*two((2, 1, 11, 12), t), data_range=v)],
+        first_order_only=True,
+    ),
+    Operator(
+        "ssim.tensor",
+        FLOATS,
+        samples=lambda t, n: [
+            call(*two((2, 1, 11, n + 10), t), 6 * number(t), host=(2,), fixed=(2,)),
+            call(*two((2, 2, n, 5), t), 6 * number(t), window=3, mode="reflect", fixed=(2,)),
+        ],
+        degenerate=lambda t: [call(*two((0, 3, 11, 11), t), number(t), fixed=(2,))],
+        result_dtype=lambda t: torch.promote_types(t, torch.float32),
+        bad=[
+            (call(IMAGE, IMAGE, W), "data_range must be a number or a 0-dim tensor"),
+            (call(IMAGE, IMAGE, -W[0], host=(2,)), "data_range must be positive and finite"),
+        ],
         first_order_only=True,
     ),
     Operator(
@@ -77,6 +93,24 @@ OPERATORS = [
             (call(IMAGE, EYE, mode="valid"), "mode must be .* or circular, but is 'valid'"),
             (call(IMAGE, EYE, interpolation="cubic"), "interpolation must be .*, but is 'cubic'"),
         ],
+        with_number=lambda t, n, v: [
+            call(random((1, 1, 3, n or 1), t), 2 * EYE, value=v, fixed=(1,))
+        ],
+        float_atomics=True,
+        first_order_only=True,
+    ),
+    Operator(
+        "warp_affine.tensor",
+        FLOATS,
+        samples=lambda t, n: [
+            call(random((2, 3, 6, n), t), matrices(t), None, "constant", number(t), host=(4,)),
+            call(random((2, 1, n, 6), t), matrices(t, 2), (n, 9), "reflect,constant", number(t)),
+        ],
+        degenerate=lambda t: [
+            call(random((2, 1, 0, 4), t), matrices(t), (2, 2), "constant", number(t))
+        ],
+        result_dtype=same,
+        bad=[(call(IMAGE, EYE, None, "constant", W), "value must be a number or a 0-dim tensor")],
         float_atomics=True,
         first_order_only=True,
     ),

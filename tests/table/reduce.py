@@ -10,7 +10,9 @@ NOT_REAL = "x must be .*, but is complex64"
 EMPTY = (call(torch.ones(3, 0)), r"x must not be empty along dim, but has shape \[3, 0\]")
 
 
-def reduction(name, dtypes, result_dtype, *bad, degenerate=lambda t: [], **kwargs):
+def reduction(
+    name, dtypes, result_dtype, *bad, degenerate=lambda t: [], with_number=None, **kwargs
+):
     """`kwargs` go to the calls on few elements."""
     return Operator(
         name,
@@ -36,6 +38,10 @@ def reduction(name, dtypes, result_dtype, *bad, degenerate=lambda t: [], **kwarg
             (call(COMPLEX), NOT_REAL),
             *bad,
         ],
+        with_number=with_number,
+        counterpart=None
+        if name == "aminmax"
+        else lambda x, dim=(0, 1), **kw: getattr(torch, name)(x, dim, **kw),
     )
 
 
@@ -61,6 +67,7 @@ def index(name):
             (call(X.bool()), "x must hold integers or floats, but is bool"),
             EMPTY,
         ],
+        counterpart=getattr(torch, name),
         gives_indices=True,
     )
 
@@ -93,6 +100,7 @@ OPERATORS = [
         same,
         (call(LABELS), "x must be float16, .*, but is int64"),
         (call(X, correction=torch.nan), "correction must be real and finite, but is nan"),
+        with_number=lambda t, n, v: [call(random(100_000, t), correction=v)],
         correction=0.5,
     ),
     reduction(
@@ -123,6 +131,7 @@ OPERATORS = [
             (call(LABELS, LABELS), "a must be float16, .*, but is int64"),
             (call(X, X.half()), "b must have the dtype of a, float32, but is float16"),
         ],
+        counterpart=lambda a, b, dim=-1: torch.linalg.vecdot(a, b, dim=dim),
     ),
     Operator(
         "cumsum",
@@ -144,9 +153,10 @@ OPERATORS = [
             (call(X, 2), NO_SUCH_DIM),
             (call(COMPLEX, 0), NOT_REAL),
             (call(X, 0, dtype=torch.bool), "dtype must be an integer or float type, but is bool"),
-            (call(X, 0, LABELS), "offsets must be 1-D and int64, but is 2-D and int64"),
-            (call(X, 0, X[0]), "offsets must be 1-D and int64, but is 1-D and float32"),
+            (call(X, 0, LABELS), "offsets must have 1 dimension, but has 2"),
+            (call(X, 0, X[0]), "offsets must be int32 or int64, but is float32"),
         ],
+        counterpart=lambda x, dim, *_, **__: torch.cumsum(x, dim),
     ),
     Operator(
         "linear_scan",
@@ -175,5 +185,6 @@ OPERATORS = [
             (call(X, X, 1, X[0]), r"initial must have the shape of b without dim, \[2\], .* \[3\]"),
             (call(X, X, 0, LABELS[0]), "initial must be float16, .*, but is int64"),
         ],
+        with_number=lambda t, n, v: [call(v, random((n, 3) if n else (), t), -1)],
     ),
 ]

@@ -80,6 +80,10 @@ class Operator:
     result_dtype: Callable
     # Calls that must raise, each with a pattern for the message.
     bad: list = field(default_factory=list)
+    # (dtype, n, number) to calls that have the number in each place that takes a changing one.
+    with_number: Callable | None = None
+    # The torch function that it follows under autocast. It takes the arguments of the samples.
+    counterpart: Callable | None = None
     waits_for_size: bool = False
     float_atomics: bool = False
     first_order_only: bool = False
@@ -119,6 +123,11 @@ class Operator:
 
     def check(self, sample):
         return references.check(self.base, *sample.args, **sample.kwargs)
+
+
+def number(dtype):
+    """A 0-dim tensor for the place of a number."""
+    return (torch.rand(()) + 1).to(dtype)
 
 
 def mask(*shape):

@@ -3,7 +3,7 @@
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, W, X, call, int64_unless_float, mask, same
+from table.row import COMPLEX, LABELS, Operator, W, X, call, int64_unless_float, mask, number, same
 
 
 def weights_for(t):
@@ -40,6 +40,16 @@ def stencil_samples(t, n):
     ]  # fmt: skip
 
 
+def box_dtype(t):
+    return torch.int32 if t.itemsize == 1 else int64_unless_float(t)
+
+
+def grid(t, n):
+    return random((2, n or 1), t)
+
+
+NOT_A_NUMBER = r"value must be a number or a 0-dim tensor, but has shape \[3\]"
+
 OPERATORS = [
     Operator(
         "stencil",
@@ -68,6 +78,28 @@ OPERATORS = [
             (call(X, W, "constant", 0.0, None, X), "hold must be bool, but is float32"),
             (call(X, W, steps=-1), "steps must be at least 0, but is -1"),
         ],
+        with_number=lambda t, n, v: [
+            call(grid(t, n), torch.rand(3, 3) / 9, "constant", v, host=(1,))
+        ],
+    ),
+    Operator(
+        "stencil.tensor",
+        FLOATS,
+        samples=lambda t, n: [
+            call(grid(t, n), weights_for(t)(3), "constant", number(t), host=(1, 3)),
+            call(
+                grid(t, n),
+                weights_for(t)(3, 3),
+                "constant",
+                number(t),
+                random(n, t),
+                mask(n),
+                steps=2 if t.itemsize > 2 else 1,
+            ),
+        ],
+        degenerate=lambda t: [call(random((0, 5), t), W, "constant", number(t))],
+        result_dtype=same,
+        bad=[(call(X, W, "constant", W), NOT_A_NUMBER)],
     ),
     Operator(
         "separable_stencil",
@@ -87,6 +119,20 @@ OPERATORS = [
             (call(X, [W, torch.ones(0)]), r"weights must not be empty, but has shape \[3, 0\]"),
             (call(X, [W, W], "valid"), r"'valid' needs weights that fit.*\[3, 3\].*\[2, 3\]"),
         ],
+        with_number=lambda t, n, v: [call(grid(t, n), [*torch.rand(2, 3) / 3], "constant", v)],
+    ),
+    Operator(
+        "separable_stencil.tensor",
+        FLOATS,
+        samples=lambda t, n: [
+            call(grid(t, n), [weights_for(t)(3)], "constant", number(t), host=(1, 3)),
+            call(
+                random((2, 3, n), t), [weights_for(t)(k) for k in (2, 3, 3)], "constant", number(t)
+            ),
+        ],
+        degenerate=lambda t: [call(random((0, 5), t), [W, W], "constant", number(t))],
+        result_dtype=same,
+        bad=[(call(X, [W], "constant", W), NOT_A_NUMBER)],
     ),
     Operator(
         "box_sum",
@@ -101,7 +147,7 @@ OPERATORS = [
             call(random((1, 1), t), [2, 3], "symmetric"),
             call(random((3, 1), t).expand(3, 200), [0, 0]),
         ],
-        result_dtype=lambda t: torch.int32 if t.itemsize == 1 else int64_unless_float(t),
+        result_dtype=box_dtype,
         bad=[
             (call(COMPLEX, [1]), "x must be .*, but is complex64"),
             (call(X, []), "radius must have 1, 2 or 3 entries, but has 0"),
@@ -111,6 +157,24 @@ OPERATORS = [
             (call(LABELS, [1], "constant", 0.5), "value must be an integer .*int64, but is 0.5"),
             (call(X.byte(), [1451, 1451]), "radius must keep the sums of uint8 within int32"),
             (call(X.bool(), [1], "constant", 2**30), "radius must keep the sums of bool within"),
+        ],
+        with_number=lambda t, n, v: [call(grid(t, n), [1, 2], "constant", v)],
+    ),
+    Operator(
+        "box_sum.tensor",
+        REALS,
+        samples=lambda t, n: [
+            call(grid(t, n), [2], "constant", number(t), host=(3,)),
+            call(random((2, 3, n), t), [1, 0, 2], "constant", number(t)),
+        ],
+        degenerate=lambda t: [call(random((0, 5), t), [1], "constant", number(t))],
+        result_dtype=box_dtype,
+        bad=[
+            (call(X, [1], "constant", W), NOT_A_NUMBER),
+            (
+                call(X.byte(), [1], "constant", LABELS[0, 0]),
+                "dtype of x, uint8, but is one of int64",
+            ),
         ],
     ),
 ]

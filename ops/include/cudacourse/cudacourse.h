@@ -1,9 +1,13 @@
 // The C++ API. Each operator calls torch.ops.cudacourse.NAME through the dispatcher, so it has
 // gradients and runs on the current stream. Bad input throws c10::Error.
+//
+// Where an overload takes a tensor in place of a number, that is 0-dim, and on the CPU or the
+// device of the input. Nothing waits for it.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
+#include <concepts>
 #include <functional>
 #include <optional>
 #include <string_view>
@@ -23,6 +27,9 @@ CUDACOURSE_API at::Tensor mul(const at::Tensor& a, const at::Tensor& b);
 
 CUDACOURSE_API at::Tensor axpby(const at::Tensor& x, const at::Tensor& y, const at::Scalar& a,
                                 const at::Scalar& b);
+
+CUDACOURSE_API at::Tensor axpby(const at::Tensor& x, const at::Tensor& y, const at::Tensor& a,
+                                const at::Tensor& b);
 
 CUDACOURSE_API at::Tensor muladd(const at::Tensor& a, const at::Tensor& b, const at::Tensor& c);
 
@@ -64,6 +71,11 @@ CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> var_mean(
     const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
     const at::Scalar& correction = 1, bool keepdim = false);
 
+// As in torch, a bool in that place is no dimension.
+std::tuple<at::Tensor, at::Tensor> var_mean(const at::Tensor& x, std::same_as<bool> auto unbiased) {
+  return var_mean(x, std::nullopt, unbiased ? 1 : 0);
+}
+
 CUDACOURSE_API at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef dim = std::nullopt,
                                     bool keepdim = false,
                                     std::optional<at::ScalarType> dtype = std::nullopt);
@@ -71,7 +83,7 @@ CUDACOURSE_API at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef
 // The sum of a * b along `dim`, as torch.linalg.vecdot. The two broadcast.
 CUDACOURSE_API at::Tensor dot(const at::Tensor& a, const at::Tensor& b, int64_t dim = -1);
 
-// Running sums along `dim`, which start again at each of the int64 `offsets`.
+// Running sums along `dim`, which start again at each of the ascending `offsets`.
 CUDACOURSE_API at::Tensor cumsum(const at::Tensor& x, int64_t dim,
                                  const std::optional<at::Tensor>& offsets = std::nullopt,
                                  bool exclusive = false, bool reverse = false,
@@ -121,6 +133,9 @@ CUDACOURSE_API at::Tensor masked_select(const at::Tensor& x, const at::Tensor& m
 CUDACOURSE_API at::Tensor select_if(const at::Tensor& x, std::string_view cmp,
                                     const at::Scalar& value);
 
+CUDACOURSE_API at::Tensor select_if(const at::Tensor& x, std::string_view cmp,
+                                    const at::Tensor& value);
+
 // Likewise the coordinates of the elements that are not zero, one element to a row.
 CUDACOURSE_API at::Tensor nonzero(const at::Tensor& x);
 
@@ -129,7 +144,8 @@ CUDACOURSE_API at::Tensor nonzero(const at::Tensor& x);
 CUDACOURSE_API std::tuple<std::vector<at::Tensor>, at::Tensor, at::Tensor> compact(
     at::TensorList xs, const at::Tensor& mask, std::optional<c10::SymInt> capacity = std::nullopt);
 
-// `size` rows of zeros, with `rows` placed at the distinct `index`. Those out of range are skipped.
+// `size` rows of zeros, with `rows` placed at `index`. Entries out of range are skipped, and of
+// equal ones the last wins.
 CUDACOURSE_API at::Tensor uncompact(const at::Tensor& rows, const at::Tensor& index,
                                     c10::SymInt size);
 
@@ -142,7 +158,13 @@ CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> group_by_key(const at::Tensor&
 // dimensions. `mode` is constant, replicate, reflect, symmetric, circular or valid, or one for each
 // axis joined by commas.
 CUDACOURSE_API at::Tensor stencil(const at::Tensor& x, const at::Tensor& weights,
-                                  std::string_view mode = "constant", double value = 0,
+                                  std::string_view mode = "constant", const at::Scalar& value = 0,
+                                  const std::optional<at::Tensor>& source = std::nullopt,
+                                  const std::optional<at::Tensor>& hold = std::nullopt,
+                                  int64_t steps = 1);
+
+CUDACOURSE_API at::Tensor stencil(const at::Tensor& x, const at::Tensor& weights,
+                                  std::string_view mode, const at::Tensor& value,
                                   const std::optional<at::Tensor>& source = std::nullopt,
                                   const std::optional<at::Tensor>& hold = std::nullopt,
                                   int64_t steps = 1);
@@ -150,23 +172,40 @@ CUDACOURSE_API at::Tensor stencil(const at::Tensor& x, const at::Tensor& weights
 // A stencil with the outer product of one to three 1-D weights, one for each of the last
 // dimensions.
 CUDACOURSE_API at::Tensor separable_stencil(const at::Tensor& x, at::TensorList weights,
-                                            std::string_view mode = "constant", double value = 0);
+                                            std::string_view mode = "constant",
+                                            const at::Scalar& value = 0);
+
+CUDACOURSE_API at::Tensor separable_stencil(const at::Tensor& x, at::TensorList weights,
+                                            std::string_view mode, const at::Tensor& value);
 
 // The sum of the 2 * radius + 1 neighbours along each of the last radius.size() dimensions.
 // Integers are exact: bool and 8-bit input gives int32, and wider input int64.
 CUDACOURSE_API at::Tensor box_sum(const at::Tensor& x, at::IntArrayRef radius,
                                   std::string_view mode = "constant", const at::Scalar& value = 0);
 
+CUDACOURSE_API at::Tensor box_sum(const at::Tensor& x, at::IntArrayRef radius,
+                                  std::string_view mode, const at::Tensor& value);
+
 // The mean structural similarity of each pair of [N, C, H, W] images, under a Gaussian window.
-CUDACOURSE_API at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, double data_range = 1,
-                               int64_t window = 11, double sigma = 1.5,
-                               std::string_view mode = "valid");
+CUDACOURSE_API at::Tensor ssim(const at::Tensor& x, const at::Tensor& y,
+                               const at::Scalar& data_range = 1, int64_t window = 11,
+                               const at::Scalar& sigma = 1.5, std::string_view mode = "valid");
+
+CUDACOURSE_API at::Tensor ssim(const at::Tensor& x, const at::Tensor& y,
+                               const at::Tensor& data_range, int64_t window = 11,
+                               const at::Scalar& sigma = 1.5, std::string_view mode = "valid");
 
 // Resamples [N, C, H, W] images. `matrix` is [2, 3] or [N, 2, 3], and maps an output pixel (x, y,
 // 1) to a point of the input. `interpolation` is nearest, bilinear or texture.
 CUDACOURSE_API at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
                                       at::OptionalSymIntArrayRef size = std::nullopt,
-                                      std::string_view mode = "constant", double value = 0,
+                                      std::string_view mode = "constant",
+                                      const at::Scalar& value = 0,
+                                      std::string_view interpolation = "bilinear");
+
+CUDACOURSE_API at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
+                                      at::OptionalSymIntArrayRef size, std::string_view mode,
+                                      const at::Tensor& value,
                                       std::string_view interpolation = "bilinear");
 
 using Tensors = std::vector<at::Tensor>;

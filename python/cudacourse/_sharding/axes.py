@@ -8,6 +8,7 @@ partial sums. A dimension labelled None must be whole. Labels align at the last 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
@@ -25,6 +26,11 @@ class Axes(NamedTuple):
     inputs: dict[str, Labels]  # by argument; those that are left out must be whole
     results: Sequence[Labels]
     merge: str = "sum"  # of partial results
+    dtype: torch.dtype | None = None  # of those. Float16 has none, as a part can overflow alone.
+
+
+def dtype_of(tensor: Spec) -> torch.dtype | None:
+    return None if tensor is None else tensor.strategies[0].output_spec.tensor_meta.dtype
 
 
 def overload(name: str) -> OpOverload:
@@ -62,7 +68,8 @@ def _choices(axes: Axes, arguments: dict[str, Any]) -> Iterator[list[Placement |
                 Shard(labels.index(label)) if label in labels else Partial(axes.merge)
                 for labels in axes.results
             ]
-            yield [*results, *inputs]
+            if axes.dtype != torch.float16 or not any(p.is_partial() for p in results):
+                yield [*results, *inputs]
 
 
 def rule(*names: str) -> Callable[[Callable[..., Axes]], Callable[..., Axes]]:

@@ -26,7 +26,7 @@ def _masked_spread(mask: Spec, **_: Any) -> Axes:
     return Axes({}, [[None] * mask.ndim])
 
 
-@handler("masked_select", "select_if", "nonzero")
+@handler("masked_select", "select_if", "select_if.tensor", "nonzero")
 def _of_exact_size(op: OpOverload, **arguments: Any) -> DTensor:
     """DTensor cannot work out a shape that depends on data."""
     result = op(**tree_map_only(DTensor, DTensor.full_tensor, arguments))

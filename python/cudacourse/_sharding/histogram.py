@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from cudacourse._sharding.axes import Axes, Labels, Spec, handler, rule
+from cudacourse._sharding.axes import Axes, Labels, Spec, dtype_of, handler, rule
 from cudacourse._sharding.rules import reduced, whole_along
 from cudacourse._sharding.shards import assemble, local, without_data
 
@@ -28,7 +28,9 @@ def _elements(x: Spec, dim: int | None, arguments: dict[str, Any]) -> dict[str, 
 
 @rule("bincount", "histc.range", "histogram")
 def _histogram(x: Spec, dim: int | None, **arguments: Any) -> Axes:
-    return Axes(_elements(x, dim, arguments), [_table(x, dim)])
+    return Axes(
+        _elements(x, dim, arguments), [_table(x, dim)], dtype=dtype_of(arguments["weights"])
+    )
 
 
 @rule("bincount2d")
@@ -37,8 +39,10 @@ def _bincount2d(row: Spec, **_: Any) -> Axes:
 
 
 @rule("histogramdd")
-def _histogramdd(points: Spec, **_: Any) -> Axes:
-    return Axes({"points": [0, None], "weights": [0]}, [[None] * points.shape[1]])
+def _histogramdd(points: Spec, weights: Spec, **_: Any) -> Axes:
+    return Axes(
+        {"points": [0, None], "weights": [0]}, [[None] * points.shape[1]], dtype=dtype_of(weights)
+    )
 
 
 @rule("_histc_labels.range")
@@ -56,15 +60,21 @@ def _bin_lookup(x: Spec, dim: int | None, **_: Any) -> Axes:
     return Axes({"table": _table(x, dim), "x": range(x.ndim)}, [range(x.ndim)])
 
 
+def _flipped(bound: Tensor) -> Tensor:
+    """In the reverse order, so that one all-reduce finds both ends. It is its own inverse."""
+    return -bound if bound.is_floating_point() else ~bound
+
+
 def _finite_range(part: Tensor, dim: int | None) -> Tensor:
-    """Minus the least and the greatest finite value of each slice; with none, -inf twice."""
-    if part.numel() == 0:
-        return part.new_full((2, *part.sum(dim).shape), -math.inf, dtype=torch.float64)
+    """Each slice's flipped least and its greatest finite value; with none, a reversed range."""
     floats, ops = part.is_floating_point(), torch.ops.cudacourse
+    wide, lowest = (torch.float64, -math.inf) if floats else (torch.int64, -(2**63))
     dims = None if dim is None else [dim]
+    if part.numel() == 0:
+        return part.new_full((2, *ops.sum(part, dims).shape), lowest, dtype=wide)
     low = ops.amin(part.nan_to_num(*[math.inf] * 3) if floats else part, dims)
     high = ops.amax(part.nan_to_num(*[-math.inf] * 3) if floats else part, dims)
-    return torch.stack([-low.double(), high.double()])
+    return torch.stack([_flipped(low.to(wide)), high.to(wide)])
 
 
 @handler("histc", "_histc_labels")
@@ -73,17 +83,20 @@ def _histc(
 ) -> DTensor:
     """With an automatic range, the ranks that share a slice must agree on it first."""
     empty = {name: without_data(tensor) for name, tensor in weights.items()}
-    shape = op(without_data(x), bins, min, max, dim=dim, **empty).shape
+    whole = op(without_data(x), bins, min, max, dim=dim, **empty)
     mesh = x.device_mesh
     layout = [p if type(p) is Shard else Replicate() for p in x.placements]
     shared = [isinstance(p, Shard) and (dim is None or p.dim == dim % x.ndim) for p in layout]
+    if whole.dtype == torch.float16:  # see Axes.dtype
+        layout = [Replicate() if each else p for each, p in zip(shared, layout, strict=True)]
+        shared = [False] * len(layout)
     part = local(x, layout)
     bounds: Any = min, max
     if min == max == 0 and any(shared):
         extremes = [Partial("max") if each else Replicate() for each in shared]
         low, high = DTensor.from_local(_finite_range(part, dim), mesh, extremes).full_tensor()
-        op, bounds = op.overloadpacket.range, (-low, high)
+        op, bounds = op.overloadpacket.range, (_flipped(low), high)
     parts = {name: w if w is None else local(w, layout) for name, w in weights.items()}
     result = op(part, bins, *bounds, dim=dim, **parts)
     sums: list[Placement] = [Partial() if s else p for s, p in zip(shared, layout, strict=True)]
-    return assemble(result, mesh, sums if "weights" in weights else layout, shape)
+    return assemble(result, mesh, sums if "weights" in weights else layout, whole.shape)

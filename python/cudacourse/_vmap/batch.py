@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 
 class Batch(NamedTuple):
@@ -81,8 +82,8 @@ def rule(op: Any) -> Callable[[Callable[..., Any]], None]:
     return register
 
 
-def each_sample(op: Any, *args: Any, **kwargs: Any) -> Tensor:
-    """For a batch of stencil weights, edges or offsets: a kernel launch takes one of them."""
+def each_sample(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """For a batch of weights, edges, offsets or numbers: a kernel launch takes one of them."""
     size = args[0].size
 
     def sample(arg: Any, i: int) -> Any:
@@ -93,4 +94,4 @@ def each_sample(op: Any, *args: Any, **kwargs: Any) -> Tensor:
         return arg.full()[i] if size > 0 else arg.tensor.new_zeros(arg.shape)
 
     results = [op(*(sample(arg, i) for arg in args), **kwargs) for i in range(max(size, 1))]
-    return torch.stack(results)[:size]
+    return tree_map(lambda *samples: torch.stack(samples)[:size], *results)

@@ -37,9 +37,12 @@ def _masked_spread(values: Batch, mask: Batch) -> Any:
     return ops._masked_spread(values.tensor.flatten(), mask.full())
 
 
-@rule(ops.select_if.default)
-def _select_if(x: Batch, cmp: str, value: float) -> NoReturn:
-    _refuse("select_if", "x")
+def _select_if(x: Batch, cmp: str, value: Batch | float) -> NoReturn:
+    _refuse("select_if", "x" if x.batched else "value")
+
+
+rule(ops.select_if.default)(_select_if)
+rule(ops.select_if.tensor)(_select_if)
 
 
 @rule(ops.nonzero.default)
@@ -50,6 +53,7 @@ def _nonzero(x: Batch) -> NoReturn:
 def _end_to_end(index: Tensor, length: int) -> Tensor:
     """A batch of indices into `length` rows, as one index into the rows of all samples."""
     starts = torch.arange(index.shape[0], device=index.device)[:, None] * length
+    index = index.long()
     return torch.where((index >= 0) & (index < length), index + starts, -1).flatten()
 
 

@@ -66,4 +66,5 @@ def _linear_scan(a: Batch, b: Batch, dim: int, initial: Batch | None = None, **k
     factors = a.aligned(lines.dim() - 1) if b.shape or a.batched else a.tensor[None]
     y = ops.linear_scan(factors, lines, along, initial and initial.full(), **kwargs)
     # A 0-dim sample of `a` does not widen `b`, though the batch of them would.
-    return y.view(b.size, *b.shape).to(lines.dtype if b.shape and not a.shape else y.dtype)
+    sample = (a.like_a_sample(), b.like_a_sample(), dim, initial and initial.like_a_sample())
+    return y.view(b.size, *b.shape).to(ops.linear_scan(*sample).dtype)

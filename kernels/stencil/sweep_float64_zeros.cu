@@ -1,0 +1,10 @@
+// The sweep kernels that compute in float64 and skip zero weights. Each type has a file, so that
+// they compile side by side.
+#include "kernels/stencil/sweep.cuh"
+
+namespace cudacourse::kernels {
+
+template cudaError_t launch_sweep<double, MaybeZero<double>>(const Stencil&, Pattern, const Tiling&,
+                                                             cudaStream_t);
+
+}  // namespace cudacourse::kernels
