@@ -265,3 +265,9 @@ def test_a_learned_fill_value(value, device):
         for function in (cudacourse.stencil, torch.ops.cudacourse.stencil):
             out = function(x, torch.ones(3, 3), "constant", fill)
             assert torch.autograd.grad(out.sum(), fill)[0] == 92
+
+
+def test_a_learned_fill_whose_slope_overflows_leaves_the_result_alone(device):
+    x, weights = torch.zeros(4, device=device), torch.full((3,), 1e3)
+    value = torch.zeros((), device=device, requires_grad=True)
+    assert cudacourse.stencil(x, weights, "constant", value, steps=20).tolist() == [0, 0, 0, 0]

@@ -25,7 +25,8 @@ inline Tensor with_fill_derivative(const char* name, const Tensor& out, const Te
   Check(name).host_or_same_device("value", value, "x", out);
   const Tensor on_device = cudacourse::mul(slope.new_ones({}), value);  // a copy would wait
   const Tensor zero = on_device.sub(on_device.detach()).nan_to_num();
-  return cudacourse::muladd(slope, zero, out).to(out.scalar_type());
+  // A plain product would be NaN where the slope has overflowed.
+  return cudacourse::add(out, chain_rule(zero, slope, slope.scalar_type())).to(out.scalar_type());
 }
 
 // Returns f(x, value), for an `f` that is linear in the two, but takes only a double.
