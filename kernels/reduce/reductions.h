@@ -242,13 +242,13 @@ struct Moments : Reads<A> {
             (4 * shrink * base + rest * to_shrunk) * (count * shrink)};
   }
   CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
-    const A twice = shrink * shrink;
+    const A scale = shrink * shrink;
     const A mean = all.base + all.rest;
     if (is_finite(all.squares) && is_finite(mean)) return {all.squares / freedom, mean};
     // Between finite elements, a NaN can only come of a variance that overflows.
     const bool overflows = is_nan(all.shrunk_squares) && is_finite(all.shrunk_sum);
-    return {overflows ? std::numeric_limits<A>::infinity() : all.shrunk_squares / (freedom * twice),
-            is_finite(mean) ? mean : all.shrunk_sum / (all.count * twice)};
+    return {overflows ? std::numeric_limits<A>::infinity() : all.shrunk_squares / (freedom * scale),
+            is_finite(mean) ? mean : all.shrunk_sum / (all.count * scale)};
   }
 
  private:
@@ -295,7 +295,7 @@ struct LogSumExp : Reads<A> {
     return {peak, batch.fold(Sum<A>{}, [&](int k) { return term(k) < 1 ? term(k) : 0; })};
   }
   CUDACOURSE_SHARED std::array<A, 1> results(Value all) const {
-    // This is log1p, which the C library takes three times as long over.
+    // This is log1p by way of log, which is cheaper. `lost` is what adding 1 rounds away.
     const A sum = 1 + all.excess;
     const A lost = is_finite(sum) ? all.excess - (sum - 1) : 0;
     return {all.peak + (std::log(sum) + lost / (sum > 1 ? sum : 1))};

@@ -18,8 +18,8 @@ inline Tensor zeros_to_fill_around(const Tensor& x) {
   return at::zeros_like(x, x.options().dtype(accumulator_dtype(x.scalar_type())));
 }
 
-// `out` came of `value.detach()`. This adds a term that is zero, but has the derivatives by
-// `value`.
+// `out` was computed with `value.detach()`. This adds a term that is zero, but has the derivatives
+// by `value`.
 inline Tensor with_fill_derivative(const char* name, const Tensor& out, const Tensor& value,
                                    const Tensor& slope) {
   Check(name).host_or_same_device("value", value, "x", out);

@@ -41,7 +41,7 @@ Tensor linear_scan_meta(const Tensor& a, const Tensor& b, int64_t dim,
     c10::SymDimVector lines(b.sym_sizes().begin(), b.sym_sizes().end());
     if (b.dim() > 0) lines.erase(lines.begin() + dim);
     check.same_shape("initial", start, "b without dim", lines);
-    // This does, being an earlier result, which the next call may get back.
+    // Even a 0-dim `initial` widens, or a state fed back from call to call would be rounded.
     dtype = c10::promoteTypes(dtype, start.scalar_type());
   }
   return at::empty_symint(b.sym_sizes(), b.options().dtype(dtype));
