@@ -85,6 +85,124 @@ def test_a_halo_gives_the_whole_stencil(steps, rows, pipeline, device):
     assert_same_bits(pipeline(blur, x, halo=steps, chunk_bytes=12 * rows), blur(x.to(device)).cpu())
 
 
+@pytest.mark.parametrize(("steps", "rows"), [(1, 1), (3, 2), (2, 7), (2, 25), (60, 4)])
+def test_a_circular_halo_gives_the_whole_circular_stencil(steps, rows, pipeline, device):
+    x, weights = random((25, 3)), random((3, 3)) / 3
+    blur = functools.partial(cudacourse.stencil, weights=weights, mode="circular", steps=steps)
+    for given in (x, x.flip(0).numpy().astype(">f4")[::-1]):
+        found = pipeline(blur, given, halo=steps, circular=True, chunk_bytes=12 * rows)
+        assert_same_bits(found, blur(x.to(device)).cpu())
+    assert pipeline(torch.neg, x[:0], halo=steps, circular=True).shape == (0, 3)
+
+
+def test_results_keep_their_names(pipeline):
+    for aminmax in (cudacourse.aminmax, torch.aminmax):
+        ends = pipeline(functools.partial(aminmax, dim=1), X)
+        assert torch.equal(ends.min, X[:, 0]) and torch.equal(ends.max, X[:, 2])
+    ends = pipeline(cudacourse.aminmax, X, reduce=lambda a, b: a._replace(max=b.max))
+    assert (ends.min, ends.max) == (0, 59)
+
+
+def field_of_records(array):
+    records = np.zeros(array.shape, [("flag", "u1"), ("value", array.dtype)])
+    records["value"] = array
+    return records["value"]
+
+
+def swapped(array):
+    return array.astype(array.dtype.newbyteorder())
+
+
+@pytest.mark.parametrize("dtype", ["?", "i2", "f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: np.flip(a, 2).copy()[..., ::-1],
+        swapped,
+        lambda a: np.flip(np.asfortranarray(np.flip(swapped(a)))),
+        field_of_records,
+        lambda a: np.ma.array(a.copy(), mask=False),
+    ],
+    ids=["rows back", "columns back", "swapped", "all at once", "field", "nothing masked"],
+)
+def test_any_array_is_as_good_as_a_clean_copy(store, dtype, pipeline):
+    clean = (np.arange(138).reshape(23, 2, 3) % 17 * (1 + 2j if dtype == "c8" else 1)).astype(dtype)
+    turn = functools.partial(torch.roll, shifts=1, dims=2)
+    expected = np.roll(clean, 1, 2)
+    array, out = store(clean), store(np.zeros_like(clean))
+    assert np.array_equal(pipeline(turn, array), expected)
+    assert np.array_equal(pipeline(turn, clean, out=out), expected) and (out == expected).all()
+    pipeline(turn, array, out=array)
+    assert np.array_equal(array, expected)
+    assert pipeline(turn, array[:0]).shape == (0, 2, 3)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+def test_a_masked_tensor_is_refused(pipeline):
+    with pytest.raises(TypeError, match=r"inputs must have no mask\. Fill it"):
+        pipeline(torch.neg, torch.masked.masked_tensor(X, X > 3))
+
+
+def test_outs_are_refused_exactly_if_they_share_an_element():
+    rng, memory = np.random.default_rng(0), np.zeros((12, 12), "f4")
+
+    def some_rows():
+        (top, left), (down, across) = rng.integers(0, 4, 2), rng.integers(1, 4, 2)
+        return rng.choice([lambda a: a, np.transpose])(memory)[top::down, left::across][:3, :3]
+
+    for _ in range(200):
+        out = some_rows(), some_rows()
+        if np.shares_memory(*out):
+            with pytest.raises(RuntimeError, match="two share some"):
+                cudacourse.pipeline(lambda x: (x, -x), X[:3], out=out)
+        else:
+            cudacourse.pipeline(lambda x: (x, -x), X[:3], out=out)
+            assert np.array_equal(out, (X[:3], -X[:3]))
+
+
+def test_two_maps_of_one_file_are_one_memory(pipeline, tmp_path):
+    path, link = tmp_path / "a file", tmp_path / "link"
+    np.tile(X.numpy(), (200, 1)).tofile(path)
+    link.hardlink_to(path)
+
+    def rows(first, mode="r+"):
+        return np.memmap(link if mode == "r" else path, "f4", mode, 12 * first, (20, 3))
+
+    whole = torch.from_file(str(path), shared=True, size=12_000).view(-1, 3)
+    for source in (rows(2000, "r"), rows(2000, "c"), whole[2000:2020]):
+        for out, halo in ((rows(2000), 1), (rows(2001), 0)):
+            with pytest.raises(RuntimeError, match="out would overwrite rows"):
+                pipeline(torch.neg, source, out=out, halo=halo, streams=1)
+    with pytest.raises(RuntimeError, match="two share some"):
+        pipeline(lambda x: (x, -x), X, out=(rows(0), rows(19)))
+    assert torch.equal(whole, X.repeat(200, 1))
+
+    pipeline(torch.neg, rows(0, "r"), out=rows(0, "c"), halo=1)
+    pipeline(torch.neg, rows(0, "r"), out=rows(20), halo=1)
+    pipeline(lambda x: 2 * x, rows(0, "r"), out=rows(0))
+    assert torch.equal(whole[:60], torch.cat([2 * X, -X, X]))
+
+
+def test_memory_follows_the_result(pipeline):
+    """Room for a row of results for each row of input would be 2^58 bytes."""
+    sizes = []
+
+    def fn(chunk):
+        sizes.append(len(chunk))
+        if len(sizes) == 10:
+            raise StopIteration
+        return chunk if len(sizes) == 1 else chunk[:0]
+
+    with pytest.raises(StopIteration):
+        pipeline(fn, torch.zeros(()).expand(2**56))
+
+
+def test_a_joined_result_is_an_ordinary_tensor(pipeline):
+    result = pipeline(torch.neg, X)
+    assert torch.equal(result.resize_(40, 3)[:20], -X)
+
+
 def test_reduce_folds_in_chunk_order(pipeline):
     assert pipeline(cudacourse.sum, X, reduce=torch.add) == X.sum()
     assert torch.equal(pipeline(torch.neg, X, reduce=lambda a, b: torch.cat([a, b]), halo=1), -X)
@@ -179,6 +297,7 @@ def test_an_exception_frees_the_buffers_and_reaches_the_caller(error, where, pip
     assert torch.equal(pipeline(torch.neg, X), -X)
 
 
+MASKED = np.ma.masked_less(np.array([1, -9999, 3], "f4"), 0)
 READ_ONLY = np.broadcast_to(X.numpy(), X.shape)
 
 
@@ -187,7 +306,11 @@ READ_ONLY = np.broadcast_to(X.numpy(), X.shape)
     [
         (torch.neg, [], {}, "inputs must have at least one tensor"),
         (torch.neg, [[1, 2]], {}, "inputs must be tensors or NumPy arrays, but one is list"),
-        (torch.neg, [X.numpy()[::-1]], {}, "torch cannot view inputs: .*negative"),
+        (torch.neg, [np.array(["a"])], {}, "inputs must have a dtype that torch has, .* <U1"),
+        (torch.sum, [MASKED], {"reduce": torch.add}, "inputs must have nothing masked. Fill"),
+        (torch.neg, [X[0]], {"out": MASKED}, "out must have nothing masked. Fill"),
+        (torch.neg, [np.array(1, ">f4")], {}, "inputs must have a dimension of rows"),
+        (torch.neg, [X], {"halo": 2**62, "circular": True}, r"halo must be at most 2\^60"),
         (torch.neg, [X[0, 0]], {}, "inputs must have a dimension of rows"),
         (torch.neg, [X.to("meta")], {}, "inputs must be dense and on the CPU, .* on meta"),
         (torch.neg, [X.clone().requires_grad_()], {}, "inputs must not require a gradient"),
@@ -204,6 +327,14 @@ READ_ONLY = np.broadcast_to(X.numpy(), X.shape)
         (torch.neg, [X], {"out": X + 0, "reduce": torch.add}, "out and reduce exclude each other"),
         (torch.neg, [X], {"out": READ_ONLY}, "out must be writable"),
         (torch.neg, [X], {"out": X[:1].clone().expand(20, 3)}, "out must not be expanded"),
+        (
+            torch.neg,
+            [X],
+            {"out": torch.zeros(22).unfold(0, 3, 1)},
+            "out must not .* overlap itself",
+        ),
+        (lambda x: (x, -x), [X + 0], {"out": (X, X)}, "out must be tensors with memory of their"),
+        (torch.neg, [X], {"out": X.numpy()[::-1]}, "out would overwrite rows"),
         (torch.neg, [X[:-1]], {"out": X.numpy()[1:]}, "out would overwrite rows"),
         (torch.neg, [X], {"out": X, "halo": 1}, "out would overwrite rows"),
         (torch.flatten, [X], {"out": X}, "when out is an input, fn must return the 4 rows"),

@@ -6,10 +6,13 @@
 #include <algorithm>
 
 #include "ops/common/checks.h"
+#include "ops/pipeline/host_array.h"
 
 namespace cudacourse::ops {
 
 constexpr Check kPipeline("pipeline");
+
+using HostArrays = std::vector<HostArray>;
 
 // Rows [begin, end), and how many more on each side `fn` gets.
 struct Chunk {
@@ -17,20 +20,20 @@ struct Chunk {
 
   int64_t rows() const { return end - begin; }
   int64_t rows_with_halo() const { return before + rows() + after; }
-  Tensor of(const Tensor& input) const { return input.slice(0, begin - before, end + after); }
+  Tensor of(const HostArray& input) const { return input.read(begin - before, end + after); }
 };
 
 class Chunks {
  public:
   // Checks the arguments.
-  Chunks(at::TensorList inputs, const PipelineOptions& options);
+  Chunks(const HostArrays& inputs, const HostArrays& outs, const PipelineOptions& options);
 
   // An input without rows is one empty chunk, which tells the shape of the results.
   int64_t count() const { return rows_ == 0 ? 1 : (rows_ - 1) / step_ + 1; }
-  int64_t rows() const { return rows_; }
 
   Chunk operator[](int64_t i) const {
     const int64_t begin = i * step_, end = begin + std::min(step_, rows_ - begin);
+    if (circular_ && rows_ > 0) return {begin, end, halo_, halo_};
     return {begin, end, std::min(halo_, begin), std::min(halo_, rows_ - end)};
   }
 
@@ -39,7 +42,7 @@ class Chunks {
 
  private:
   int64_t rows_ = 0, step_ = 1, halo_;
-  bool in_place_ = false;
+  bool circular_, in_place_ = false;
 };
 
 // `wanted` with each index filled in; if there are none, the current GPU, or else the CPU.

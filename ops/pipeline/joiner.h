@@ -1,7 +1,9 @@
 // Joins one result of each chunk on the host, along dimension 0.
 #pragma once
 
-#include <vector>
+#include <cstdlib>
+#include <memory>
+#include <optional>
 
 #include "ops/pipeline/chunks.h"
 
@@ -10,21 +12,31 @@ namespace cudacourse::ops {
 class Joiner {
  public:
   Joiner() = default;
-  explicit Joiner(const Tensor& out) : pieces_{out}, given_(true) {}
+  explicit Joiner(const HostArray& out) : out_(out), model_(out.model) {}
 
-  // Returns the place for the next result. `expected` guesses the rows to come, its own included.
-  Tensor reserve(const Tensor& result, int64_t expected);
+  // Checks the next result, and returns the row at which it belongs.
+  int64_t reserve(const Tensor& result);
 
-  // For when every place is filled.
+  // Those rows of `out`, if there is one and it is a tensor. Else undefined.
+  Tensor place(int64_t begin, int64_t rows) const;
+
+  // For contiguous results, in their order.
+  void write(int64_t begin, const Tensor& result);
+
+  // For when every result is written.
   Tensor joined();
 
  private:
-  void close_piece();
+  void resize(size_t bytes);
 
-  // Only the last has room left. With a right guess, it is the only one, and is never copied.
-  std::vector<Tensor> pieces_;
-  int64_t used_ = 0;
-  bool given_ = false;
+  std::optional<HostArray> out_;
+  Tensor model_;  // with the dtype and shape of a row
+  int64_t rows_ = 0;
+
+  // Without `out`, the rows so far. How many will follow is unknown, so this grows by realloc,
+  // which moves a large block's pages without copying them.
+  std::unique_ptr<void, decltype(&std::free)> bytes_{nullptr, std::free};
+  size_t used_ = 0, capacity_ = 0;
 };
 
 }  // namespace cudacourse::ops

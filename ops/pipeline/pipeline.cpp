@@ -16,12 +16,13 @@ void await_current_gpu() {
 
 }  // namespace
 
-Pipeline::Pipeline(at::TensorList inputs, const PipelineOptions& options, bool folds)
-    : chunks_(inputs, options),
-      inputs_(inputs.vec()),
+Pipeline::Pipeline(HostArrays inputs, const HostArrays& outs, const PipelineOptions& options,
+                   bool folds)
+    : chunks_(inputs, outs, options),
+      inputs_(std::move(inputs)),
       folds_(folds),
-      joiners_(options.out.begin(), options.out.end()) {
-  kPipeline.that(!folds || options.out.empty(), "out and reduce exclude each other, but both came");
+      joiners_(outs.begin(), outs.end()) {
+  kPipeline.that(!folds || outs.empty(), "out and reduce exclude each other, but both came");
   // The caller's streams may still be writing to an input, which the host is about to read.
   await_current_gpu();
   for (const at::Device device : choose_devices(options.devices)) {
@@ -79,19 +80,18 @@ Tensors Pipeline::keep(const Tensors& results) {
 
 void Pipeline::download(const Tensors& results) {
   const Stage stage("cudacourse download");
-  const Chunk chunk = chunks_[submitted_];
   Slot& slot = slot_of(submitted_);
   Link& link = *slot.link;
   link.follow_compute(link.download);
   slot.results.resize(results.size());
   for (size_t k = 0; k < results.size(); ++k) {
-    auto& [on_device, staging, staged, place] = slot.results[k];
+    auto& [on_device, staging, staged, first_row] = slot.results[k];
     on_device = results[k];
-    const bool keeps_rows = on_device.dim() > 0 && on_device.size(0) == chunk.rows();
-    place = folds_ ? at::empty(on_device.sizes(), on_device.dtype())
-                   : joiners_[k].reserve(on_device, keeps_rows ? chunks_.rows() - chunk.begin : 0);
-    staged = link.reaches(place) ? Tensor() : staging.like(place);
-    Link::copy(link.download, on_device, staged.defined() ? staged : place);
+    if (!folds_) first_row = joiners_[k].reserve(on_device);
+    const Tensor place = folds_ ? Tensor() : joiners_[k].place(first_row, on_device.size(0));
+    const bool direct = place.defined() && link.reaches(place);
+    staged = direct ? Tensor() : on_device.is_cpu() ? on_device : staging.like(on_device);
+    Link::copy(link.download, on_device, direct ? place : staged);
   }
   slot.downloaded.set(link.download);
 }
@@ -102,10 +102,14 @@ Tensors Pipeline::receive() {
   Slot& slot = slot_of(received_++);
   slot.downloaded.await_on_host();
   Tensors arrived;
-  for (Result& result : slot.results) {
-    if (result.staged.defined()) result.place.copy_(result.staged);
-    result.on_device.reset();
-    arrived.push_back(std::move(result.place));
+  for (size_t k = 0; k < slot.results.size(); ++k) {
+    slot.results[k].on_device.reset();
+    const Tensor staged = std::move(slot.results[k].staged);
+    if (folds_) {
+      arrived.push_back(at::empty(staged.sizes(), staged.dtype()).copy_(staged));
+    } else if (staged.defined()) {
+      joiners_[k].write(slot.results[k].first_row, staged);
+    }
   }
   return arrived;
 }

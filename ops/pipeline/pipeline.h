@@ -18,16 +18,17 @@ namespace cudacourse::ops {
 
 class Pipeline {
  public:
-  // With `folds`, results are handed back chunk by chunk, and not joined.
-  Pipeline(at::TensorList inputs, const PipelineOptions& options, bool folds);
+  // With `folds`, results are handed back chunk by chunk, and not joined. `outs` stand for
+  // `options.out`.
+  Pipeline(HostArrays inputs, const HostArrays& outs, const PipelineOptions& options, bool folds);
 
   int64_t chunks() const { return chunks_.count(); }
 
   // The next chunk of each input. Its device is current until submit().
   Tensors next();
 
-  // Returns the results of the chunks that have now reached the host, in order. The last call waits
-  // for all.
+  // Returns an entry for each chunk that has now reached the host, in order: its results if they
+  // fold, and else nothing. The last call waits for all.
   std::vector<Tensors> submit(const Tensors& results);
 
   // After the last chunk.
@@ -37,8 +38,8 @@ class Pipeline {
   struct Result {
     Tensor on_device;
     Staging staging;
-    Tensor staged;  // undefined if the device writes straight to `place`
-    Tensor place;
+    Tensor staged;  // undefined if the device writes straight to `out`
+    int64_t first_row = 0;
   };
 
   struct Slot {
@@ -56,7 +57,7 @@ class Pipeline {
   Tensors receive();
 
   Chunks chunks_;
-  Tensors inputs_;
+  HostArrays inputs_;
   bool folds_;
   std::vector<Joiner> joiners_;  // one for each result, even if they fold
   int64_t submitted_ = 0, received_ = 0;

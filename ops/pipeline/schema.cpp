@@ -10,16 +10,25 @@ namespace cudacourse {
 namespace ops {
 namespace {
 
+// The members of each HostArray.
+using Described = std::vector<std::tuple<Tensor, Tensor, std::vector<int64_t>>>;
+
+HostArrays to_arrays(const Described& described) {
+  HostArrays arrays;
+  for (const auto& [model, stored, flipped] : described) arrays.push_back({model, stored, flipped});
+  return arrays;
+}
+
 // Python closes it, since a traceback may keep it alive.
 struct Run : torch::CustomClassHolder {
-  Run(const Tensors& inputs, Tensors out, bool folds, int64_t halo, int64_t chunk_bytes,
-      int64_t streams, std::vector<at::Device> devices)
-      : pipeline(std::in_place, inputs,
-                 PipelineOptions{.out = std::move(out),
-                                 .halo = halo,
+  Run(const Described& inputs, const Described& outs, bool folds, int64_t halo, bool circular,
+      int64_t chunk_bytes, int64_t streams, std::vector<at::Device> devices)
+      : pipeline(std::in_place, to_arrays(inputs), to_arrays(outs),
+                 PipelineOptions{.halo = halo,
                                  .chunk_bytes = chunk_bytes,
                                  .streams = streams,
-                                 .devices = std::move(devices)},
+                                 .devices = std::move(devices),
+                                 .circular = circular},
                  folds) {}
 
   Pipeline& open() {
@@ -36,8 +45,8 @@ using Self = c10::intrusive_ptr<Run>;
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   m.class_<Run>("_Pipeline")
-      .def(
-          torch::init<Tensors, Tensors, bool, int64_t, int64_t, int64_t, std::vector<at::Device>>())
+      .def(torch::init<Described, Described, bool, int64_t, bool, int64_t, int64_t,
+                       std::vector<at::Device>>())
       .def("chunks", [](const Self& run) { return run->open().chunks(); })
       .def("next", [](const Self& run) { return run->open().next(); })
       .def("submit",
@@ -52,7 +61,7 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
 Tensors pipeline(const std::function<Tensors(const Tensors&)>& fn, at::TensorList inputs,
                  const PipelineOptions& options) {
   const bool folds = static_cast<bool>(options.reduce);
-  ops::Pipeline run(inputs, options, folds);
+  ops::Pipeline run(ops::HostArray::of(inputs), ops::HostArray::of(options.out), options, folds);
   Tensors total;
   int64_t done = 0;
   for (int64_t i = 0; i < run.chunks(); ++i) {

@@ -27,21 +27,41 @@ def _refusal(message: str) -> str:
     return f"cudacourse::pipeline: {message}"
 
 
-def _as_tensor(argument: str, array: Any) -> Tensor:
-    """Never a copy, since the array may be larger than memory."""
+def _describe(argument: str, array: Any) -> tuple[Tensor, Tensor, list[int]]:
+    """The members of a HostArray in C++. Never a copy, since the array may outsize memory."""
+    if isinstance(array, torch.masked.MaskedTensor):
+        raise TypeError(_refusal(f"{argument} must have no mask. Fill it, with to_tensor(value)"))
     if isinstance(array, Tensor):
-        return array
+        return array, array, []
     if not hasattr(array, "flags"):
         kind = type(array).__name__
         raise TypeError(_refusal(f"{argument} must be tensors or NumPy arrays, but one is {kind}"))
+    import numpy as np  # which only those who pass its arrays need have
+
+    try:
+        dtype = torch.from_numpy(np.empty(0, array.dtype.newbyteorder("="))).dtype
+    except TypeError:
+        message = f"{argument} must have a dtype that torch has, but one is {array.dtype}"
+        raise TypeError(_refusal(message)) from None
+    if np.ma.is_masked(array):
+        message = f"{argument} must have nothing masked. Fill the array, with filled(value)"
+        raise TypeError(_refusal(message))
     if argument == "out" and not array.flags.writeable:
         raise RuntimeError(_refusal("out must be writable, but is read-only"))
+
+    array = np.asarray(array) if array.size else np.empty(array.shape, array.dtype)
+    flipped = [dim for dim, stride in enumerate(array.strides) if stride < 0]
+    whole_elements = all(stride % array.itemsize == 0 for stride in array.strides)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        try:
-            return torch.from_numpy(array)
-        except (TypeError, ValueError) as error:
-            raise TypeError(_refusal(f"torch cannot view {argument}: {error}")) from None
+        if array.dtype.isnative and array.flags.aligned and whole_elements and not flipped:
+            tensor = torch.from_numpy(array)
+            return tensor, tensor, []
+        parts = 2 if dtype.is_complex else 1
+        element = np.dtype((np.uint8, (parts, array.itemsize // parts)))
+        stored = torch.from_numpy(np.flip(array, flipped).view(element))
+    model = torch.empty(array.shape, dtype=dtype, device="meta")
+    return model, stored, flipped if array.dtype.isnative else [*flipped, array.ndim + 1]
 
 
 def _integer(argument: str, value: Any) -> int:
@@ -69,6 +89,7 @@ def pipeline(
     out: Array | Sequence[Array] | None = None,
     reduce: Callable[[Result, Result], Result] | None = None,
     halo: int = 0,
+    circular: bool = False,
     chunk_bytes: int = CHUNK_BYTES,
     streams: int = 3,
     devices: Iterable[Device] | Device | None = None,
@@ -82,6 +103,7 @@ def pipeline(
         out: What to fill with the joined results. A pinned tensor saves a copy.
         reduce: Folds the results on the host, in chunk order, in place of joining them.
         halo: Extra rows that `fn` gets on each inner side, and that are cut from its result.
+        circular: Whether the outer sides get a halo too, from the other end of the data.
         chunk_bytes: The size of a chunk of all inputs together. It has at least one row.
         streams: How many chunks are in flight on each device.
         devices: These take turns. By default the current GPU, or the CPU if there is none.
@@ -94,27 +116,33 @@ def pipeline(
         if not callable(function):
             kind = type(function).__name__
             raise TypeError(_refusal(f"{argument} must be callable, but is {kind}"))
-    several = False
+    kind_returned: Any = None
 
     def compute(chunk: list[Tensor]) -> list[Tensor]:
-        nonlocal several
+        nonlocal kind_returned
         returned = fn(*chunk)
-        several, results = not isinstance(returned, Tensor), _listed(returned)
+        kind_returned, results = type(returned), _listed(returned)
         for result in results:
             if not isinstance(result, Tensor):
                 kind = type(result).__name__
                 raise TypeError(_refusal(f"fn must return tensors, but returned {kind}"))
         return results
 
-    def as_returned(results: list[Tensor]) -> Result:
-        return cast(Result, tuple(results) if several else results[0])
+    def as_returned(results: list[Any]) -> Result:
+        if issubclass(kind_returned, Tensor):
+            return cast(Result, results[0])
+        make = tuple if kind_returned is list else getattr(kind_returned, "_make", kind_returned)
+        return cast(Result, make(results))
 
+    outs = [] if out is None else _listed(out)
+    described_outs = [_describe("out", array) for array in outs]
     with ExitStack() as cleanup:
         run = torch.classes.cudacourse._Pipeline(
-            [_as_tensor("inputs", array) for array in inputs],
-            [] if out is None else [_as_tensor("out", array) for array in _listed(out)],
+            [_describe("inputs", array) for array in inputs],
+            described_outs,
             reduce is not None,
             _integer("halo", halo),
+            bool(circular),
             _integer("chunk_bytes", chunk_bytes),
             _integer("streams", streams),
             _devices(devices),
@@ -123,12 +151,19 @@ def pipeline(
         bar = cleanup.enter_context(_bar(run.chunks())) if progress else None
         folded: list[Result] = []
         for _ in range(run.chunks()):
-            for results in map(as_returned, run.submit(compute(run.next()))):
+            for arrived in run.submit(compute(run.next())):
                 if reduce is not None:
+                    results = as_returned(arrived)
                     folded = [reduce(folded[0], results) if folded else results]
                 if bar is not None:
                     bar.update()
-        return folded[0] if folded else as_returned(run.joined())
+        if folded:
+            return folded[0]
+        joined = run.joined()
+    for k, (model, stored, _flipped) in enumerate(described_outs):
+        if model is not stored:  # no tensor can stand for it
+            joined[k] = outs[k]
+    return as_returned(joined)
 
 
 def _bar(chunks: int) -> Any:

@@ -225,6 +225,8 @@ struct PipelineOptions {
   std::vector<at::Device> devices{};
   // Called as each chunk's results reach the host.
   std::function<void(int64_t done, int64_t chunks)> progress{};
+  // Whether the first and last chunks get a halo on their outer side too, from the other end.
+  bool circular = false;
 };
 
 // Runs `fn` on a device over chunks of the rows of the host `inputs`, overlapping upload, compute
