@@ -5,6 +5,7 @@ import math
 import sys
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,19 +61,31 @@ def describe(values: np.ndarray, bins: int, **options: Any) -> tuple[Summary, Te
         raise ValueError("it has no finite value")
 
     def count(chunk: Tensor) -> Tensor:
-        x = chunk if chunk.dtype.is_signed else chunk.double()  # histc lacks the wide unsigned
-        return cudacourse.histc(x, bins, found.low, found.high)
+        x = chunk if chunk.is_floating_point() else chunk.double()  # rounded as the bounds were
+        return cudacourse.histc(x, bins if found.low < found.high else 1, found.low, found.high)
 
     return found, cudacourse.pipeline(count, values, reduce=torch.add, **options)
 
 
 def open_values(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        is_npy = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+    if not is_npy and zipfile.is_zipfile(path):
+        raise ValueError("it is a .npz archive. Unzip it, and pass one of its .npy files")
+    if not is_npy:
+        raise ValueError("it is not a .npy file, such as numpy.save writes")
     array = np.lib.format.open_memmap(path, "r")
-    if array.dtype.kind not in "biuf" or array.itemsize > 8 or not array.dtype.isnative:
-        raise ValueError(f"it must hold real numbers in native byte order, but has {array.dtype}")
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise ValueError(f"it must hold real numbers of up to 64 bits, but has {array.dtype}")
     if array.size == 0:
         raise ValueError("it is empty")
     return array.ravel("K")  # in the order of the file, so no copy
+
+
+def digits_to_tell_apart(edges: np.ndarray) -> int:
+    """Enough to show the width of a bin to two digits, and at least six."""
+    size, width = np.abs(edges).max(), edges[1] - edges[0]
+    return int(np.clip(math.log10(size / width) + 3, 6, 17)) if width > 0 else 17
 
 
 def report(path: Path, bins: int) -> None:
@@ -82,11 +95,14 @@ def report(path: Path, bins: int) -> None:
     start = time.perf_counter()
     found, counts = describe(values, bins, devices=[device], progress=sys.stderr.isatty())
     seconds = time.perf_counter() - start
-    print(f"{found.size:,.0f} are finite, from {found.low:.6g} to {found.high:.6g}")
-    print(f"mean {found.mean:.6g}, standard deviation {math.sqrt(found.variance):.6g}")
-    edges, most = np.linspace(found.low, found.high, bins + 1), int(counts.max())
-    for edge, count in zip(edges[:-1], counts.tolist(), strict=True):
-        print(f"{edge:>12.5g} {count:>15,} {'#' * round(BAR * count / most)}")
+    edges, most = np.linspace(found.low, found.high, len(counts) + 1), int(counts.max())
+    style = f".{digits_to_tell_apart(edges)}g"
+    print(f"{found.size:,.0f} are finite, from {found.low:{style}} to {found.high:{style}}")
+    print(f"mean {found.mean:{style}}, standard deviation {math.sqrt(found.variance):.6g}")
+    labels = [format(edge, style) for edge in edges[:-1]]
+    width = max(12, *map(len, labels))
+    for label, count in zip(labels, counts.tolist(), strict=True):
+        print(f"{label:>{width}} {count:>15,} {'#' * round(BAR * count / most)}")
     print(f"Two passes took {seconds:.2f} s")
 
 

@@ -83,9 +83,7 @@ def main() -> None:
 
     device, place = choose_device()
     try:
-        image = (
-            read_grey(args.image) if args.image else to_grey(skimage.data.astronaut()[..., ::-1])
-        )
+        image = read_grey(args.image) if args.image else to_grey(skimage.data.astronaut())
         if args.image:
             refuse_to_overwrite(args.image, args.out)
         print(f"{args.image or 'astronaut'}, {image.shape[1]} x {image.shape[0]}, on {place}")

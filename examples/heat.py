@@ -19,6 +19,7 @@ LAPLACIAN = torch.tensor([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]])
 STABLE = 0.25  # the largest diffusivity, in cells squared per step, that does not blow up
 # Centre and radius as fractions of the side, and temperature.
 HEATERS = [(0.3, 0.25, 0.07, 1.0), (0.65, 0.7, 0.1, 0.8), (0.75, 0.3, 0.04, 0.6)]
+ANIMATIONS = (".gif", ".png", ".apng", ".webp")
 
 
 def make_plate(side: int, device: str) -> Tensor:
@@ -67,7 +68,7 @@ def compare(plate: Tensor, heaters: Tensor, diffusivity: float, steps: int) -> N
 def save_animation(frames: list[Tensor], path: Path) -> None:
     colours = (matplotlib.colormaps["inferno"](frame.cpu().numpy(), bytes=True) for frame in frames)
     first, *rest = (Image.fromarray(rgba[..., :3]) for rgba in colours)
-    first.save(path, "GIF", save_all=True, append_images=rest, duration=80, loop=0)
+    first.save(path, save_all=True, append_images=rest, duration=80, loop=0)
 
 
 def recover(plate: Tensor, heaters: Tensor, seen: Tensor, steps: int, rounds: int) -> float:
@@ -100,6 +101,8 @@ def main() -> None:
         parser.error(
             f"--diffusivity must be between 0 and {STABLE}, beyond which the steps blow up"
         )
+    if args.out.suffix.lower() not in ANIMATIONS:
+        parser.error(f"--out must be an animation, and end in one of {', '.join(ANIMATIONS)}")
 
     device, place = choose_device()
     print(f"A plate of {args.side} x {args.side}, on {place}")

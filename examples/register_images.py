@@ -65,7 +65,7 @@ def describe(pose: Tensor, fixed: Tensor) -> str:
 
 def sample_pair() -> list[Tensor]:
     """Two views into one photograph. The first is turned, shifted, darker and noisy."""
-    scene = to_grey(skimage.data.astronaut()[..., ::-1])[None, None]
+    scene = to_grey(skimage.data.astronaut())[None, None]
     moving, pose = scene[..., 96:-96, 96:-96], torch.tensor(SAMPLE_POSE)
     print(f"The sample is moved by {describe(pose, moving)}")
     noise = torch.randn(moving.shape, generator=torch.Generator().manual_seed(0))

@@ -1,5 +1,6 @@
 """examples/big_file.py."""
 
+import re
 import sys
 
 import big_file
@@ -12,7 +13,7 @@ def run(monkeypatch, *arguments):
     big_file.main()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int16", "uint16", "uint8"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16", "uint16", "uint8", ">f4", ">i2"])
 def test_it_agrees_with_numpy(dtype, device, tmp_path):
     array = np.random.default_rng(0).normal(100, 20, (300, 70)).astype(dtype, order="F")
     if array.dtype.kind == "f":
@@ -38,12 +39,28 @@ def test_it_makes_a_sample_without_a_file(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
+    ("values", "bins"),
+    [
+        (60_000.01 + np.linspace(0, 0.002, 500), 20),
+        (1_700_000_000_000_000_001 + 1001 * np.arange(500), 20),
+        (np.full(500, 60_000.01), 1),
+    ],
+)
+def test_labels_differ_and_every_value_is_counted(values, bins, monkeypatch, capsys, tmp_path):
+    np.save(tmp_path / "values.npy", values)
+    run(monkeypatch, tmp_path / "values.npy")
+    rows = re.findall(r"^ *(\S+) +(\d+) #*$", capsys.readouterr().out, re.MULTILINE)
+    assert len({label for label, _ in rows}) == len(rows) == bins
+    assert sum(int(count) for _, count in rows) == len(values)
+
+
+@pytest.mark.parametrize(
     ("array", "message"),
     [
         (None, "No such file"),
-        (b"not an array at all", "magic string"),
+        (b"not an array at all", "it is not a .npy file"),
+        ({"x": np.ones(3)}, "it is a .npz archive. Unzip it"),
         (np.array(["text"]), "must hold real numbers"),
-        (np.ones(3, ">f4"), "native byte order"),
         (np.ones((0, 3)), "it is empty"),
         (np.full(3, np.nan), "no finite value"),
     ],
@@ -52,6 +69,9 @@ def test_a_file_that_it_cannot_use_gets_one_line(array, message, monkeypatch, tm
     path = tmp_path / "values.npy"
     if isinstance(array, bytes):
         path.write_bytes(array)
+    elif isinstance(array, dict):
+        with path.open("wb") as file:
+            np.savez(file, **array)
     elif array is not None:
         np.save(path, array)
     with pytest.raises(SystemExit, match=f"big_file: cannot use .*{message}"):

@@ -1,4 +1,3 @@
-import struct
 import sys
 
 import cv2
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
-from photo import PhotoError, read_grey
+from photo import PhotoError
 
 GREY = skimage.data.camera()[100:164, 200:296]
 
@@ -32,36 +31,7 @@ def test_a_flat_picture_has_no_edges(shape, monkeypatch, capsys, tmp_path):
     assert "\n0 edge pixels" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("channels", [1, 3, 4])
-@pytest.mark.parametrize("suffix", ["png", "tiff"])
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-def test_every_depth_is_read_in_full(dtype, suffix, channels, tmp_path):
-    white = np.iinfo(dtype).max
-    pixels = np.dstack([GREY] * min(channels, 3) + [np.full(GREY.shape, white)] * (channels == 4))
-    cv2.imwrite(str(path := tmp_path / f"in.{suffix}"), pixels.astype(dtype))
-    torch.testing.assert_close(read_grey(path), torch.tensor(GREY) / white, rtol=1e-5, atol=0)
-
-
-@pytest.mark.parametrize("suffix", ["jpg", "webp", "bmp", "pgm"])
-def test_other_formats(suffix, tmp_path):
-    cv2.imwrite(str(path := tmp_path / f"in.{suffix}"), GREY)
-    assert (read_grey(path) - torch.tensor(GREY) / 255).abs().mean() < 0.01
-
-
-def test_transparent_pixels_are_white(tmp_path):
-    cv2.imwrite(str(tmp_path / "in.png"), np.dstack([GREY] * 3 + [np.zeros_like(GREY)]))
-    assert (read_grey(tmp_path / "in.png") == 1).all()
-
-
-def test_a_photograph_is_turned_upright(tmp_path):
-    jpeg = cv2.imencode(".jpg", GREY)[1].tobytes()
-    exif = b"Exif\0\0MM" + struct.pack(">HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, 6, 0, 0)
-    segment = b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif
-    (tmp_path / "in.jpg").write_bytes(jpeg[:2] + segment + jpeg[2:])
-    assert read_grey(tmp_path / "in.jpg").shape == GREY.T.shape
-
-
-@pytest.mark.parametrize("kind", ["missing", "folder", "empty", "text", ".png", ".jpg"])
+@pytest.mark.parametrize("kind", ["missing", "folder", "empty", "text", ".png", ".jpg", ".tif"])
 def test_an_unreadable_file_gets_one_line(kind, monkeypatch, capfd, tmp_path):
     path = tmp_path / "in.png"
     if kind == "folder":

@@ -5,6 +5,7 @@ import sys
 
 import heat
 import pytest
+import torch
 from PIL import Image
 
 
@@ -22,10 +23,24 @@ def test_it_animates_compares_and_recovers_the_diffusivity(tmp_path, monkeypatch
         assert (animation.size, animation.n_frames) == ((48, 48), 5)
 
 
-def test_an_unstable_diffusivity_is_refused(monkeypatch, capsys):
+@pytest.mark.parametrize("kind", ["PNG", "gif", "webp"])
+def test_the_suffix_chooses_the_format(kind, tmp_path):
+    heat.save_animation([torch.zeros(4, 4), torch.ones(4, 4)], tmp_path / f"x.{kind}")
+    with Image.open(tmp_path / f"x.{kind}") as animation:
+        assert (animation.format, animation.n_frames) == (kind.upper(), 2)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--diffusivity=0.3", "--diffusivity must be between 0 and 0.25"),
+        ("--out=x.jpg", "--out must be an animation"),
+    ],
+)
+def test_a_bad_option_is_refused(option, message, monkeypatch, capsys):
     with pytest.raises(SystemExit):
-        run(monkeypatch, "--diffusivity=0.3")
-    assert "--diffusivity must be between 0 and 0.25" in capsys.readouterr().err
+        run(monkeypatch, option)
+    assert message in capsys.readouterr().err
 
 
 def test_an_unwritable_file_gets_one_line(tmp_path, monkeypatch):

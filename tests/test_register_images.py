@@ -7,6 +7,7 @@ import cv2
 import pytest
 import register_images
 import skimage.data
+import tifffile
 
 
 def run(monkeypatch, capsys, *arguments):
@@ -31,6 +32,16 @@ def test_two_files_that_opencv_moved_apart(monkeypatch, capsys, tmp_path):
     files = (tmp_path / name for name in ("a.png", "b.png"))
     found = run(monkeypatch, capsys, *files, "--out", tmp_path / "out.png")
     assert found == pytest.approx([-7, -4, 6], abs=0.11)
+
+
+def test_tiny_floats(monkeypatch, capsys, tmp_path):
+    scene = skimage.data.coins()
+    turned = cv2.warpAffine(scene, cv2.getRotationMatrix2D((191.5, 151), 5, 1), (384, 303))
+    files = [tmp_path / name for name in ("a.tif", "b.tif")]
+    for file, pixels in zip(files, (scene, turned), strict=True):
+        tifffile.imwrite(file, (pixels[50:-50, 50:-50] * 1e-9).astype("f4"))
+    found = run(monkeypatch, capsys, *files, "--out", tmp_path / "out.png")
+    assert found == pytest.approx([-5, 0, 0], abs=0.11)
 
 
 @pytest.mark.parametrize(
