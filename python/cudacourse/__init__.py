@@ -6,7 +6,7 @@ Importing the package registers ``torch.ops.cudacourse``. The functions here are
 import importlib as _importlib
 from typing import TYPE_CHECKING
 
-from cudacourse import _after_import, _cuda_graphs, _tracing, _vmap
+from cudacourse import _rules
 from cudacourse._compaction import (
     compact,
     group_by_key,
@@ -86,10 +86,11 @@ __all__ = [
 ]
 __version__: str = build["version"]
 
-del _cuda_graphs, _tracing, _vmap  # imported for the rules that they register
-
+_rules.register("_vmap", "torch.vmap")
+_rules.register("_tracing", "tracing CPU weights, CPU edges and sizes that depend on the data")
+_rules.register("_cuda_graphs", 'operands on the CPU under torch.compile(mode="reduce-overhead")')
 # DTensor is slow to import, and some builds of torch lack it. So what needs it waits until then.
-_after_import.follow("torch.distributed.tensor", "cudacourse._sharding")
+_rules.register_after("torch.distributed.tensor", "_sharding", "DTensor")
 
 if TYPE_CHECKING:
     from cudacourse import distributed as distributed

@@ -12,7 +12,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 import cudacourse
 from cudacourse._halo import fetch, shard_rows
 from cudacourse._library import ops
-from cudacourse._sharding.shards import assemble, without_data
+from cudacourse._shards import assemble, without_data
 
 __all__ = ["stencil"]
 

@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_map_only
 
 from cudacourse._sharding.axes import Axes, Spec, handler, rule
 from cudacourse._sharding.rules import whole_along
-from cudacourse._sharding.shards import assemble, local
+from cudacourse._shards import assemble, local
 
 
 @rule("uncompact", "_take_rows")

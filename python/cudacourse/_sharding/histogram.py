@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 
 from cudacourse._sharding.axes import Axes, Labels, Spec, dtype_of, handler, rule
 from cudacourse._sharding.rules import reduced, whole_along
-from cudacourse._sharding.shards import assemble, local, without_data
+from cudacourse._shards import assemble, local, without_data
 
 
 def _table(x: Spec, dim: int | None) -> Labels:

@@ -1,15 +1,32 @@
-"""Imports one module as soon as anyone has imported another."""
+"""Imports the modules that register our rules with torch.
+
+They use private names, which any release of torch may change. That must cost only their own rules.
+"""
 
 import importlib
 import importlib.util
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
+import torch
+
+
+def register(module: str, feature: str) -> None:
+    try:
+        importlib.import_module(f"cudacourse.{module}")
+    except Exception as error:
+        warnings.warn(
+            f"cudacourse has no rules for {feature} with torch {torch.__version__}: {error!r}. "
+            "All else works. Upgrade cudacourse, or use an earlier torch.",
+            stacklevel=2,
+        )
+
 
 class _Watch:
-    def __init__(self, leader: str, follower: str) -> None:
+    def __init__(self, leader: str, follower: Callable[[], None]) -> None:
         self.leader, self.follower, self.searching = leader, follower, False
 
     def find_spec(
@@ -29,14 +46,15 @@ class _Watch:
         class Loader(SourceFileLoader):
             def exec_module(self, module: ModuleType) -> None:
                 super().exec_module(module)
-                importlib.import_module(follower)
+                follower()
 
         spec.loader = Loader(name, spec.loader.path)
         return spec
 
 
-def follow(leader: str, follower: str) -> None:
+def register_after(leader: str, module: str, feature: str) -> None:
+    """As soon as anyone has imported `leader`."""
     if leader in sys.modules:
-        importlib.import_module(follower)
+        register(module, feature)
     else:
-        sys.meta_path.insert(0, _Watch(leader, follower))
+        sys.meta_path.insert(0, _Watch(leader, lambda: register(module, feature)))
