@@ -4,7 +4,7 @@ file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(cudacourse VERSION ${version} LANGUAGES CXX)
 
-set(CUDACOURSE_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO for where possible")
+set(CUDACOURSE_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO if torch has CUDA")
 option(CUDACOURSE_WERROR "Treat compiler warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -66,9 +66,11 @@ if(CUDACOURSE_WITH_CUDA)
   # A flag, because CMake knows cuda_std_20 only from 3.25.2.
   target_compile_options(cudacourse_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
                          $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror=all-warnings>)
+  set_property(SOURCE ops/common/cuda.cpp
+               PROPERTY COMPILE_DEFINITIONS CUDACOURSE_ARCH_LIST="${CUDACOURSE_ARCH_LIST}")
   # NVTX loads a profiler with dlopen.
   target_link_libraries(cudacourse PRIVATE cudacourse_kernels CUDA::cudart ${CMAKE_DL_LIBS})
-  add_subdirectory(benchmarks/lessons EXCLUDE_FROM_ALL)
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 endif()
 
 include(CMakePackageConfigHelpers)

@@ -15,14 +15,13 @@
 # make lint                     ruff, mypy, clang-format and clang-tidy
 
 PYTHON ?= python3
-NVCC ?= nvcc
 RANKS ?= 2
 TOOLS ?= memcheck racecheck
 export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
 export IMAGE FILTER
 
 # Sets $py to a Python that has torch and these extras, and builds the library for its torch.
-prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.native
+prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.build
 
 SANITIZED = tests/test_elementwise.py tests/test_transpose.py tests/test_ssim.py tests/test_warp_affine.py \
             tests/test_add.py tests/test_reductions.py tests/test_scans.py tests/test_recurrence_range.py \
@@ -65,7 +64,7 @@ sanitize:
 	    --hypothesis-profile brief -k 'not ($(UNSANITIZED))' $(SANITIZED) $(ARGS) || exit; \
 	done
 
-bench: build/cub_peers.so
+bench:
 	@$(call prepare,bench) && "$$py" -m benchmarks -- "$$FILTER"
 
 bench-cpu:
@@ -73,10 +72,6 @@ bench-cpu:
 
 lessons:
 	@$(call prepare,bench) && "$$py" -m benchmarks.lessons -- "$$FILTER"
-
-build/cub_peers.so: benchmarks/cub_peers.cu
-	@mkdir -p build
-	$(NVCC) -std=c++20 -O3 -arch=native -shared -Xcompiler -fPIC $< -o $@
 
 lint:
 	@$(call prepare,lint test demo bench) && "$$py" -m scripts.lint

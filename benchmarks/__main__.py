@@ -66,8 +66,7 @@ def record(cases: list[Case], results: dict[str, Any], path: Path) -> None:
 
 def versions() -> dict[str, str]:
     found = {"cudacourse": cudacourse.__version__, "torch": str(torch.__version__)}
-    if cub.LIBRARY.exists():
-        found["CUB"] = cub.version()
+    found["CUB"] = cub.version()
     if importlib.util.find_spec("cupy"):
         found["CuPy"] = importlib.import_module("cupy").__version__
     return found

@@ -25,7 +25,7 @@ def sector_bytes(x: Tensor, mask: Tensor) -> int:
 def _with_cub(name: str, eager: Run, x: Tensor, *others: Tensor | int) -> dict[str, Run]:
     """CUB selects into room for everything, and leaves its count on the device."""
     peers = {"eager": eager}
-    if cub.serves(x) and x.dim() == 1:
+    if x.is_cuda and x.dim() == 1:
         expected = eager()
         assert isinstance(expected, Tensor)
         out, count = expected.new_empty(len(x)), torch.empty(1, dtype=torch.int32)

@@ -1,27 +1,30 @@
-"""Calls the CUB peers that `make bench` compiles from cub_peers.cu."""
+"""Builds and calls the CUB peers of cub_peers.cu."""
 
 import ctypes
+import functools
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-LIBRARY = Path(__file__).resolve().parents[1] / "build" / "cub_peers.so"
+from scripts import native
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(
+        native.build(native.require_torch(), "cub_peers") / "benchmarks/cub_peers.so"
+    )
 
 
 def version() -> str:
-    number = ctypes.CDLL(str(LIBRARY)).cub_version()
+    number = _library().cub_version()
     return f"{number // 100_000}.{number // 100 % 1000}.{number % 100}"
-
-
-def serves(x: Tensor) -> bool:
-    return x.is_cuda and LIBRARY.exists()
 
 
 def prepare(name: str, result: Tensor, x: Tensor, *others: Tensor | int) -> Callable[[], Tensor]:
     """A call of CUB with its scratch and outputs ready. `result` is what the call returns."""
-    function = getattr(ctypes.CDLL(str(LIBRARY)), name)
+    function = getattr(_library(), name)
     size = ctypes.c_size_t()
 
     def call(scratch: int | None) -> None:

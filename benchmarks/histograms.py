@@ -16,7 +16,7 @@ RUN_LENGTH = 1000
 def _with_cub(
     peers: dict[str, Run], name: str, x: Tensor, bins: int, *others: Tensor | int
 ) -> None:
-    if cub.serves(x):
+    if x.is_cuda:
         counts = torch.empty(bins, dtype=torch.int32)
         peers["CUB"] = cub.prepare(name, counts, x, counts, *others)
 

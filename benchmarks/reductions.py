@@ -26,7 +26,7 @@ class Reduce:
         x = self.draw(*shape)
         job = self.beside_eager(x)
         job.peers |= with_torch(lambda x: getattr(torch, self.name)(x, dim=self.dim), x)
-        if cub.serves(x) and x.dim() == 1:
+        if x.is_cuda and x.dim() == 1:
             job.peers["CUB"] = self._with_cub(x)
         return job
 

@@ -47,6 +47,12 @@ def make_venv(folder: Path, borrowed: list[str]) -> Path:
     return folder / "bin" / "python"
 
 
+def provide(python: Path, names: list[str]) -> None:
+    command = [str(python), "-m", "pip", "install", *names]
+    if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+        sys.exit(f"cudacourse: could not install {', '.join(names)}")
+
+
 def choose(extras: list[str]) -> Path:
     python = Path(sys.executable)
     names = ["torch", *requirements(extras), *([] if find_cmake() else ["cmake"])]
@@ -60,9 +66,7 @@ def choose(extras: list[str]) -> Path:
         key = hashlib.sha256(sys.prefix.encode()).hexdigest()[:8]
         python = make_venv(ROOT / "build" / f"venv-{key}", [p for p in own if p in sys.path])
     if lacking := missing(python, names):
-        command = [str(python), "-m", "pip", "install", *lacking]
-        if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
-            sys.exit(f"cudacourse: could not install {', '.join(lacking)}")
+        provide(python, lacking)
     return python
 
 

@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scripts.native import ROOT, build_folder, find_torch
+from scripts.native import ROOT, build_folder, require_torch
 
 SOURCE_FOLDERS = ["kernels", "ops", "examples", "benchmarks", "tests"]
 
@@ -30,10 +30,7 @@ def passes(*command: str) -> bool:
 
 def tidy_passes() -> bool:
     """Checks all host code with the library's own include paths and definitions."""
-    torch = find_torch()
-    if torch is None:
-        sys.exit("clang-tidy needs torch's headers")
-    database = json.loads((build_folder(torch) / "compile_commands.json").read_text())
+    database = json.loads((build_folder(require_torch()) / "compile_commands.json").read_text())
     command = next(entry["command"] for entry in database if entry["file"].endswith("library.cpp"))
     flags = ["-std=c++20", *" ".join(re.findall(r" (-[DI]\S+|-isystem \S+)", command)).split()]
     files = [

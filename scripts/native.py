@@ -1,4 +1,4 @@
-"""Finds the user's torch and drives CMake. setup.py uses it, and `make build` runs it."""
+"""Drives CMake, for setup.py and the `make` targets."""
 
 import hashlib
 import importlib.util
@@ -7,54 +7,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
+
+from scripts import toolkit
+from scripts.installed import Torch, find_torch, output, unisolated
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "python" / "cudacourse"
 OLDEST_CMAKE = (3, 25)
-
-_PROBE = """
-import importlib.metadata, importlib.util
-print(importlib.util.find_spec("torch").origin)
-print(importlib.metadata.version("torch"))
-"""
-
-
-class Torch(NamedTuple):
-    root: Path
-    version: str
-    is_installers: bool  # it belongs to the Python that the package is being installed into
-
-
-def _unisolated() -> dict[str, str]:
-    """The environment without the two variables by which pip hides the user's packages."""
-    return {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONNOUSERSITE")}
-
-
-def _output(command: list[str], env: dict[str, str] | None) -> str | None:
-    try:
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return done.stdout
-
-
-def find_torch() -> Torch | None:
-    """The user's torch, even from inside an isolated build; else the build environment's own."""
-    prefixes = [os.environ[name] for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if name in os.environ]
-    isolated = "pip-build-env" in os.environ.get("PYTHONPATH", "")
-    candidates = [
-        (sys.executable, _unisolated() if isolated else None, True),
-        *((f"{prefix}/bin/python", _unisolated(), False) for prefix in prefixes),
-        (sys.executable, None, False),
-    ]
-    for python, env, is_installers in candidates:
-        if found := _output([python, "-c", _PROBE], env):
-            origin, version = found.splitlines()[-2:]
-            # `python -m build` runs in a venv of its own, whose torch is no one's but the build's.
-            own_venv = Path(sys.prefix).name.startswith("build-env-")
-            return Torch(Path(origin).parent, version, is_installers and not own_venv)
-    return None
 
 
 def find_cmake() -> str | None:
@@ -62,40 +21,14 @@ def find_cmake() -> str | None:
     packaged = importlib.util.find_spec("cmake")
     if packaged and packaged.origin:
         return f"{importlib.import_module('cmake').CMAKE_BIN_DIR}/cmake"
-    banner = _output(["cmake", "--version"], _unisolated())
+    banner = output(["cmake", "--version"], unisolated())
     if banner and tuple(map(int, banner.split()[2].split(".")[:2])) >= OLDEST_CMAKE:
         return "cmake"
     return None
 
 
-def jobs() -> str:
-    return os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
-
-
-def build(prefix: Path, *, relocatable: bool) -> None:
-    """Builds the library, and installs it with its headers and CMake files under `prefix`."""
-    torch, cmake = find_torch(), find_cmake()
-    if torch is None or cmake is None:
-        sys.exit("cudacourse: building needs torch 2.11 or newer, and CMake 3.25 or newer")
-    settings = {
-        "Torch_DIR": f"{torch.root}/share/cmake/Torch",
-        "CUDACOURSE_CUDA": os.environ.get("CUDACOURSE_CUDA", "AUTO"),
-        "CUDACOURSE_WERROR": os.environ.get("CUDACOURSE_WERROR", "OFF"),
-        "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "OFF" if relocatable else "ON",
-    }
-    folder = build_folder(torch)
-    configure = [cmake, "-S", str(ROOT), "-B", str(folder)]
-    configure += [f"-D{name}={value}" for name, value in settings.items()]
-    env = _unisolated()
-    if not (folder / "CMakeCache.txt").exists() and _output(["ninja", "--version"], env):
-        configure += ["-G", "Ninja"]
-    for command in (configure, [cmake, "--build", str(folder), "--parallel", jobs()]):
-        if subprocess.run(command, env=env, check=False).returncode != 0:
-            sys.exit("cudacourse: the build failed; the messages above say why")
-    # CMake goes by time stamps, and would keep a newer library that was built for another torch.
-    shutil.rmtree(prefix / "lib", ignore_errors=True)
-    install = [cmake, "--install", str(folder), "--prefix", str(prefix)]
-    subprocess.run(install, env=env, check=True, stdout=subprocess.DEVNULL)
+def require_torch() -> Torch:
+    return find_torch() or sys.exit("cudacourse: building needs torch 2.11 or newer")
 
 
 def build_folder(torch: Torch) -> Path:
@@ -104,5 +37,56 @@ def build_folder(torch: Torch) -> Path:
     return ROOT / "build" / f"torch-{torch.version.partition('+')[0]}-{place}"
 
 
-if __name__ == "__main__":
-    build(PACKAGE, relocatable=False)
+def _cmake(*arguments: str | Path, quiet: bool = False) -> None:
+    cmake = find_cmake() or sys.exit("cudacourse: building needs CMake 3.25 or newer")
+    stdout = subprocess.DEVNULL if quiet else None
+    if subprocess.run([cmake, *arguments], env=unisolated(), stdout=stdout, check=False).returncode:
+        sys.exit("cudacourse: the build failed; the messages above say why")
+
+
+def configure(torch: Torch, *, cuda: bool, nvcc: str | None, relocatable: bool) -> None:
+    """Without an `nvcc`, CMake says what to install, unless it needs none."""
+    settings = {
+        "Torch_DIR": f"{torch.root}/share/cmake/Torch",
+        "CUDACOURSE_CUDA": (os.environ.get("CUDACOURSE_CUDA") or "AUTO") if cuda else "OFF",
+        "CUDACOURSE_WERROR": os.environ.get("CUDACOURSE_WERROR", "OFF"),
+        "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "OFF" if relocatable else "ON",
+        **({"CMAKE_CUDA_COMPILER": nvcc} if nvcc else {}),
+    }
+    folder = build_folder(torch)
+    # CMake cannot change compilers, and one from an isolated build is gone by the next.
+    record = folder / "nvcc.txt"
+    if nvcc and not (record.exists() and record.read_text() == nvcc):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        record.write_text(nvcc)
+    ninja = not (folder / "CMakeCache.txt").exists() and output(
+        ["ninja", "--version"], unisolated()
+    )
+    definitions = (f"-D{name}={value}" for name, value in settings.items())
+    _cmake("-S", ROOT, "-B", folder, *definitions, *(["-G", "Ninja"] if ninja else []))
+
+
+def build(torch: Torch, target: str = "all") -> Path:
+    """Returns the folder of what it built."""
+    jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
+    _cmake("--build", build_folder(torch), "--target", target, "--parallel", jobs)
+    return build_folder(torch)
+
+
+def install(torch: Torch, prefix: Path) -> None:
+    """Builds the library, and puts it with its headers and CMake files under `prefix`."""
+    folder = build(torch)
+    # CMake goes by time stamps, and would keep a newer library that was built for another torch.
+    shutil.rmtree(prefix / "lib", ignore_errors=True)
+    _cmake("--install", folder, "--prefix", prefix, quiet=True)
+
+
+def build_package(prefix: Path, *, relocatable: bool) -> None:
+    """A package may be for another machine, so it has the kernels even where there is no GPU."""
+    torch = require_torch()
+    cuda = not toolkit.is_turned_off()
+    needs_nvcc = cuda and torch.cuda
+    nvcc = (toolkit.find_nvcc(torch) or toolkit.nvcc_of_wheels(torch)) if needs_nvcc else None
+    configure(torch, cuda=cuda, nvcc=nvcc, relocatable=relocatable)
+    install(torch, prefix)

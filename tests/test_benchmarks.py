@@ -6,7 +6,7 @@ from support import ROOT
 
 import cudacourse
 from benchmarks import __main__ as bench
-from benchmarks import charts, cpu, cpu_cases, density, host, per_call, report, stencils, sweep
+from benchmarks import charts, cpu, cpu_cases, cub, density, host, per_call, report, stencils, sweep
 from benchmarks.cases import CASES
 from benchmarks.compaction import Keep
 from benchmarks.job import Job
@@ -170,3 +170,8 @@ def test_each_compiled_separable_peer_is_one_graph_and_right(mode):
     for form in stencils.separable_slices(axis, mode):
         peer = torch.compile(form, backend="eager", fullgraph=True, dynamic=False)
         torch.testing.assert_close(peer(x), cudacourse.separable_stencil(x, [axis, axis], mode))
+
+
+@pytest.mark.skipif(not cudacourse.built_with_cuda(), reason="needs a CUDA build")
+def test_the_cub_peers_compile():
+    assert int(cub.version().partition(".")[0]) >= 2

@@ -14,14 +14,7 @@ Ladders = dict[str, dict[str, float]]  # the microseconds of each rung
 
 def build() -> Path:
     """Returns the folder of the programs. The library must have been built, with CUDA."""
-    torch, cmake = native.find_torch(), native.find_cmake()
-    if torch is None or cmake is None:
-        sys.exit("The lessons need torch and CMake, since they link the library's kernels.")
-    folder = native.build_folder(torch)
-    command = [cmake, "--build", str(folder), "--target", "lessons", "--parallel", native.jobs()]
-    if subprocess.run(command, check=False).returncode != 0:
-        sys.exit("The lessons could not be built. They need a CUDA build of cudacourse.")
-    return folder / "lessons"
+    return native.build(native.require_torch(), "lessons") / "lessons"
 
 
 def parse(printed: str) -> dict[str, Any]:

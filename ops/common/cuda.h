@@ -10,6 +10,9 @@
 
 namespace cudacourse::ops {
 
+// If the library has no code that the current card can run, this says how to rebuild it.
+[[noreturn]] void raise_launch_error(cudaError_t error);
+
 // Makes a tensor's device current while it lives, and launches on that device's current stream.
 class OnDevice {
  public:
@@ -18,7 +21,7 @@ class OnDevice {
 
   template <class Launcher, class... Args>
   void launch(Launcher launcher, const Args&... args) const {
-    C10_CUDA_CHECK(launcher(args..., stream()));
+    if (const cudaError_t error = launcher(args..., stream())) raise_launch_error(error);
   }
 
   cudaStream_t stream() const { return stream_.stream(); }

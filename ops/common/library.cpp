@@ -20,8 +20,8 @@ namespace {
 
 void refuse_cuda(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
   TORCH_CHECK(false, op.schema().name(),
-              ": got a CUDA tensor, but this build has only the CPU kernels. Reinstall cudacourse "
-              "with a CUDA build of torch, and an nvcc of the same major version on PATH");
+              ": got a CUDA tensor, but this build has only the CPU kernels. Rebuild cudacourse "
+              "beside a CUDA build of torch, without CUDACOURSE_CUDA=OFF");
 }
 
 }  // namespace

@@ -29,12 +29,12 @@ class Gpu {
     const Tensor scratch = bytes > 0 ? device_.scratch(bytes) : Tensor();
     const kernels::Output output{out.mutable_data_ptr(),
                                  bytes > 0 ? scratch.mutable_data_ptr() : nullptr, repeatable};
-    C10_CUDA_CHECK(kernels::histogram(binning, rule, output, device_.stream()));
+    device_.launch([&](cudaStream_t on) { return kernels::histogram(binning, rule, output, on); });
   }
 
   template <class Rule>
   void label(const Binning& binning, const Rule& rule, int32_t* out) const {
-    C10_CUDA_CHECK(kernels::label(binning, rule, out, device_.stream()));
+    device_.launch([&](cudaStream_t on) { return kernels::label(binning, rule, out, on); });
   }
 
   void bin_lookup(const Binning& binning, kernels::Input table, void* out) const {

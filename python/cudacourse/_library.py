@@ -9,7 +9,8 @@ import torch
 _LIB = Path(__file__).resolve().parent / "lib"
 _REBUILD = (
     "Rebuild it from its source folder with "
-    "`pip install --force-reinstall --no-deps --no-cache-dir .`, or with `make build`."
+    "`pip install --force-reinstall --no-deps --no-cache-dir .` (or the same after `uv`), "
+    "or with `make build`."
 )
 
 
