@@ -15,7 +15,6 @@ from pathlib import Path
 import pytest
 import torch
 from support import ROOT, build_and_run, run
-from uv import find_uv_bin
 
 import cudacourse
 from scripts.environment import make_venv
@@ -186,7 +185,8 @@ def test_uv_builds_against_the_users_torch(way, few_sources, python, machine, tm
     else:
         arguments = [as_git_url(few_sources), "--python", python]
     env |= {"UV_CACHE_DIR": str(tmp_path / "cache"), "CONDA_PREFIX": None}
-    run(find_uv_bin(), "pip", "install", "--no-deps", *arguments, env=env, cwd=tmp_path)
+    run(python, "-m", "pip", "install", "--ignore-installed", "uv", env=env)
+    run(python.with_name("uv"), "pip", "install", "--no-deps", *arguments, env=env, cwd=tmp_path)
     assert what_was_built(venv)["architectures"] == "8.9+PTX"
     (metadata,) = venv.glob("**/cudacourse-*/METADATA")
     assert "Requires-Dist: torch>=" in metadata.read_text()

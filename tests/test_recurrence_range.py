@@ -134,3 +134,21 @@ def test_the_gradient_of_a_wide_factor_is_not_summed_in_half(shape, device):
     ones = torch.ones(2048, device=device)
     assert gradient(ones.half()) == pytest.approx(gradient(ones.double()), rel=1e-5)
     assert 278_000 < gradient(ones.half()) < 280_000
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf], ids=str)
+@pytest.mark.parametrize("length", [4, 100, 20_000])
+def test_padding_that_the_loss_leaves_out_does_not_reach_the_gradients(bad, length, device):
+    a, b, initial = (torch.rand(shape, device=device) for shape in [(3, length), (3, length), 3])
+    used = length // 2
+
+    def gradients(a):
+        leaves = [x.clone().requires_grad_() for x in (a, b, initial)]
+        y = cudacourse.linear_scan(*leaves[:2], 1, leaves[2])
+        return torch.autograd.grad(y[:, :used].sum(), leaves)
+
+    padded = a.clone()
+    padded[:, used:] = bad
+    torch.testing.assert_close(gradients(padded), gradients(a))
+    padded[:, used - 1] = bad
+    assert not gradients(padded)[1][:, used - 2].isfinite().any()

@@ -3,6 +3,7 @@
 import itertools
 import math
 import statistics
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -128,12 +129,32 @@ def test_a_variance_overflows_only_if_it_must(dtype, device):
     assert torch.stack(cudacourse.var_mean(constant)).tolist() == [0, most]
 
 
-def test_a_variance_of_what_is_not_finite_is_nan(device):
-    x = random((3, 100), device=device)
-    x[:, 40] = torch.tensor([nan, inf, -inf])
-    variance, mean = cudacourse.var_mean(x, 1)
-    assert variance.isnan().all()
-    assert_close(mean, x[:, 40], equal_nan=True)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=name_of)
+@pytest.mark.parametrize("n", [3, 7, 33, 5000])
+def test_huge_elements_beside_ordinary_ones(dtype, n, device):
+    huge = 2.0 ** (30 if dtype == torch.float32 else 478)  # from where elements are shrunk
+    ordinary = random(n, torch.float64)
+    for x in (huge * ordinary / 2, huge * (1 + ordinary / 1000), ordinary.sort()[0].exp2() * huge):
+        exact = [Fraction(value) for value in x.to(dtype).tolist()]
+        for found in along_rows_and_columns(
+            lambda x, dim: torch.stack(cudacourse.var_mean(x, dim)), x.to(device, dtype)
+        ):
+            (var, mean), slack = found.tolist(), 8 * torch.finfo(dtype).eps
+            assert var == pytest.approx(float(statistics.variance(exact)), rel=slack)
+            assert mean == pytest.approx(float(statistics.mean(exact)), abs=slack * huge)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=name_of)
+@pytest.mark.parametrize("n", [3, 100, 200_000])
+def test_a_variance_of_what_is_not_finite_is_nan(dtype, n, device):
+    for first, last in itertools.product([1, nan, inf, -inf], [nan, inf, -inf]):
+        x = random(n, dtype, device)
+        x[0], x[-1] = first, last
+        for variance, mean in along_rows_and_columns(
+            lambda x, dim: torch.stack(cudacourse.var_mean(x, dim)), x
+        ):
+            assert variance.isnan()
+            assert_close(mean.item(), first + last, equal_nan=True)
 
 
 def along_rows_and_columns(function, x):

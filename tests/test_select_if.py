@@ -106,6 +106,15 @@ def test_the_gradient_follows_the_rounded_value_and_outlives_a_write_to_x(device
     assert leaf.grad.tolist() == [1, 0, 1]
 
 
+def test_a_large_integer_is_rounded_once(device):
+    value = 2**60 + 2**36 + 1  # by way of float64, it would tie and round down
+    x = torch.tensor([2.0**60, 2.0**60 + 2.0**37], device=device, requires_grad=True)
+    for threshold in (value, torch.tensor(value, device=device)):
+        kept = cudacourse.select_if(x, "eq", threshold)
+        assert kept.tolist() == x[1:].tolist()
+        assert torch.autograd.grad(kept.sum(), x)[0].tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("cmp", COMPARISONS)
 def test_the_gradient_of_each_comparison(cmp, device):
     x = torch.tensor([-1, 0, 1, torch.nan], device=device, requires_grad=True)

@@ -89,6 +89,20 @@ CUDACOURSE_SHARED A multiply_add(A a, A b, A c) {
   }
 }
 
+// a * b + c, with two roundings. The compiler must not fuse them.
+template <class A>
+CUDACOURSE_SHARED A multiply_then_add(A a, A b, A c) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<A, float>) {
+    return __fadd_rn(__fmul_rn(a, b), c);
+  } else {
+    return __dadd_rn(__dmul_rn(a, b), c);
+  }
+#else
+  return a * b + c;
+#endif
+}
+
 // c + a * b. The GPU always rounds once. The CPU rounds twice, as not every one can fuse quickly.
 template <class A>
 CUDACOURSE_SHARED A plus_product(A c, A a, A b) {

@@ -26,7 +26,15 @@ struct KeyLine {
   uint64_t flip = 0;
 };
 
-// The value is rounded as torch rounds it: to a half type through float32.
+// As torch rounds it: an integer goes straight to float32, and a half type through float32.
+template <class T>
+CUDACOURSE_SHARED double round_to(Exact value) {
+  if (value.rest == 0) return cast<double>(cast<T>(value.rounded));
+  const auto integer = static_cast<int64_t>(at_least<WideInteger>(value));
+  return cast<double>(cast<T>(static_cast<Acc<T>>(integer)));
+}
+
+// `value` is one that a T holds.
 template <class T>
 CUDACOURSE_SHARED KeyLine float_line(double value) {
   using Bits = std::conditional_t<sizeof(T) == 2, uint16_t,
@@ -40,7 +48,7 @@ CUDACOURSE_SHARED KeyLine float_line(double value) {
     return static_cast<Signed>(sorting.key(bits));
   };
   const Keys zeros{-1, 0};
-  const Keys equal = cast<double>(cast<T>(value)) == 0 ? zeros : Keys{key(value), key(value)};
+  const Keys equal = value == 0 ? zeros : Keys{key(value), key(value)};
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   return {{key(-kInfinity), key(kInfinity)}, equal, sorting.flip};
 }
@@ -71,7 +79,7 @@ template <class Types>
 CUDACOURSE_SHARED Criterion to_criterion(DType dtype, Comparison cmp, Exact value) {
   const KeyLine line = Types::all(dtype, [&]<class T>() {
     if constexpr (kIsFloat<T>) {
-      return float_line<T>(value.rounded);
+      return float_line<T>(round_to<T>(value));
     } else {
       return integer_line<T>(value);
     }

@@ -10,6 +10,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "kernels/common/functors.h"
 #include "kernels/histogram/keys.h"
 
 namespace cudacourse::kernels {
@@ -55,13 +56,7 @@ class EvenBins {
  private:
   CUDACOURSE_SHARED bool holds(Key value) const { return (value >= low_) & (value <= high_); }
 
-  CUDACOURSE_SHARED double edge(int i) const {
-#ifdef __CUDA_ARCH__
-    return __dadd_rn(min_, __dmul_rn(i, step_));  // these are never fused
-#else
-    return min_ + i * step_;
-#endif
-  }
+  CUDACOURSE_SHARED double edge(int i) const { return multiply_then_add<double>(i, step_, min_); }
 
   // Adding 2^23 to a float, or 2^52 to a double, leaves the nearest integer in the lowest bits.
   static CUDACOURSE_SHARED int nearest(Key place) {

@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
         return load_quads<Op, kDepth>(pass, at, count, first, gap, aligned);
       }
     }();
-    const auto take = [&](int elements) {
+    with_count<kDepth>(count, [&](int elements) {
 #pragma unroll
       for (int j = 0; j < kWidth; ++j) {
         const auto index = [&](int k) {
@@ -63,8 +63,7 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
         batches[j].count = elements;
         totals[j] = op(totals[j], op.of(batches[j], index));
       }
-    };
-    count >= kDepth ? take(kDepth) : take(count);
+    });
   }
   fold_height(totals, op);
   if (length == 0 || threadIdx.y > 0) return;
@@ -88,13 +87,15 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
     counts[j] = line < pass.lines.count ? pass.length : 0;
   }
   auto batches = load_batches<Op, ColumnTuning::kBrief>(pass, starts, counts, 0, 1);
+  with_count<ColumnTuning::kBrief>(pass.length, [&](int length) {
 #pragma unroll
-  for (int j = 0; j < kLines; ++j) {
-    if (counts[j] == 0) return;
-    batches[j].count = pass.length;
-    const auto index = [&](int k) { return pass.index(starts[j], k); };
-    pass.store<Types>(starts[j][ReducePass::kOut], op, op.of(batches[j], index));
-  }
+    for (int j = 0; j < kLines; ++j) {
+      if (counts[j] == 0) return;
+      batches[j].count = length;
+      const auto index = [&](int k) { return pass.index(starts[j], k); };
+      pass.store<Types>(starts[j][ReducePass::kOut], op, op.of(batches[j], index));
+    }
+  });
 }
 
 template <class Op>

@@ -10,6 +10,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "kernels/common/decay.h"
 #include "kernels/common/dtype.h"
@@ -47,6 +48,20 @@ struct Few {
     return found;
   }
 };
+
+// Calls take(count), for at most kSize elements. Each branch is compiled with what it knows of the
+// count: the first without any checks, and the second without the upper half of the batch.
+CUDACOURSE_EITHER_SIDE
+template <int kSize, class Take>
+CUDACOURSE_SHARED void with_count(int count, Take take) {
+  if (count >= kSize) {
+    take(kSize);
+  } else if (count <= kSize / 2) {  // NOLINT(*-branch-clone)
+    take(count);
+  } else {
+    take(count);
+  }
+}
 
 // What a functor reads, unless it says otherwise.
 template <class A>
@@ -177,23 +192,25 @@ struct ArgMax : Reads<A> {
 };
 
 // Variance and mean. A batch adds up its deviations from a guess at its mean, and batches merge as
-// in Chan, Golub and LeVeque (1979). As in Mean, shrunk sums stand in for any that overflow.
+// in Chan, Golub and LeVeque (1979).
+//
+// With huge elements, the sum of squares can overflow where the variance does not. So those of
+// their batch are shrunk first, and a negative count marks its Value. What merges with such a Value
+// is shrunk too.
 template <class A>
 struct Moments : Reads<A> {
   // The mean is base + rest. In one number, a large mean's rounding would swamp a small variance.
-  struct alignas(2 * sizeof(A)) Value {
+  struct alignas(16) Value {
     A count;
     A base;
     A rest;
-    A squares;         // of the deviations
-    A shrunk_squares;  // the same, times shrink^2
-    A shrunk_sum;      // of the elements, times shrink^2
+    A squares;  // of the deviations
   };
 
   // The variance is the sum of squares over `freedom`.
   Moments(double count, double freedom)
       : freedom(static_cast<A>(std::max(freedom, 0.0))),
-        grow(static_cast<A>(std::ldexp(1, std::ilogb(std::max(count, freedom) + 1) / 2 + 6))),
+        grow(static_cast<A>(std::ldexp(1, std::ilogb(std::max(count, freedom) + 1) / 2 + 8))),
         shrink(1 / grow) {}
 
   A freedom;
@@ -202,67 +219,63 @@ struct Moments : Reads<A> {
 
   static CUDACOURSE_SHARED Value identity() { return {}; }
   CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+    if (a.count == 0) return b;
+    const bool shrinks = Min<A>{}(a.count, b.count) < 0;
+    if (shrinks) {
+      a = shrunk(a);
+      b = shrunk(b);
+    }
     const A count = a.count + b.count;
     const A gap = (b.base - a.base) + (b.rest - a.rest);
     const A move = gap * rough_ratio(b.count, count);
     const A rest = a.rest + move;
     const A base = a.base + rest;
-    const Value both{count,
-                     base,
-                     rest - (base - a.base),
-                     a.squares + b.squares + gap * a.count * move,
-                     a.shrunk_squares + b.shrunk_squares + gap * shrink * a.count * (move * shrink),
-                     a.shrunk_sum + b.shrunk_sum};
-    return a.count == 0 ? b : b.count == 0 ? a : both;
+    // After an infinite element, `rest` keeps the mean's sign.
+    return {shrinks ? -count : count, is_finite(gap) ? base : 0,
+            is_finite(gap) ? rest - (base - a.base) : a.rest + b.rest,
+            a.squares + b.squares + gap * (move * a.count)};
   }
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
-    // In quarters, since the difference of two whole elements could overflow.
-    const A base = guess_quarter_mean(batch);
-    const auto sum_deviations = [&](A scale) {
-      return batch.fold(SumEach<A>{}, [&](int k) {
-        const A deviation = (batch.at(k) / 4 - base) * scale;
-        return std::array{deviation, deviation * deviation};
-      });
-    };
-    std::array<A, 2> sums = sum_deviations(1);
-    const bool overflows = !is_finite(sums[1]);
-    if (overflows) sums = sum_deviations(shrink);
-    const A to_plain = overflows ? 4 * grow : 4;
-    const A to_shrunk = to_plain * shrink;
-
+    const bool shrinks = batch.fold(Max<A>{}, [&](int k) { return std::abs(batch.at(k)); }) > kHuge;
+    const A scale = shrinks ? shrink : 1;
+    const A base = guess_mean(batch, scale);
+    const auto [sum, squares] = batch.fold(SumEach<A>{}, [&](int k) {
+      const A deviation = batch.at(k) * scale - base;
+      return std::array{deviation, deviation * deviation};
+    });
     const auto count = static_cast<A>(batch.count);
-    const A rest = sums[0] / count;
-    const A squares = sums[1] - sums[0] * rest;
-    return {count,
-            4 * base,
-            rest * to_plain,
-            squares * to_plain * to_plain,
-            squares * to_shrunk * to_shrunk,
-            (4 * shrink * base + rest * to_shrunk) * (count * shrink)};
+    const A rest = sum / count;
+    // Fused, so that infinite `squares` stay so.
+    return {shrinks ? -count : count, base, rest, multiply_add(-sum, rest, squares)};
   }
   CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
-    const A scale = shrink * shrink;
-    const A mean = all.base + all.rest;
-    if (is_finite(all.squares) && is_finite(mean)) return {all.squares / freedom, mean};
-    // Between finite elements, a NaN can only come of a variance that overflows.
-    const bool overflows = is_nan(all.shrunk_squares) && is_finite(all.shrunk_sum);
-    return {overflows ? std::numeric_limits<A>::infinity() : all.shrunk_squares / (freedom * scale),
-            is_finite(mean) ? mean : all.shrunk_sum / (all.count * scale)};
+    const A scale = all.count < 0 ? grow : 1;
+    return {all.squares / freedom * scale * scale, (all.base + all.rest) * scale};
   }
 
  private:
-  // From the first four elements. It is exact if they are equal, and four times it is finite.
+  // Up to here, the squares of 2^63 elements cannot overflow.
+  static constexpr A kHuge = sizeof(A) == sizeof(float) ? 0x1p30 : 0x1p478;
+
+  // With its true count.
+  CUDACOURSE_SHARED Value shrunk(Value value) const {
+    const A scale = value.count < 0 ? 1 : shrink;
+    return {std::abs(value.count), value.base * scale, value.rest * scale,
+            value.squares * scale * scale};
+  }
+
+  // From the first four elements, times `scale`. It is exact if they are equal.
   template <class Batch>
-  static CUDACOURSE_SHARED A guess_quarter_mean(const Batch& batch) {
-    const A first = batch.at(0) / 4;
+  static CUDACOURSE_SHARED A guess_mean(const Batch& batch, A scale) {
+    const A first = batch.at(0) * scale;
     A excess = 0;
     CUDACOURSE_UNROLL
     for (int k = 1; k < 4; ++k) {
-      if (k < batch.count) excess += batch.at(k) / 4 - first;
+      if (k < batch.count) excess += batch.at(k) * scale - first;
     }
     const A guess = first + excess / 4;
-    return is_finite(4 * guess) ? guess : 0;
+    return is_finite(guess) ? guess : 0;
   }
 };
 
@@ -282,12 +295,22 @@ struct LogSumExp : Reads<A> {
     const Value low = a.peak < b.peak ? a : b;
     return {high.peak, high.excess + (low.excess + 1) * decay(low.peak - high.peak)};
   }
+  // Each comparison with the greatest so far leaves the loser in its place, and the winner ends up
+  // first. So [3, 7, 5] becomes [7, 3, 5], and only the first term is the peak's.
+  template <int kSize, class Index>
+  CUDACOURSE_SHARED Value of(Few<A, kSize, 1> batch, Index /*index*/) const {
+    std::array<A, kSize>& x = batch.values[0];
+    CUDACOURSE_UNROLL
+    for (int k = 1; k < kSize; ++k) {
+      if (k < batch.count) x[k] = Min<A>{}(x[k], std::exchange(x[0], Max<A>{}(x[0], x[k])));
+    }
+    const A peak = kept_finite(x[0]);
+    return {peak, batch.fold(Sum<A>{}, [&](int k) { return decay(x[k] - peak) - (k == 0); })};
+  }
+  // A long batch cannot be reordered, so it is added up again without the peak where that matters.
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
-    constexpr A kMost = std::numeric_limits<A>::max();
-    const A top = fold_elements(batch, Max<A>{});
-    const A capped = top < kMost ? top : kMost;
-    const A peak = capped > -kMost ? capped : -kMost;
+    const A peak = kept_finite(fold_elements(batch, Max<A>{}));
     const auto term = [&](int k) { return decay(batch.at(k) - peak); };
     const A sum = batch.fold(Sum<A>{}, term);
     // The digits that the 1 took show only in a result near 0.
@@ -298,7 +321,13 @@ struct LogSumExp : Reads<A> {
     // This is log1p by way of log, which is cheaper. `lost` is what adding 1 rounds away.
     const A sum = 1 + all.excess;
     const A lost = is_finite(sum) ? all.excess - (sum - 1) : 0;
-    return {all.peak + (std::log(sum) + lost / (sum > 1 ? sum : 1))};
+    return {all.peak + (std::log(sum) + rough_ratio(lost, sum > 1 ? sum : 1))};
+  }
+
+ private:
+  static CUDACOURSE_SHARED A kept_finite(A top) {
+    constexpr A kMost = std::numeric_limits<A>::max();
+    return Max<A>{}(Min<A>{}(top, kMost), -kMost);
   }
 };
 

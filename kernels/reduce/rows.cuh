@@ -93,12 +93,10 @@ __global__ void __launch_bounds__(RowTuning<Op>::kMostThreads)
 #pragma unroll 1
   for (unsigned first = thread * kBatch; first < length; first += group * kBatch) {
     auto batch = load_round<kPacks>(tiles, first / kPackSize<T>);
-    const auto take = [&](int count) {
+    with_count<kBatch>(length - first, [&](int count) {
       batch.count = count;
       total = op(total, op.of(batch, [&](unsigned k) { return pass.index(at, first + k); }));
-    };
-    // The first call is compiled without any checks of the count.
-    length - first >= kBatch ? take(kBatch) : take(length - first);
+    });
   }
   total = block_reduce(total, op, group);
   if (length > 0 && thread == 0) pass.store<Types>(at[ReducePass::kOut], op, total);

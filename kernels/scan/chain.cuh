@@ -44,24 +44,32 @@ struct Segmented {
 };
 
 // A posted total, which starts as zeros. Each word holds 32 bits of it and a sign that they have
-// arrived, so no fence is needed.
+// arrived, so no fence is needed. Nor need two words arrive together, but they can travel together.
 template <class Op>
 class Post {
  public:
   __device__ void write(Carry<Op> value) {
     const auto parts = std::bit_cast<Parts>(value.folded);
     const uint64_t state = kPosted | (value.restarted ? kRestarted : 0);
-    for (int i = 0; i < kParts; ++i) word(i).store(state | parts[i], cuda::memory_order_relaxed);
+    if constexpr (kParts == 1) {
+      first_word().store(state | parts[0], cuda::memory_order_relaxed);
+    } else {
+      for (int i = 0; i < kParts; i += 2) {
+        asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(&words_[i]),
+                     "l"(state | parts[i]), "l"(state | parts[i + 1])
+                     : "memory");
+      }
+    }
   }
 
   __device__ Carry<Op> await() {
-    Parts parts;
     for (;;) {
+      const Words seen = read();
+      Parts parts;
       uint64_t state = kPosted | kRestarted;
       for (int i = 0; i < kParts; ++i) {
-        const uint64_t seen = word(i).load(cuda::memory_order_relaxed);
-        parts[i] = static_cast<uint32_t>(seen);
-        state &= seen;
+        parts[i] = static_cast<uint32_t>(seen[i]);
+        state &= seen[i];
       }
       if (state & kPosted) return {std::bit_cast<typename Op::Value>(parts), state > kPosted};
     }
@@ -69,15 +77,32 @@ class Post {
 
  private:
   static constexpr int kParts = sizeof(typename Op::Value) / sizeof(uint32_t);
+  static_assert(kParts == 1 || kParts % 2 == 0);
   static constexpr uint64_t kPosted = uint64_t{1} << 32;
   static constexpr uint64_t kRestarted = kPosted << 1;
   using Parts = std::array<uint32_t, kParts>;
+  using Words = std::array<uint64_t, kParts>;
 
-  __device__ auto word(int i) {
-    return cuda::atomic_ref<uint64_t, cuda::thread_scope_device>(words_[i]);
+  __device__ auto first_word() {
+    return cuda::atomic_ref<uint64_t, cuda::thread_scope_device>(words_[0]);
   }
 
-  uint64_t words_[kParts];
+  __device__ Words read() {
+    Words seen;
+    if constexpr (kParts == 1) {
+      seen[0] = first_word().load(cuda::memory_order_relaxed);
+    } else {
+      for (int i = 0; i < kParts; i += 2) {
+        asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+                     : "=l"(seen[i]), "=l"(seen[i + 1])
+                     : "l"(&words_[i])
+                     : "memory");
+      }
+    }
+    return seen;
+  }
+
+  alignas(kParts == 1 ? 8 : 16) Words words_;
 };
 
 // All threads of the block must call this.

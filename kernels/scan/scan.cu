@@ -14,7 +14,7 @@ namespace cudacourse::kernels {
 namespace {
 
 template <class Op>
-constexpr bool kIsRecurrence = std::is_same_v<Op, Recurrence<typename Op::Element>>;
+constexpr bool kIsRecurrence = Op::kInputs == 2;
 
 // A launch's own scratch, which starts as zeros.
 template <class Op>
@@ -90,10 +90,19 @@ class Run {
     }
   }
 
-  // Replaces it by the steps of a recurrence from `y`.
+  // Replaces it by the steps of a recurrence from `y`. Each waits for the one before, but need not
+  // wait for its inputs too.
   __device__ void step(A y) {
-#pragma unroll 8
-    for (int i = 0; i < kItems<Op>; ++i) inputs_[0][i] = y = Op::next(restarts(i) ? 0 : y, at(i));
+    constexpr int kRound = 8;
+#pragma unroll
+    for (int first = 0; first < kItems<Op>; first += kRound) {
+      std::array<A, Op::kInputs> steps[kRound];
+#pragma unroll
+      for (int k = 0; k < kRound; ++k) steps[k] = at(first + k);
+#pragma unroll
+      for (int k = 0; k < kRound; ++k)
+        inputs_[0][first + k] = y = Op::next(restarts(first + k) ? 0 : y, steps[k]);
+    }
   }
 
   __device__ A result(int i) const { return inputs_[0][i]; }
@@ -221,5 +230,7 @@ template struct GpuScan<RunningSum<float>>;
 template struct GpuScan<RunningSum<double>>;
 template struct GpuScan<Recurrence<float>>;
 template struct GpuScan<Recurrence<double>>;
+template struct GpuScan<ChainedRecurrence<float>>;
+template struct GpuScan<ChainedRecurrence<double>>;
 
 }  // namespace cudacourse::kernels

@@ -65,15 +65,7 @@ struct Recurrence {
   }
   // With two roundings, as in a loop of torch's operators.
   static CUDACOURSE_SHARED A next(A y, std::array<A, 2> inputs) {
-#ifdef __CUDA_ARCH__
-    if constexpr (std::is_same_v<A, float>) {
-      return __fadd_rn(__fmul_rn(inputs[1], y), inputs[0]);
-    } else {
-      return __dadd_rn(__dmul_rn(inputs[1], y), inputs[0]);
-    }
-#else
-    return inputs[1] * y + inputs[0];
-#endif
+    return multiply_then_add(inputs[1], y, inputs[0]);
   }
 
  private:
@@ -90,6 +82,15 @@ struct Recurrence {
         multiply_add(std::abs(map.a), Limits::epsilon(), -kMargin * Limits::epsilon());
     const A doubt = std::fmax(rounding, map.slack) * std::abs(y);
     return doubt > multiply_add(std::abs(result), 1 / kMargin, kNegligible);
+  }
+};
+
+// The recurrence of a derivative. A 0 stays 0 even where `a` is NaN or infinite, so results that no
+// one asked about do not spoil the gradients of the others.
+template <class A>
+struct ChainedRecurrence : Recurrence<A> {
+  static CUDACOURSE_SHARED A next(A y, std::array<A, 2> inputs) {
+    return Recurrence<A>::next(y, {inputs[0], y == 0 ? 0 : inputs[1]});
   }
 };
 

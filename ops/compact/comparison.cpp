@@ -31,7 +31,7 @@ Tensor to_mask(const Tensor& x, std::string_view cmp, const Numeric& value) {
   if (value.tensor.defined())
     return compare(value.tensor.detach().to(accumulator_dtype(dtype)).to(dtype));
   return compare(Types::floats(
-      to_dtype(dtype), [&]<class T>() { return cast<double>(cast<T>(value.number.toDouble())); }));
+      to_dtype(dtype), [&]<class T>() { return kernels::round_to<T>(to_exact(value.number)); }));
 }
 
 }  // namespace cudacourse::ops

@@ -6,6 +6,7 @@
 
 #include "ops/common/dtype.h"
 #include "ops/common/library.h"
+#include "ops/scan/scan.h"
 
 namespace cudacourse::ops {
 namespace {
@@ -38,7 +39,7 @@ struct Course {
   Course back() const { return {dim, !reverse}; }
 
   Tensor scan(const Tensor& a, const Tensor& b, const Tensor& initial = {}) const {
-    return cudacourse::linear_scan(a, b, dim, if_defined(initial), reverse);
+    return chain_scan(a, b, dim, if_defined(initial), reverse);
   }
 
   bool varies(const Tensor& x) const { return x.dim() >= -dim && !is_one(x.sym_size(dim)); }
@@ -59,6 +60,7 @@ struct Course {
 };
 
 // `b` is saved only if `a` needs a gradient. Scanning it again keeps that gradient differentiable.
+template <auto kScan>
 Gradients linear_scan_backward(const Tensor& gradient, Needs needs, const Tensor& a,
                                const Tensor& b, const Tensor& initial, int64_t dim, bool reverse) {
   const Course course{dim, reverse};
@@ -69,7 +71,8 @@ Gradients linear_scan_backward(const Tensor& gradient, Needs needs, const Tensor
       course.back().scan(next_a, needs[0] || needs[2] ? gradient.to(wide) : gradient);
   Gradients result(3);
   if (needs[0]) {
-    const Tensor earlier = course.delayed(course.scan(a, b.to(wide), initial), initial);
+    const Tensor y = kScan(a, b.to(wide), dim, if_defined(initial), reverse);
+    const Tensor earlier = course.delayed(y, initial);
     result[0] = chain_to(of_y, earlier, a.sym_sizes());
   }
   if (needs[1]) result[1] = of_y;
@@ -81,14 +84,16 @@ Gradients linear_scan_backward(const Tensor& gradient, Needs needs, const Tensor
   return result;
 }
 
+template <auto kScan>
 Tensor linear_scan_autograd(const Tensor& a, const Tensor& b, int64_t dim,
                             const OptionalTensor& given, bool reverse) {
-  Tensor out = below_autograd([&] { return cudacourse::linear_scan(a, b, dim, given, reverse); });
+  Tensor out = below_autograd([&] { return kScan(a, b, dim, given, reverse); });
   const Tensor initial = or_undefined(given);
   const Course course{dim < 0 ? dim : dim - std::max<int64_t>(b.dim(), 1), reverse};
   if (needs_gradient(a, b, initial)) {
-    record<linear_scan_backward>("CudacourseLinearScanBackward", out, {a, b, initial}, a,
-                                 a.requires_grad() ? b : Tensor(), initial, course.dim, reverse);
+    record<linear_scan_backward<kScan>>("CudacourseLinearScanBackward", out, {a, b, initial}, a,
+                                        a.requires_grad() ? b : Tensor(), initial, course.dim,
+                                        reverse);
   }
   if (has_tangent(a, b, initial)) {
     const auto wide = accumulator_dtype(out.scalar_type());
@@ -105,7 +110,8 @@ Tensor linear_scan_autograd(const Tensor& a, const Tensor& b, int64_t dim,
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("cumsum", TORCH_FN(cumsum_autograd));
-  m.impl("linear_scan", TORCH_FN(linear_scan_autograd));
+  m.impl("linear_scan", TORCH_FN(linear_scan_autograd<cudacourse::linear_scan>));
+  m.impl("_chain_scan", TORCH_FN(linear_scan_autograd<chain_scan>));
 }
 
 }  // namespace cudacourse::ops

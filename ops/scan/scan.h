@@ -14,6 +14,10 @@ Tensor cumsum_meta(const Tensor& x, int64_t dim, const OptionalTensor& offsets, 
 Tensor linear_scan_meta(const Tensor& a, const Tensor& b, int64_t dim,
                         const OptionalTensor& initial, bool reverse);
 
+// The linear_scan of derivatives: see ChainedRecurrence.
+Tensor chain_scan(const Tensor& a, const Tensor& b, int64_t dim, const OptionalTensor& initial,
+                  bool reverse);
+
 // Describes tensors that are not empty to a kernel, and holds the memory that it points to.
 struct ScanProblem {
   struct Tensors {
@@ -36,7 +40,8 @@ class Scans {
  public:
   static void implement(torch::Library& m) {
     m.impl("cumsum", &cumsum);
-    m.impl("linear_scan", &linear_scan);
+    m.impl("linear_scan", &linear_scan<kernels::Recurrence>);
+    m.impl("_chain_scan", &linear_scan<kernels::ChainedRecurrence>);
   }
 
  private:
@@ -51,14 +56,14 @@ class Scans {
     return out;
   }
 
+  template <template <class> class Op>
   static Tensor linear_scan(const Tensor& a, const Tensor& b, int64_t dim,
                             const OptionalTensor& initial, bool reverse) {
     Tensor out = linear_scan_meta(a, b, dim, initial, reverse);
     if (out.numel() == 0) return out;
     const ScanProblem problem({b, a, out, or_undefined(initial), {}}, dim, false, reverse);
-    kernels::with_float_accumulator(problem.scan.out_dtype, [&]<class A>() {
-      Device::template run<kernels::Recurrence, A>(problem);
-    });
+    kernels::with_float_accumulator(problem.scan.out_dtype,
+                                    [&]<class A>() { Device::template run<Op, A>(problem); });
     return out;
   }
 };

@@ -47,6 +47,12 @@ Tensor linear_scan_meta(const Tensor& a, const Tensor& b, int64_t dim,
   return at::empty_symint(b.sym_sizes(), b.options().dtype(dtype));
 }
 
+Tensor chain_scan(const Tensor& a, const Tensor& b, int64_t dim, const OptionalTensor& initial,
+                  bool reverse) {
+  static const auto op = find_operator<decltype(chain_scan)>("cudacourse::_chain_scan");
+  return op.call(a, b, dim, initial, reverse);
+}
+
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m,
          "cumsum(Tensor x, int dim, Tensor? offsets=None, *, bool exclusive=False, "
@@ -54,11 +60,15 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m,
          "linear_scan(Tensor a, Tensor b, int dim, Tensor? initial=None, *, bool reverse=False) "
          "-> Tensor");
+  define(m,
+         "_chain_scan(Tensor a, Tensor b, int dim, Tensor? initial=None, *, bool reverse=False) "
+         "-> Tensor");
 }
 
 TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
   m.impl("cumsum", TORCH_FN(cumsum_meta));
   m.impl("linear_scan", TORCH_FN(linear_scan_meta));
+  m.impl("_chain_scan", TORCH_FN(linear_scan_meta));
 }
 
 }  // namespace ops

@@ -108,8 +108,8 @@ def test_gradients_of_degenerate_inputs(operator, device):
 def test_a_result_without_a_gradient_sends_none_back(operator, bad, create_graph, device):
     for sample in operator.calls(device):
         function, inputs = sample.differentiable(operator.op)
-        data = inputs[operator.name == "linear_scan"].detach()
-        data[(0,) * data.dim()] = bad
+        for data in inputs if operator.name == "linear_scan" else inputs[:1]:
+            data.detach()[(0,) * data.dim()] = data.detach()[(-1,) * data.dim()] = bad
         out = function(*inputs)
         found = torch.autograd.grad(out, inputs, torch.zeros_like(out), create_graph=create_graph)
         assert not any(gradient.any() for gradient in found)

@@ -90,7 +90,7 @@ def _cumsum(x: Spec, dim: int, **_: Any) -> Axes:
     return Axes({"x": whole_along(x, dim)}, [whole_along(x, dim)])
 
 
-@rule("linear_scan")
+@rule("linear_scan", "_chain_scan")
 def _linear_scan(b: Spec, dim: int, **_: Any) -> Axes:
     labels = whole_along(b, dim)
     return Axes({"a": labels, "b": labels, "initial": reduced(b, dim)}, [labels])

@@ -1,6 +1,7 @@
 """Rules for the reductions and scans."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -58,13 +59,18 @@ def _cumsum(x: Batch, dim: int, offsets: Batch | None = None, **kwargs: Any) -> 
     return sums.view(x.size, *x.shape)
 
 
-@rule(ops.linear_scan.default)
-def _linear_scan(a: Batch, b: Batch, dim: int, initial: Batch | None = None, **kwargs: Any) -> Any:
+def _linear_scan(
+    op: Any, a: Batch, b: Batch, dim: int, initial: Batch | None = None, **kwargs: Any
+) -> Any:
     if len(a.shape) > len(b.shape):  # it would reach into the batch; alone, it raises
-        return each_sample(ops.linear_scan, a, b, dim, initial, **kwargs)
+        return each_sample(op, a, b, dim, initial, **kwargs)
     lines, along = _lines(b), b.wrap("linear_scan", dim)
     factors = a.aligned(lines.dim() - 1) if b.shape or a.batched else a.tensor[None]
-    y = ops.linear_scan(factors, lines, along, initial and initial.full(), **kwargs)
+    y = op(factors, lines, along, initial and initial.full(), **kwargs)
     # A 0-dim sample of `a` does not widen `b`, though the batch of them would.
     sample = (a.like_a_sample(), b.like_a_sample(), dim, initial and initial.like_a_sample())
-    return y.view(b.size, *b.shape).to(ops.linear_scan(*sample).dtype)
+    return y.view(b.size, *b.shape).to(op(*sample).dtype)
+
+
+for _scan in (ops.linear_scan.default, ops._chain_scan.default):
+    rule(_scan)(partial(_linear_scan, _scan))
