@@ -12,9 +12,8 @@ from scripts import native
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(
-        native.build(native.require_torch(), "cub_peers") / "benchmarks/cub_peers.so"
-    )
+    folder = native.build(native.require_torch(), "cub_peers")
+    return ctypes.CDLL(str(folder / "benchmarks/cub_peers.so"))
 
 
 def version() -> str:

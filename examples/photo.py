@@ -34,7 +34,7 @@ class Page(NamedTuple):
 
 def _fraction(values: np.ndarray) -> np.ndarray:
     whole = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else max(1, np.nanmax(values))
-    return np.nan_to_num(values / float(whole))
+    return np.asarray(np.nan_to_num(values / float(whole)))
 
 
 def _read_tiff(path: Path) -> Page:

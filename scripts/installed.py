@@ -44,7 +44,7 @@ def _target_of_uv() -> list[tuple[str, bool]]:
     """
     parent = Path(f"/proc/{os.getppid()}")
     try:
-        if (parent / "exe").readlink().name != "uv":
+        if "setuptools.build_meta" not in sys.modules or (parent / "exe").readlink().name != "uv":
             return []
     except OSError:
         return []

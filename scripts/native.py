@@ -60,9 +60,8 @@ def configure(torch: Torch, *, cuda: bool, nvcc: str | None, relocatable: bool) 
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         record.write_text(nvcc)
-    ninja = not (folder / "CMakeCache.txt").exists() and output(
-        ["ninja", "--version"], unisolated()
-    )
+    is_new = not (folder / "CMakeCache.txt").exists()
+    ninja = is_new and output(["ninja", "--version"], unisolated())
     definitions = (f"-D{name}={value}" for name, value in settings.items())
     _cmake("-S", ROOT, "-B", folder, *definitions, *(["-G", "Ninja"] if ninja else []))
 

@@ -27,7 +27,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--require-gpu") and not HAS_GPU:
-        reason = "torch sees no GPU" if cudacourse.built_with_cuda() else "this build has no CUDA"
+        reason = "this build has no CUDA" if torch.cuda.is_available() else "torch sees no GPU"
         raise pytest.UsageError(f"the GPU tests cannot run: {reason}")
 
 

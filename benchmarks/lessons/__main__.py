@@ -6,6 +6,7 @@ import sys
 
 import torch
 
+import cudacourse
 from benchmarks import charts, lessons, report
 
 
@@ -18,6 +19,8 @@ def main() -> None:
     names = [name for name in lessons.NAMES if args.filter in name]
     if not names:
         sys.exit(f"No lesson has '{args.filter}' in its name: {', '.join(lessons.NAMES)}.")
+    if not cudacourse.built_with_cuda():
+        sys.exit("The lessons need a GPU and a CUDA build of cudacourse.")
     folder = lessons.build()
     print(f"The programs are in {folder}")
 

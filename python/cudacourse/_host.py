@@ -36,7 +36,7 @@ def _describe(argument: str, array: Any) -> tuple[Tensor, Tensor, list[int]]:
     if not hasattr(array, "flags"):
         kind = type(array).__name__
         raise TypeError(_refusal(f"{argument} must be tensors or NumPy arrays, but one is {kind}"))
-    import numpy as np  # which only those who pass its arrays need have
+    import numpy as np  # not a dependency: whoever passes an array has it
 
     try:
         dtype = torch.from_numpy(np.empty(0, array.dtype.newbyteorder("="))).dtype
@@ -59,7 +59,7 @@ def _describe(argument: str, array: Any) -> tuple[Tensor, Tensor, list[int]]:
             return tensor, tensor, []
         parts = 2 if dtype.is_complex else 1
         element = np.dtype((np.uint8, (parts, array.itemsize // parts)))
-        stored = torch.from_numpy(np.flip(array, flipped).view(element))
+        stored = torch.from_numpy(np.flip(array, tuple(flipped)).view(element))
     model = torch.empty(array.shape, dtype=dtype, device="meta")
     return model, stored, flipped if array.dtype.isnative else [*flipped, array.ndim + 1]
 
