@@ -170,9 +170,23 @@ def test_a_zero_weight_brings_in_no_nan(lengths, shape, device):
 @pytest.mark.parametrize("mode", ["circular", "reflect", "symmetric"])
 def test_a_box_that_wraps_many_times_is_quick(mode, device):
     x = torch.tensor([1.0, 2, 4, 8], device=device)
-    cudacourse.box_sum(x, [100_000], mode)
+    cudacourse.box_sum(x, [100_000], mode).tolist()
     start = time.perf_counter()
     sums = cudacourse.box_sum(x, [100_000], mode).tolist()
     assert time.perf_counter() - start < 1
     padded = np.pad(x.tolist(), 100_000, NUMPY_MODES[mode])
     assert sums == [padded[i : i + 200_001].sum() for i in range(4)]
+
+
+@pytest.mark.parametrize("mode", ["constant", "replicate", "circular", "reflect", "symmetric"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=name_of)
+def test_a_box_far_wider_than_its_grid(mode, dtype, device):
+    fill = {"constant_values": 3} if mode == "constant" else {}
+    for rows, across, down in itertools.product((1, 2, 5), (5, 6, 8, 13, 50), (1, 17, 41)):
+        x = torch.randint(9, (rows, 3))
+        padded = np.pad(
+            x.numpy(), [(down, down), (across, across)], NUMPY_MODES.get(mode, mode), **fill
+        )
+        boxes = np.lib.stride_tricks.sliding_window_view(padded, (2 * down + 1, 2 * across + 1))
+        sums = cudacourse.box_sum(x.to(device, dtype), [down, across], mode, 3)
+        assert sums.tolist() == boxes.sum((2, 3)).tolist()

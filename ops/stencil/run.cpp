@@ -184,6 +184,30 @@ Tensor run_axes(StencilDevice& device, const Window& window, Tensor x, at::Tenso
   return x.dim() == std::ssize(shape) ? x : x.view(shape);
 }
 
+// Ones, unless the box is far wider than its axis. It then meets the same elements many times over,
+// and a narrower window takes each of them once, times that count.
+Tensor box_weights(int64_t radius, int64_t size, Boundary boundary, at::ScalarType dtype) {
+  const bool wraps = boundary != Boundary::kConstant && boundary != Boundary::kReplicate;
+  const int64_t period = std::max<int64_t>(boundary == Boundary::kReflect     ? 2 * size - 2
+                                           : boundary == Boundary::kSymmetric ? 2 * size
+                                                                              : size,
+                                           1);
+  const int64_t kept = radius < 2 * period ? radius : period + radius % period;
+  // Unlike at::ones, this adds next to nothing to a small call.
+  Tensor weights = at::empty({2 * kept + 1}, dtype);
+  Types::all(to_dtype(dtype), [&]<class T>() {
+    T* taps = static_cast<T*>(weights.mutable_data_ptr());
+    std::fill_n(taps, 2 * kept + 1, cast<T>(1));
+    if (kept == radius) return;
+    if (wraps) {
+      std::fill_n(taps, period, cast<T>(1 + 2 * (radius - kept) / period));
+    } else {
+      taps[0] = taps[2 * kept] = cast<T>(1 + radius - kept);
+    }
+  });
+  return weights;
+}
+
 }  // namespace
 
 Tensor run_stencil(StencilDevice&& device, Form form, const Tensor& x, const Tensor& weights,
@@ -216,17 +240,15 @@ Tensor run_separable(StencilDevice&& device, bool transposed, const Tensor& x,
 
 Tensor run_box_sum(StencilDevice&& device, const Tensor& x, at::IntArrayRef radius,
                    std::string_view mode, const Numeric& value) {
-  const Window window = check_box_sum(x, radius, mode, value);
-  c10::SmallVector<Tensor, 3> ones;
-  for (const int64_t r : radius) {
-    ones.push_back(at::empty({2 * r + 1}, compute_dtype(x)));
-    // Unlike at::ones, this adds next to nothing to a small call.
-    Types::all(to_dtype(compute_dtype(x)), [&]<class T>() {
-      std::fill_n(static_cast<T*>(ones.back().mutable_data_ptr()), 2 * r + 1, cast<T>(1));
-    });
+  Window window = check_box_sum(x, radius, mode, value);
+  c10::SmallVector<Tensor, 3> weights;
+  for (int64_t a = 0, rank = std::ssize(radius); a < rank; ++a) {
+    weights.push_back(
+        box_weights(radius[a], x.size(a - rank), window.boundaries[a], compute_dtype(x)));
+    window.sizes[a] = weights.back().numel();
   }
   const bool is_ready = x.is_floating_point() || value.tensor.defined();
-  return run_axes(device, window, x, ones, is_ready ? value : Numeric(value.number.toLong()));
+  return run_axes(device, window, x, weights, is_ready ? value : Numeric(value.number.toLong()));
 }
 
 Tensor run_weight_gradient(StencilDevice&& device, const Tensor& x, const Tensor& gradient,
