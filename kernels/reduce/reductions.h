@@ -39,6 +39,22 @@ struct Few {
     }
   }
 
+  // The sum of term(k) and that of its square. Unlike a tree, a chain fuses each square into its
+  // sum. Even and odd k have one each, so that the two overlap.
+  template <class Term>
+  CUDACOURSE_SHARED std::array<E, 2> sum_and_squares(Term term) const {
+    std::array<E, 2> sums{};
+    std::array<E, 2> squares{};
+    CUDACOURSE_UNROLL
+    for (int k = 0; k < kSize; ++k) {
+      if (k > 0 && k >= count) continue;
+      const E value = term(k);
+      sums[k % 2] = k < 2 ? value : sums[k % 2] + value;
+      squares[k % 2] = k < 2 ? value * value : plus_product(squares[k % 2], value, value);
+    }
+    return {sums[0] + sums[1], squares[0] + squares[1]};
+  }
+
   // The first k that passes. One of the elements must.
   template <class Test>
   CUDACOURSE_SHARED int find(Test test) const {
@@ -52,11 +68,11 @@ struct Few {
 // Calls take(count), for at most kSize elements. Each branch is compiled with what it knows of the
 // count: the first without any checks, and the second without the upper half of the batch.
 CUDACOURSE_EITHER_SIDE
-template <int kSize, class Take>
+template <int kSize, bool kHalves = true, class Take>
 CUDACOURSE_SHARED void with_count(int count, Take take) {
   if (count >= kSize) {
     take(kSize);
-  } else if (count <= kSize / 2) {  // NOLINT(*-branch-clone)
+  } else if (kHalves && count <= kSize / 2) {  // NOLINT(*-branch-clone)
     take(count);
   } else {
     take(count);
@@ -194,9 +210,9 @@ struct ArgMax : Reads<A> {
 // Variance and mean. A batch adds up its deviations from a guess at its mean, and batches merge as
 // in Chan, Golub and LeVeque (1979).
 //
-// With huge elements, the sum of squares can overflow where the variance does not. So those of
-// their batch are shrunk first, and a negative count marks its Value. What merges with such a Value
-// is shrunk too.
+// With huge elements, the sum of squares can overflow where the variance does not. So their batch
+// is taken again with shrunk elements, and a negative count marks its Value. What merges with such
+// a Value is shrunk too.
 template <class A>
 struct Moments : Reads<A> {
   // The mean is base + rest. In one number, a large mean's rounding would swamp a small variance.
@@ -219,7 +235,27 @@ struct Moments : Reads<A> {
 
   static CUDACOURSE_SHARED Value identity() { return {}; }
   CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
-    if (a.count == 0) return b;
+    const Value both = merge(a, b);
+    return a.count == 0 ? b : both;  // selecting is quicker than branching
+  }
+  template <class Batch, class Index>
+  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+    Value all = of_scaled(batch, 1);
+    if (all.squares + all.base * all.base <= kHuge * kHuge) return all;
+    all = of_scaled(batch, shrink);
+    all.count = -all.count;
+    return all;
+  }
+  CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
+    const A scale = all.count < 0 ? grow : 1;
+    return {all.squares / freedom * scale * scale, (all.base + all.rest) * scale};
+  }
+
+ private:
+  // Up to here, the squares of 2^63 elements cannot overflow.
+  static constexpr A kHuge = sizeof(A) == sizeof(float) ? 0x1p30 : 0x1p478;
+
+  CUDACOURSE_SHARED Value merge(Value a, Value b) const {
     const bool shrinks = Min<A>{}(a.count, b.count) < 0;
     if (shrinks) {
       a = shrunk(a);
@@ -235,34 +271,23 @@ struct Moments : Reads<A> {
             is_finite(gap) ? rest - (base - a.base) : a.rest + b.rest,
             a.squares + b.squares + gap * (move * a.count)};
   }
-  template <class Batch, class Index>
-  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
-    const bool shrinks = batch.fold(Max<A>{}, [&](int k) { return std::abs(batch.at(k)); }) > kHuge;
-    const A scale = shrinks ? shrink : 1;
-    const A base = guess_mean(batch, scale);
-    const auto [sum, squares] = batch.fold(SumEach<A>{}, [&](int k) {
-      const A deviation = batch.at(k) * scale - base;
-      return std::array{deviation, deviation * deviation};
-    });
-    const auto count = static_cast<A>(batch.count);
-    const A rest = sum / count;
-    // Fused, so that infinite `squares` stay so.
-    return {shrinks ? -count : count, base, rest, multiply_add(-sum, rest, squares)};
-  }
-  CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
-    const A scale = all.count < 0 ? grow : 1;
-    return {all.squares / freedom * scale * scale, (all.base + all.rest) * scale};
-  }
-
- private:
-  // Up to here, the squares of 2^63 elements cannot overflow.
-  static constexpr A kHuge = sizeof(A) == sizeof(float) ? 0x1p30 : 0x1p478;
 
   // With its true count.
   CUDACOURSE_SHARED Value shrunk(Value value) const {
     const A scale = value.count < 0 ? 1 : shrink;
     return {std::abs(value.count), value.base * scale, value.rest * scale,
             value.squares * scale * scale};
+  }
+
+  template <class Batch>
+  static CUDACOURSE_SHARED Value of_scaled(const Batch& batch, A scale) {
+    const A base = guess_mean(batch, scale);
+    const auto [sum, squares] =
+        batch.sum_and_squares([&](int k) { return batch.at(k) * scale - base; });
+    const auto count = static_cast<A>(batch.count);
+    const A rest = sum / count;
+    // Fused, so that infinite `squares` stay so.
+    return {count, base, rest, multiply_add(-sum, rest, squares)};
   }
 
   // From the first four elements, times `scale`. It is exact if they are equal.
@@ -298,6 +323,7 @@ struct LogSumExp : Reads<A> {
   // Each comparison with the greatest so far leaves the loser in its place, and the winner ends up
   // first. So [3, 7, 5] becomes [7, 3, 5], and only the first term is the peak's.
   template <int kSize, class Index>
+    requires(kSize <= 16)
   CUDACOURSE_SHARED Value of(Few<A, kSize, 1> batch, Index /*index*/) const {
     std::array<A, kSize>& x = batch.values[0];
     CUDACOURSE_UNROLL
@@ -307,7 +333,7 @@ struct LogSumExp : Reads<A> {
     const A peak = kept_finite(x[0]);
     return {peak, batch.fold(Sum<A>{}, [&](int k) { return decay(x[k] - peak) - (k == 0); })};
   }
-  // A long batch cannot be reordered, so it is added up again without the peak where that matters.
+  // In a longer batch the peak seldom stands alone. There it is cheaper to add up again if it does.
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
     const A peak = kept_finite(fold_elements(batch, Max<A>{}));

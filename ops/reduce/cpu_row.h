@@ -51,6 +51,12 @@ struct Row {
     return finish_lanes(op, lanes, term, count);
   }
 
+  template <class Term>
+  std::array<E, 2> sum_and_squares(Term term) const {
+    return fold(kernels::SumEach<E>{},
+                [&](int k) { return std::array{term(k), term(k) * term(k)}; });
+  }
+
   template <class Test>
   int find(Test test) const {
     int k = 0;
