@@ -84,7 +84,10 @@ function(cudacourse_link_to_wheels)
     file(CREATE_LINK "${runtime}" "${links}/libcudart.so" SYMBOLIC)
     set(CUDA_CUDART "${runtime}" CACHE FILEPATH "" FORCE)
     set(CUDA_cudart_LIBRARY "${runtime}" CACHE FILEPATH "" FORCE)
-    set(CMAKE_CUDA_FLAGS_INIT "-L\"${lib}\" -L\"${links}\"" PARENT_SCOPE)
+    add_link_options("-L${lib}" "-L${links}")
+    # For CMake's own trials of the compiler, where a flag cannot have a space in it.
+    string(JOIN ":" folders "${lib}" "${links}" $ENV{LIBRARY_PATH})
+    set(ENV{LIBRARY_PATH} "${folders}")
   endif()
 endfunction()
 

@@ -126,7 +126,7 @@ def few_sources(source):
     for path in [*source.glob("ops/**/*.cpp"), *source.glob("kernels/**/*.cu")]:
         if path.name not in ("library.cpp", "upload.cu"):
             path.unlink()
-    return source
+    return source.rename(source.with_name("few sources"))
 
 
 @pytest.fixture
