@@ -71,6 +71,7 @@ if(CUDACOURSE_WITH_CUDA)
   # NVTX loads a profiler with dlopen.
   target_link_libraries(cudacourse PRIVATE cudacourse_kernels CUDA::cudart ${CMAKE_DL_LIBS})
   add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
+  add_subdirectory(lessons EXCLUDE_FROM_ALL)
 endif()
 
 include(CMakePackageConfigHelpers)

@@ -23,13 +23,9 @@ export IMAGE FILTER
 # Sets $py to a Python that has torch and these extras, and builds the library for its torch.
 prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.build
 
-SANITIZED = tests/test_elementwise.py tests/test_transpose.py tests/test_ssim.py tests/test_warp_affine.py \
-            tests/test_add.py tests/test_reductions.py tests/test_scans.py tests/test_recurrence_range.py \
-            tests/test_bincount.py tests/test_masked_select.py tests/test_select_if.py \
-            tests/test_compact.py tests/test_group_by_key.py \
-            tests/test_histc.py tests/test_histogram.py tests/test_histogram_plans.py \
-            tests/test_stencil.py tests/test_steps.py tests/test_hold.py tests/test_separable.py \
-            tests/test_stencil_kernels.py tests/contract/test_values.py
+SANITIZED = tests/operators tests/contract/test_values.py --ignore=tests/operators/pipeline \
+            --ignore=tests/operators/stencil/test_distributed_stencil.py \
+            --ignore=tests/operators/reduce/test_rounding.py
 # These need the caching allocator or the profiler, fail on purpose, or are too slow under the sanitizer.
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give \
               or promotion_follows_the_expression or stop_the_gpu or ctrl_c or is_quick
@@ -71,7 +67,7 @@ bench-cpu:
 	@$(call prepare,bench) && "$$py" -m benchmarks.cpu -- "$$FILTER"
 
 lessons:
-	@$(call prepare,bench) && "$$py" -m benchmarks.lessons -- "$$FILTER"
+	@$(call prepare,bench) && "$$py" -m lessons -- "$$FILTER"
 
 lint:
 	@$(call prepare,lint test demo bench) && "$$py" -m scripts.lint

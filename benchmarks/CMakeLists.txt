@@ -1,5 +1,3 @@
-add_library(cub_peers MODULE cub_peers.cu)
+add_library(cub_peers MODULE harness/cub_peers.cu)
 set_target_properties(cub_peers PROPERTIES PREFIX "")
 target_compile_options(cub_peers PRIVATE $<TARGET_PROPERTY:cudacourse_kernels,COMPILE_OPTIONS>)
-
-add_subdirectory(lessons)

@@ -13,9 +13,11 @@ import torch
 from tqdm import tqdm
 
 import cudacourse
-from benchmarks import cub, density, host, per_call, report, sweep, timer
-from benchmarks.cases import CASES, Case
-from benchmarks.job import Run
+from benchmarks import report
+from benchmarks.cases import density, host, per_call, sweep
+from benchmarks.cases.gpu import CASES, Case
+from benchmarks.harness import cub, timer
+from benchmarks.harness.job import Run
 from benchmarks.report import RESULTS, slug
 
 

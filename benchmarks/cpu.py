@@ -15,7 +15,7 @@ from torch.utils.benchmark import Timer
 from tqdm import tqdm
 
 from benchmarks import report
-from benchmarks.cpu_cases import CASES, COLUMNS, scopes
+from benchmarks.cases.cpu import CASES, COLUMNS, scopes
 
 SIDE = 2048
 ROUNDS = 9

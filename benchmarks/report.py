@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks.job import BASELINES, PEERS
-from benchmarks.per_call import COLUMNS
+from benchmarks.cases.per_call import COLUMNS
+from benchmarks.harness.job import BASELINES, PEERS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 RESULTS = Path(__file__).resolve().parent / "results"
@@ -140,7 +140,7 @@ def fill(page: Path, text: str) -> None:
 
 
 def publish(results: Row, docs: Path = DOCS) -> None:
-    from benchmarks import charts  # matplotlib is not needed until here
+    from benchmarks.harness import charts  # matplotlib is not needed until here
 
     fill(docs / "benchmarks.md", tables(results))
     charts.draw_cases(results, docs / "benchmarks.png")

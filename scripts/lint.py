@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scripts.native import ROOT, build_folder, require_torch
 
-SOURCE_FOLDERS = ["kernels", "ops", "examples", "benchmarks", "tests"]
+SOURCE_FOLDERS = ["kernels", "ops", "examples", "benchmarks", "lessons", "tests"]
 
 
 def sources(*suffixes: str) -> list[str]:

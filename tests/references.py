@@ -13,7 +13,7 @@ from support import assert_accurate, poison, wide
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import cudacourse
-from benchmarks.job import stacked
+from benchmarks.harness.job import stacked
 
 NUMPY_MODES = {
     "replicate": "edge",

@@ -9,7 +9,7 @@ from support import random
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 import cudacourse
-from benchmarks.job import stacked
+from benchmarks.harness.job import stacked
 
 
 @dataclass

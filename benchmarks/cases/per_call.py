@@ -7,7 +7,7 @@ import torch
 from torch.utils.benchmark import Compare, Measurement, Timer
 
 import cudacourse
-from benchmarks import imaging
+from benchmarks.cases import imaging
 
 COLUMNS = ["torch", "cudacourse", "torch.ops"]
 ROUNDS = 5

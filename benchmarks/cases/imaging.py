@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.job import Job, Run, with_torch
+from benchmarks.harness.job import Job, Run, with_torch
 
 DEGREES = 37
 

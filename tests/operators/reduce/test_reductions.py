@@ -16,7 +16,7 @@ from torch import inf, nan
 from torch.testing import assert_close
 
 import cudacourse
-from benchmarks.job import stacked
+from benchmarks.harness.job import stacked
 
 NAMES = ["sum", "mean", "amax", "amin", "aminmax", "argmax", "argmin", "var_mean", "logsumexp"]
 

@@ -1,11 +1,12 @@
-"""The programs of benchmarks/lessons, which check their own results."""
+"""The programs of lessons/, which check their own results."""
 
 import subprocess
 
 import pytest
 
 import cudacourse
-from benchmarks import charts, lessons
+import lessons
+from benchmarks.harness import charts
 
 for_each_lesson = pytest.mark.parametrize("name", lessons.NAMES)
 

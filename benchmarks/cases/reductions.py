@@ -8,8 +8,8 @@ from torch._higher_order_ops.associative_scan import associative_scan
 from torch.nn import functional
 
 import cudacourse
-from benchmarks import cub
-from benchmarks.job import Job, Run, with_torch
+from benchmarks.harness import cub
+from benchmarks.harness.job import Job, Run, with_torch
 
 Step = tuple[Tensor, Tensor]
 

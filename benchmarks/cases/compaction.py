@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks import cub
-from benchmarks.job import Job, Run
+from benchmarks.harness import cub
+from benchmarks.harness.job import Job, Run
 
 SECTOR = 32  # the least that a GPU reads from memory, in bytes
 CLUSTER = 1000

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 import cudacourse
-from benchmarks import cub
-from benchmarks.job import Job, Result, Run, with_torch
+from benchmarks.harness import cub
+from benchmarks.harness.job import Job, Result, Run, with_torch
 
 REACH = 4  # histc covers [-REACH, REACH]
 RUN_LENGTH = 1000

@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 
 import cudacourse
-from benchmarks import imaging
+from benchmarks.cases import imaging
 
 Inputs = list[tuple[str, int | None]]  # a tensor, and the dimension to reduce
 COLUMNS = ["cudacourse", "torch", "NumPy/SciPy"]

@@ -2,8 +2,8 @@
 
 import torch
 
-from benchmarks import timer
-from benchmarks.reductions import Reduce
+from benchmarks.cases.reductions import Reduce
+from benchmarks.harness import timer
 
 ELEMENTS = 1 << 26
 # Powers of two alternate with odd lengths.

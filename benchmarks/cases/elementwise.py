@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.job import Job, with_torch
+from benchmarks.harness.job import Job, with_torch
 
 
 def _add(a: Tensor, b: Tensor) -> Job:

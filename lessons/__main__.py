@@ -7,11 +7,13 @@ import sys
 import torch
 
 import cudacourse
-from benchmarks import charts, lessons, report
+import lessons
+from benchmarks import report
+from benchmarks.harness import charts
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.lessons", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m lessons", description=__doc__)
     parser.add_argument(
         "filter", nargs="?", default="", help="run only the names that contain this; store nothing"
     )

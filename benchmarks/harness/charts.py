@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks.sweep import ELEMENTS
+from benchmarks.cases.sweep import ELEMENTS
 
 OURS, PEER, EAGER = "#1b6ca8", "#e08e2b", "#a0a0a0"
 

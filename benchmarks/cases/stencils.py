@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.job import Job, Result, Run
+from benchmarks.harness.job import Job, Result, Run
 
 Step = Callable[[Tensor], Tensor]
 SCIPY_MODES = {"constant": "constant", "circular": "wrap"}

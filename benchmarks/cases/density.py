@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import torch
 
-from benchmarks import timer
-from benchmarks.compaction import Keep
-from benchmarks.job import Job
+from benchmarks.cases.compaction import Keep
+from benchmarks.harness import timer
+from benchmarks.harness.job import Job
 
 DENSITIES = [0, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.97, 1]
 JOBS: dict[str, tuple[Callable[..., Job], tuple[int, ...]]] = {

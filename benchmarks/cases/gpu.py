@@ -6,8 +6,8 @@ from functools import partial
 
 import torch
 
-from benchmarks.compaction import Keep, group, normal_above_one
-from benchmarks.elementwise import (
+from benchmarks.cases.compaction import Keep, group, normal_above_one
+from benchmarks.cases.elementwise import (
     add_dense,
     add_misaligned,
     add_row,
@@ -16,7 +16,7 @@ from benchmarks.elementwise import (
     muladd_mixed,
     transpose,
 )
-from benchmarks.histograms import (
+from benchmarks.cases.histograms import (
     Bincount,
     Histc,
     automatic_range,
@@ -25,10 +25,10 @@ from benchmarks.histograms import (
     points,
     uneven_bins,
 )
-from benchmarks.imaging import Rotation, ssim_loss
-from benchmarks.job import Job
-from benchmarks.reductions import Reduce, dot, linear_scan
-from benchmarks.stencils import Separable, Stencil, box, star
+from benchmarks.cases.imaging import Rotation, ssim_loss
+from benchmarks.cases.reductions import Reduce, dot, linear_scan
+from benchmarks.cases.stencils import Separable, Stencil, box, star
+from benchmarks.harness.job import Job
 
 
 @dataclass

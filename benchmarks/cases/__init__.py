@@ -1,0 +1,1 @@
+"""What is timed: the tables in gpu.py and cpu.py, each family's jobs, and the sweeps."""
