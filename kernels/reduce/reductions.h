@@ -251,7 +251,7 @@ struct Moments : Reads<A> {
     return {all.squares / freedom * scale * scale, (all.base + all.rest) * scale};
   }
 
- private:
+ protected:
   // Up to here, the squares of 2^63 elements cannot overflow.
   static constexpr A kHuge = sizeof(A) == sizeof(float) ? 0x1p30 : 0x1p478;
 

@@ -5,6 +5,7 @@
 
 #include "ops/common/convert.h"
 #include "ops/common/simd.h"
+#include "ops/reduce/cpu_branchless.h"
 #include "ops/reduce/cpu_moments.h"
 #include "ops/reduce/cpu_shortcuts.h"
 #include "ops/reduce/run.h"
@@ -199,7 +200,7 @@ struct Cpu {
   template <class Op>
   void run(const ReducePass& pass, const Op& op) const {
     if (pass.merges) return reduce_columns(pass, kernels::Merging<Op>{op});
-    takes_rows(pass) ? reduce_rows(pass, op) : reduce_columns(pass, op);
+    takes_rows(pass) ? reduce_rows(pass, op) : reduce_columns(pass, Branchless<Op>{op});
   }
 
   void run(const ReducePass& pass, const kernels::MinMax<float>& both) const {

@@ -28,6 +28,10 @@ std::optional<typename Op::Value> shortcut(const Op& /*op*/, RowTile /*tile*/, I
 
 #ifdef __x86_64__
 
+CUDACOURSE_F16C inline __m256 load_eight(const float* from) {
+  return _mm256_loadu_ps(from);
+}
+
 namespace avx2 {
 
 constexpr int kVectors = kLanes / kEight;
@@ -102,7 +106,9 @@ std::optional<float> shortcut(const kernels::Summation<float>& /*op*/, RowTile t
 template <class Index>
 std::optional<std::array<float, 2>> shortcut(const kernels::Mean<float>& op, RowTile tile,
                                              Index index) {
-  const auto sum = shortcut(kernels::Summation<float>{}, tile, index);
+  const auto sum = tile.in.dtype == kernels::DType::kFloat32
+                       ? avx2::sum(tile.as<float>(), tile.count)
+                       : shortcut(kernels::Summation<float>{}, tile, index);
   if (!sum || !kernels::is_finite(*sum)) return std::nullopt;
   return {{*sum, *sum * op.shrink}};
 }
