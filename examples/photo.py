@@ -10,13 +10,13 @@ import numpy as np
 import tifffile
 import torch
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from torch import Tensor
 
 LUMA = np.array([0.299, 0.587, 0.114])
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 Image.MAX_IMAGE_PIXELS = 1 << 29
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # what matters, it also raises
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # a bad file gets one line, from us
 
 
 class PhotoError(Exception):
@@ -33,6 +33,7 @@ class Page(NamedTuple):
 
 
 def _fraction(values: np.ndarray) -> np.ndarray:
+    """Opacity or ink, from 0 to 1."""
     whole = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else max(1, np.nanmax(values))
     return np.asarray(np.nan_to_num(values / float(whole)))
 
@@ -41,6 +42,10 @@ def _read_tiff(path: Path) -> Page:
     """tifffile decodes any sample type, layout and compression. The tags say what they mean."""
     with tifffile.TiffFile(path) as file:
         page, pages = file.pages.first, len(file.pages)
+        # The JPEG decoder would fill in what is missing.
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        if page.compression != COMPRESSION.NONE and end > file.filehandle.size:
+            raise ValueError("it is cut short")
         stored = page.asarray(squeeze=False)[:, 0]
         samples = np.concatenate(list(stored), -1)
         kind, colours = page.photometric, samples.astype(np.float64)

@@ -131,3 +131,11 @@ def test_other_colours_are_named(tmp_path):
     tifffile.imwrite(tmp_path / "in.tif", np.dstack([G] * 3), photometric="cielab")
     with pytest.raises(PhotoError, match="its colours are CIELAB"):
         read_grey(tmp_path / "in.tif")
+
+
+@pytest.mark.parametrize("compression", ["jpeg", *COMPRESSIONS])
+def test_a_tiff_that_is_cut_short_is_refused(compression, tmp_path):
+    tifffile.imwrite(path := tmp_path / "in.tif", G, compression=compression, rowsperstrip=16)
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(PhotoError, match="it is cut short"):
+        read_grey(path)
