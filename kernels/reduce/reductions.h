@@ -40,7 +40,7 @@ struct Few {
   }
 
   // The sum of term(k) and that of its square. Unlike a tree, a chain fuses each square into its
-  // sum. Even and odd k have one each, so that the two overlap.
+  // sum. Even and odd k have a chain each, and the two run side by side.
   template <class Term>
   CUDACOURSE_SHARED std::array<E, 2> sum_and_squares(Term term) const {
     std::array<E, 2> sums{};
@@ -68,11 +68,11 @@ struct Few {
 // Calls take(count), for at most kSize elements. Each branch is compiled with what it knows of the
 // count: the first without any checks, and the second without the upper half of the batch.
 CUDACOURSE_EITHER_SIDE
-template <int kSize, bool kHalves = true, class Take>
+template <int kSize, bool kSkipsUpperHalf = true, class Take>
 CUDACOURSE_SHARED void with_count(int count, Take take) {
   if (count >= kSize) {
     take(kSize);
-  } else if (kHalves && count <= kSize / 2) {  // NOLINT(*-branch-clone)
+  } else if (kSkipsUpperHalf && count <= kSize / 2) {  // NOLINT(*-branch-clone)
     take(count);
   } else {
     take(count);
@@ -272,7 +272,7 @@ struct Moments : Reads<A> {
             a.squares + b.squares + gap * (move * a.count)};
   }
 
-  // With its true count.
+  // The Value of the shrunk elements, but with a positive count.
   CUDACOURSE_SHARED Value shrunk(Value value) const {
     const A scale = value.count < 0 ? 1 : shrink;
     return {std::abs(value.count), value.base * scale, value.rest * scale,
@@ -333,7 +333,8 @@ struct LogSumExp : Reads<A> {
     const A peak = kept_finite(x[0]);
     return {peak, batch.fold(Sum<A>{}, [&](int k) { return decay(x[k] - peak) - (k == 0); })};
   }
-  // In a longer batch the peak seldom stands alone. There it is cheaper to add up again if it does.
+  // A longer batch seldom has only tiny terms beside the peak's. So it adds up all of them, and
+  // only in that case again without the peak's.
   template <class Batch, class Index>
   CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
     const A peak = kept_finite(fold_elements(batch, Max<A>{}));

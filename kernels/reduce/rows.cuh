@@ -78,8 +78,8 @@ __global__ void __launch_bounds__(RowTuning<Op>::kMostThreads)
                 Op op) {
   constexpr int kPacks = RowTuning<Op>::kRound / Op::kInputs;
   constexpr int kBatch = kPacks * kPackSize<T>;
-  constexpr bool kHalves =
-      !std::is_arithmetic_v<typename Op::Value>;  // a sum has too little to save
+  // A plain sum does too little for each element to gain from skipping any.
+  constexpr bool kSkipsUpperHalf = !std::is_arithmetic_v<typename Op::Value>;
   await_earlier_kernels();
   const int group = 1 << plan.group_bits;
   const int thread = threadIdx.x & (group - 1);
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(RowTuning<Op>::kMostThreads)
 #pragma unroll 1
   for (unsigned first = thread * kBatch; first < length; first += group * kBatch) {
     auto batch = load_round<kPacks>(tiles, first / kPackSize<T>);
-    with_count<kBatch, kHalves>(length - first, [&](int count) {
+    with_count<kBatch, kSkipsUpperHalf>(length - first, [&](int count) {
       batch.count = count;
       total = op(total, op.of(batch, [&](unsigned k) { return pass.index(at, first + k); }));
     });

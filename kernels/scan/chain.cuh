@@ -44,7 +44,7 @@ struct Segmented {
 };
 
 // A posted total, which starts as zeros. Each word holds 32 bits of it and a sign that they have
-// arrived, so no fence is needed. Nor need two words arrive together, but they can travel together.
+// arrived, so no fence is needed. Words move in pairs only for speed: a pair need not be atomic.
 template <class Op>
 class Post {
  public:

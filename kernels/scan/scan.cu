@@ -14,7 +14,7 @@ namespace cudacourse::kernels {
 namespace {
 
 template <class Op>
-constexpr bool kIsRecurrence = Op::kInputs == 2;
+constexpr bool kIsRecurrence = std::is_base_of_v<Recurrence<typename Op::Element>, Op>;
 
 // A launch's own scratch, which starts as zeros.
 template <class Op>
@@ -90,8 +90,8 @@ class Run {
     }
   }
 
-  // Replaces it by the steps of a recurrence from `y`. Each waits for the one before, but need not
-  // wait for its inputs too.
+  // Replaces it by the steps of a recurrence from `y`. Each step waits for the one before, so a
+  // round's inputs are loaded from shared memory ahead of it.
   __device__ void step(A y) {
     constexpr int kRound = 8;
 #pragma unroll
@@ -230,7 +230,7 @@ template struct GpuScan<RunningSum<float>>;
 template struct GpuScan<RunningSum<double>>;
 template struct GpuScan<Recurrence<float>>;
 template struct GpuScan<Recurrence<double>>;
-template struct GpuScan<ChainedRecurrence<float>>;
-template struct GpuScan<ChainedRecurrence<double>>;
+template struct GpuScan<DerivativeRecurrence<float>>;
+template struct GpuScan<DerivativeRecurrence<double>>;
 
 }  // namespace cudacourse::kernels

@@ -88,7 +88,7 @@ struct Recurrence {
 // The recurrence of a derivative. A 0 stays 0 even where `a` is NaN or infinite, so results that no
 // one asked about do not spoil the gradients of the others.
 template <class A>
-struct ChainedRecurrence : Recurrence<A> {
+struct DerivativeRecurrence : Recurrence<A> {
   static CUDACOURSE_SHARED A next(A y, std::array<A, 2> inputs) {
     return Recurrence<A>::next(y, {inputs[0], y == 0 ? 0 : inputs[1]});
   }

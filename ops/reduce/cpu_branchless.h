@@ -49,7 +49,7 @@ template <class A>
 struct Branchless<kernels::Moments<A>> : kernels::Moments<A> {
   using Value = typename kernels::Moments<A>::Value;
 
-  // Neither is the identity.
+  // As Moments::merge. Neither Value may be the identity.
   Value operator()(const Value& a, const Value& b) const {
     const A shrunk = this->shrink;
     const A a_scale = (a.count > 0) & (b.count < 0) ? shrunk : 1;

@@ -14,7 +14,7 @@ Tensor cumsum_meta(const Tensor& x, int64_t dim, const OptionalTensor& offsets, 
 Tensor linear_scan_meta(const Tensor& a, const Tensor& b, int64_t dim,
                         const OptionalTensor& initial, bool reverse);
 
-// The linear_scan of derivatives: see ChainedRecurrence.
+// The linear_scan of derivatives: see DerivativeRecurrence.
 Tensor chain_scan(const Tensor& a, const Tensor& b, int64_t dim, const OptionalTensor& initial,
                   bool reverse);
 
@@ -41,7 +41,7 @@ class Scans {
   static void implement(torch::Library& m) {
     m.impl("cumsum", &cumsum);
     m.impl("linear_scan", &linear_scan<kernels::Recurrence>);
-    m.impl("_chain_scan", &linear_scan<kernels::ChainedRecurrence>);
+    m.impl("_chain_scan", &linear_scan<kernels::DerivativeRecurrence>);
   }
 
  private:
