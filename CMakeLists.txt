@@ -19,7 +19,7 @@ endif()
 include(cmake/ChooseCuda.cmake)
 
 file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS ops/*.cpp)
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cu kernels/*.cpp)
 if(NOT CUDACOURSE_WITH_CUDA)
   list(FILTER op_sources EXCLUDE REGEX "/cuda\\.cpp$")
 endif()
@@ -60,12 +60,14 @@ if(CUDACOURSE_WITH_CUDA)
   # A target of their own keeps torch's headers out of the kernels' reach.
   add_library(cudacourse_kernels OBJECT ${kernel_sources})
   set_target_properties(cudacourse_kernels PROPERTIES
-    POSITION_INDEPENDENT_CODE ON CUDA_VISIBILITY_PRESET hidden)
+    POSITION_INDEPENDENT_CODE ON CUDA_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
+    CXX_SCAN_FOR_MODULES OFF)
   target_compile_definitions(cudacourse_kernels PUBLIC CUDACOURSE_WITH_CUDA)
   target_include_directories(cudacourse_kernels PRIVATE ${PROJECT_SOURCE_DIR})
   # A flag, because CMake knows cuda_std_20 only from 3.25.2.
-  target_compile_options(cudacourse_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
-                         $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror=all-warnings>)
+  target_compile_options(cudacourse_kernels PRIVATE -std=c++20
+    $<IF:$<COMPILE_LANGUAGE:CUDA>,--expt-relaxed-constexpr,-Wall>
+    $<$<BOOL:${CUDACOURSE_WERROR}>:$<IF:$<COMPILE_LANGUAGE:CUDA>,-Werror=all-warnings,-Werror>>)
   set_property(SOURCE ops/common/cuda.cpp
                PROPERTY COMPILE_DEFINITIONS CUDACOURSE_ARCH_LIST="${CUDACOURSE_ARCH_LIST}")
   # NVTX loads a profiler with dlopen.

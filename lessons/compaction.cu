@@ -85,12 +85,13 @@ int main(int argc, char** argv) {
   });
 
   // The library has the same three steps, with tiles of 8,192 and 16-byte loads.
-  const library::Elements elements{x.data(), sizeof(int), line<1>(count, {1})};
+  const library::compact::Elements elements{x.data(), sizeof(int), line<1>(count, {1})};
   const DeviceArray<char> scratch(
-      library::Marks(elements, library::Stash::kYes, nullptr).scratch_bytes);
-  const library::Marks marks(elements, library::Stash::kYes, scratch.data());
+      library::compact::Marks(elements, library::compact::Stash::kYes, nullptr).scratch_bytes);
+  const library::compact::Marks marks(elements, library::compact::Stash::kYes, scratch.data());
   ladder.climb("cudacourse", [&] {
-    check(library::mark(elements, library::AnyCriterion{}, marks, nullptr, nullptr));
-    check(library::gather(marks, elements, out, nullptr));
+    check(library::compact::mark(elements, library::compact::AnyCriterion{}, marks, nullptr,
+                                 nullptr));
+    check(library::compact::gather(marks, elements, out, nullptr));
   });
 }

@@ -76,7 +76,7 @@ int main(int argc, char** argv) {
   ladder.climb("global memory",
                [&] { through_pointers<<<grid, block>>>(plate, ladder.out.data()); });
   climb_texture(ladder, plate, grid, block);
-  const library::Axis axis = centred_axis(side, 3, library::Boundary::kReplicate);
+  const library::stencil::Axis axis = centred_axis(side, 3, library::Boundary::kReplicate);
   climb_library_stencil(ladder, cells.data(),
                         {0, kRate, 0, kRate, 1 - 4 * kRate, kRate, 0, kRate, 0}, axis, axis);
 }

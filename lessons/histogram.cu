@@ -40,14 +40,14 @@ void climb(const char* title, const std::vector<uint8_t>& values) {
   });
 
   // The library loads 16 bytes at a time, and gives each lane counters in a bank of its own.
-  library::Binning binning;
+  library::histogram::Binning binning;
   binning.x = {bytes.data(), library::DType::kUInt8};
   binning.bins = kBins;
   binning.elements = line<2>(count, {1, 0});
-  const DeviceArray<char> scratch(library::histogram_scratch_bytes(binning, false));
+  const DeviceArray<char> scratch(library::histogram::histogram_scratch_bytes(binning, false));
   ladder.climb("cudacourse", [&] {
-    check(library::histogram(binning, library::Labels{}, {ladder.out.data(), scratch.data()},
-                             nullptr));
+    check(library::histogram::histogram(binning, library::histogram::Labels{},
+                                        {ladder.out.data(), scratch.data()}, nullptr));
   });
 }
 

@@ -63,10 +63,12 @@ int main(int argc, char** argv) {
   copy_by("4 bytes", 4, copy_words<int>);
   copy_by("16 bytes", 16, copy_words<int4>);
 
-  library::Map<1> map;
+  library::elementwise::Map<1> map;
   map.dtype = library::DType::kInt32;
   map.inputs[0] = {x.data(), map.dtype, {}};
   map.layout = line<1>(count, {1});
   map.outs[0] = ladder.out.data();
-  ladder.climb("cudacourse", [&] { check(library::GpuMap<library::Copy>::run(map, {}, nullptr)); });
+  ladder.climb("cudacourse", [&] {
+    check(library::elementwise::GpuMap<library::elementwise::Copy>::run(map, {}, nullptr));
+  });
 }

@@ -45,8 +45,8 @@ __global__ void warp_shuffles(Terms terms, int count, float* total) {
 // The library loads 16 bytes at a time. A further pass replaces the atomics, so the order is fixed.
 template <class Op>
 void in_passes(Terms terms, int count, float* scratch, float* total) {
-  using Launcher = library::GpuReduction<Op>;
-  library::ReducePass pass;
+  using Launcher = library::reduce::GpuReduction<Op>;
+  library::reduce::ReducePass pass;
   pass.in = {terms.a, terms.b};
   pass.in_dtype = pass.result_dtype = library::DType::kFloat32;
   pass.results = {total, nullptr};
@@ -55,7 +55,7 @@ void in_passes(Terms terms, int count, float* scratch, float* total) {
     pass.strides = {1, pass.in[1] == nullptr ? 0 : 1, 0, 0};
     pass.tile_length = Launcher::tile_length(pass);
     pass.values = pass.tiles() > 1 ? scratch : nullptr;
-    pass.strides[library::ReducePass::kOut] = pass.tiles() > 1 ? 1 : 0;
+    pass.strides[library::reduce::ReducePass::kOut] = pass.tiles() > 1 ? 1 : 0;
     check(Launcher::run(pass, Op{}, nullptr));
     pass.in = {scratch, nullptr};
     pass.merges = true;
@@ -103,8 +103,9 @@ int main(int argc, char** argv) {
   const int side = choose_side(argc, argv), count = side * side;
   const auto a = whole_numbers<float>(count, -2, 2), b = whole_numbers<float>(count, -2, 2);
   const DeviceArray<float> left(a), right(b);
-  climb<library::Summation<float>>("sum", {left.data(), nullptr}, count,
-                                   std::accumulate(a.begin(), a.end(), 0.0F));
-  climb<library::DotProduct<float>>("dot product", {left.data(), right.data()}, count,
-                                    std::inner_product(a.begin(), a.end(), b.begin(), 0.0F));
+  climb<library::reduce::Summation<float>>("sum", {left.data(), nullptr}, count,
+                                           std::accumulate(a.begin(), a.end(), 0.0F));
+  climb<library::reduce::DotProduct<float>>(
+      "dot product", {left.data(), right.data()}, count,
+      std::inner_product(a.begin(), a.end(), b.begin(), 0.0F));
 }

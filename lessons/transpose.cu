@@ -45,8 +45,8 @@ int main(int argc, char** argv) {
   rung("tile with bank conflicts", through_tile<0>);
   rung("padded tile", through_tile<1>);
 
-  library::Transpose problem{x.data(), ladder.out.data(), sizeof(int)};
+  library::transpose::Transpose problem{x.data(), ladder.out.data(), sizeof(int)};
   problem.rows = problem.columns = problem.row_stride = problem.out_pitch = side;
   problem.column_stride = 1;
-  ladder.climb("cudacourse", [&] { check(library::transpose(problem, nullptr)); });
+  ladder.climb("cudacourse", [&] { check(library::transpose::transpose(problem, nullptr)); });
 }

@@ -66,14 +66,14 @@ int main(int argc, char** argv) {
   rung(summing, "shared memory", prefix_sum<ByMemory>);
   rung(summing, "shuffles", prefix_sum<ByShuffle>);
 
-  library::Scan scan;
+  library::scan::Scan scan;
   scan.out_dtype = library::DType::kInt32;
   scan.in[0] = {x.data(), scan.out_dtype};
   scan.out = summing.out.data();
   scan.lines = line<4>(count / kWarp, {kWarp, 0, kWarp, 0});
   scan.length = kWarp;
   scan.strides = {1, 0, 1, 0};
-  using Launcher = library::GpuScan<library::RunningSum<int64_t>>;
+  using Launcher = library::scan::GpuScan<library::scan::RunningSum<int64_t>>;
   const DeviceArray<char> scratch(Launcher::scratch_bytes(scan));
   summing.climb("cudacourse", [&] { check(Launcher::run(scan, scratch.data(), nullptr)); });
 

@@ -26,7 +26,7 @@ constexpr int64_t kOutside = -1;
 
 // The element that a position beyond an end repeats. Kept out of line, or the GPU would work this
 // out for every position and then select.
-CUDACOURSE_SHARED_CALL int64_t repeated(int64_t i, int64_t size, Boundary boundary) {
+CUDACOURSE_HOST_DEVICE_NOINLINE int64_t repeated(int64_t i, int64_t size, Boundary boundary) {
   if (boundary == Boundary::kReplicate || size == 1) return i < 0 ? 0 : size - 1;
   // The axis repeats with this period. A mirrored one runs backwards in the second half of it.
   const int64_t repeats_edge = boundary == Boundary::kSymmetric ? 1 : 0;
@@ -44,14 +44,14 @@ CUDACOURSE_SHARED_CALL int64_t repeated(int64_t i, int64_t size, Boundary bounda
 
 // How far inside a mirroring end the element lies that a position `beyond` it repeats. The nearest
 // position is 1 beyond.
-CUDACOURSE_SHARED int mirrored(int beyond, int64_t size, Boundary boundary) {
+CUDACOURSE_HOST_DEVICE int mirrored(int beyond, int64_t size, Boundary boundary) {
   if (boundary == Boundary::kReplicate) return 0;
   if (beyond >= size) return static_cast<int>(repeated(-beyond, size, boundary));
   return boundary == Boundary::kReflect ? beyond : beyond - 1;
 }
 
 // `i` may be any distance outside [0, size).
-CUDACOURSE_SHARED int64_t resolve(int64_t i, int64_t size, Boundary boundary) {
+CUDACOURSE_HOST_DEVICE int64_t resolve(int64_t i, int64_t size, Boundary boundary) {
   if (within(i, size)) return i;
   if (boundary == Boundary::kConstant || boundary == Boundary::kValid) return kOutside;
   return repeated(i, size, boundary);

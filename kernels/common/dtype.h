@@ -23,7 +23,7 @@ enum class DType : uint8_t {
   kFloat64,
 };
 
-CUDACOURSE_SHARED constexpr bool is_float(DType dtype) {
+CUDACOURSE_HOST_DEVICE constexpr bool is_float(DType dtype) {
   return dtype >= DType::kFloat16;
 }
 
@@ -62,7 +62,7 @@ auto with_accumulator(DType dtype, F&& f) {
 }
 
 template <class To, class From>
-CUDACOURSE_SHARED To cast(From value) {
+CUDACOURSE_HOST_DEVICE To cast(From value) {
   if constexpr (std::is_same_v<From, Bool>) {
     return cast<To>(value != Bool{} ? 1 : 0);
   } else if constexpr (!std::is_arithmetic_v<From>) {
@@ -80,9 +80,9 @@ CUDACOURSE_SHARED To cast(From value) {
 // floats, so each side names its table once.
 template <class Float16, class BFloat16>
 struct TypeTable {
-  CUDACOURSE_EITHER_SIDE
+  CUDACOURSE_NO_EXEC_CHECK
   template <class F>
-  static CUDACOURSE_SHARED auto floats(DType dtype, F&& f) {
+  static CUDACOURSE_HOST_DEVICE auto floats(DType dtype, F&& f) {
     switch (dtype) {
       case DType::kFloat16:
         return f.template operator()<Float16>();
@@ -95,9 +95,9 @@ struct TypeTable {
     }
   }
 
-  CUDACOURSE_EITHER_SIDE
+  CUDACOURSE_NO_EXEC_CHECK
   template <class F>
-  static CUDACOURSE_SHARED auto integers(DType dtype, F&& f) {
+  static CUDACOURSE_HOST_DEVICE auto integers(DType dtype, F&& f) {
     switch (dtype) {
       case DType::kBool:
         return f.template operator()<Bool>();
@@ -117,18 +117,18 @@ struct TypeTable {
   }
 
   template <class F>
-  static CUDACOURSE_SHARED auto all(DType dtype, F&& f) {
+  static CUDACOURSE_HOST_DEVICE auto all(DType dtype, F&& f) {
     return is_float(dtype) ? floats(dtype, f) : integers(dtype, f);
   }
 
   // Element access for the paths that learn the stored type at run time.
   template <class To>
-  static CUDACOURSE_SHARED To load(const void* data, DType dtype, int64_t index) {
+  static CUDACOURSE_HOST_DEVICE To load(const void* data, DType dtype, int64_t index) {
     return all(dtype, [&]<class T>() { return cast<To>(static_cast<const T*>(data)[index]); });
   }
 
   template <class From>
-  static CUDACOURSE_SHARED void store(void* data, DType dtype, int64_t index, From value) {
+  static CUDACOURSE_HOST_DEVICE void store(void* data, DType dtype, int64_t index, From value) {
     all(dtype, [&]<class T>() { static_cast<T*>(data)[index] = cast<T>(value); });
   }
 };

@@ -14,20 +14,20 @@ struct Exact {
   double rounded = 0;
   double rest = 0;
 
-  static CUDACOURSE_SHARED Exact of_integer(int64_t value) {
+  static CUDACOURSE_HOST_DEVICE Exact of_integer(int64_t value) {
     const int64_t low = value & 0x7ff;  // without these bits, a double holds it
     const auto rounded = static_cast<double>(value);
     return {rounded, (static_cast<double>(value - low) - rounded) + static_cast<double>(low)};
   }
 
   template <class Types>
-  static CUDACOURSE_SHARED Exact load(const Input& input, int64_t offset) {
+  static CUDACOURSE_HOST_DEVICE Exact load(const Input& input, int64_t offset) {
     if (input.dtype == DType::kInt64)
       return of_integer(static_cast<const int64_t*>(input.data)[offset]);
     return {Types::template load<double>(input.data, input.dtype, offset)};
   }
 
-  CUDACOURSE_SHARED bool operator<=(Exact other) const {
+  CUDACOURSE_HOST_DEVICE bool operator<=(Exact other) const {
     return rounded == other.rounded ? rest <= other.rest : rounded < other.rounded;
   }
 };
@@ -37,7 +37,7 @@ using WideInteger = __int128_t;
 
 // The least float, double or WideInteger that is not below `bound`.
 template <class T>
-CUDACOURSE_SHARED T at_least(Exact bound) {
+CUDACOURSE_HOST_DEVICE T at_least(Exact bound) {
   if constexpr (std::is_same_v<T, WideInteger>) {
     const double near = std::fmin(std::fmax(bound.rounded, -0x1p64), 0x1p64);
     return static_cast<T>(std::ceil(near)) + static_cast<int>(bound.rest);
@@ -49,7 +49,7 @@ CUDACOURSE_SHARED T at_least(Exact bound) {
 }
 
 template <class T>
-CUDACOURSE_SHARED T at_most(Exact bound) {
+CUDACOURSE_HOST_DEVICE T at_most(Exact bound) {
   return -at_least<T>({-bound.rounded, -bound.rest});
 }
 

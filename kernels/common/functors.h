@@ -10,7 +10,7 @@
 namespace cudacourse::kernels {
 
 template <class A>
-CUDACOURSE_SHARED bool is_nan(A value) {
+CUDACOURSE_HOST_DEVICE bool is_nan(A value) {
   if constexpr (std::is_floating_point_v<A>) {
     return std::isnan(value);
   } else {
@@ -19,7 +19,7 @@ CUDACOURSE_SHARED bool is_nan(A value) {
 }
 
 template <class A>
-CUDACOURSE_SHARED bool is_finite(A value) {
+CUDACOURSE_HOST_DEVICE bool is_finite(A value) {
   return std::abs(value) < std::numeric_limits<A>::infinity();
 }
 
@@ -27,8 +27,8 @@ CUDACOURSE_SHARED bool is_finite(A value) {
 template <class A>
 struct Sum {
   using Value = A;
-  static CUDACOURSE_SHARED A identity() { return A{0}; }
-  CUDACOURSE_SHARED A operator()(A a, A b) const {
+  static CUDACOURSE_HOST_DEVICE A identity() { return A{0}; }
+  CUDACOURSE_HOST_DEVICE A operator()(A a, A b) const {
     if constexpr (std::is_same_v<A, bool>) {
       return a || b;
     } else if constexpr (std::is_same_v<A, int64_t>) {
@@ -43,7 +43,7 @@ struct Sum {
 template <class A, bool kGreater>
 struct Extreme {
   using Value = A;
-  static CUDACOURSE_SHARED A identity() {
+  static CUDACOURSE_HOST_DEVICE A identity() {
     using Limits = std::numeric_limits<A>;
     if constexpr (Limits::has_infinity) {
       return kGreater ? -Limits::infinity() : Limits::infinity();
@@ -51,7 +51,7 @@ struct Extreme {
       return kGreater ? Limits::min() : Limits::max();
     }
   }
-  CUDACOURSE_SHARED A operator()(A a, A b) const {
+  CUDACOURSE_HOST_DEVICE A operator()(A a, A b) const {
 #if __CUDA_ARCH__ >= 800
     if constexpr (std::is_same_v<A, float>) {
       if (kGreater) asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -71,7 +71,7 @@ using Min = Extreme<A, false>;
 
 // For a quotient that may be an ulp or two off.
 template <class A>
-CUDACOURSE_SHARED A rough_ratio(A a, A b) {
+CUDACOURSE_HOST_DEVICE A rough_ratio(A a, A b) {
 #ifdef __CUDA_ARCH__
   if constexpr (std::is_same_v<A, float>) return __fdividef(a, b);
 #endif
@@ -80,7 +80,7 @@ CUDACOURSE_SHARED A rough_ratio(A a, A b) {
 
 // a * b + c, with one rounding.
 template <class A>
-CUDACOURSE_SHARED A multiply_add(A a, A b, A c) {
+CUDACOURSE_HOST_DEVICE A multiply_add(A a, A b, A c) {
   if constexpr (std::is_integral_v<A>) {
     using Bits = std::make_unsigned_t<A>;
     return static_cast<A>(static_cast<Bits>(a) * static_cast<Bits>(b) + static_cast<Bits>(c));
@@ -91,7 +91,7 @@ CUDACOURSE_SHARED A multiply_add(A a, A b, A c) {
 
 // a * b + c, with two roundings. The compiler must not fuse them.
 template <class A>
-CUDACOURSE_SHARED A multiply_then_add(A a, A b, A c) {
+CUDACOURSE_HOST_DEVICE A multiply_then_add(A a, A b, A c) {
 #ifdef __CUDA_ARCH__
   if constexpr (std::is_same_v<A, float>) {
     return __fadd_rn(__fmul_rn(a, b), c);
@@ -105,7 +105,7 @@ CUDACOURSE_SHARED A multiply_then_add(A a, A b, A c) {
 
 // c + a * b. The GPU always rounds once. The CPU rounds twice, as not every one can fuse quickly.
 template <class A>
-CUDACOURSE_SHARED A plus_product(A c, A a, A b) {
+CUDACOURSE_HOST_DEVICE A plus_product(A c, A a, A b) {
 #ifndef __CUDA_ARCH__
   if constexpr (!std::is_integral_v<A>) return c + a * b;
 #endif

@@ -13,7 +13,7 @@ struct Indices {
   int64_t count = 0;
   int64_t stride = 1;
 
-  CUDACOURSE_SHARED int64_t operator[](int64_t i) const {
+  CUDACOURSE_HOST_DEVICE int64_t operator[](int64_t i) const {
     return is_int32 ? static_cast<const int32_t*>(data)[i * stride]
                     : static_cast<const int64_t*>(data)[i * stride];
   }

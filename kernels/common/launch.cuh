@@ -1,4 +1,4 @@
-// Launching kernels, and the facts about the current device that size a launch.
+// Launching kernels.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -6,8 +6,8 @@
 #include <climits>
 #include <cstdint>
 #include <unordered_map>
-#include <vector>
 
+#include "kernels/common/card.h"
 #include "kernels/common/portable.h"
 
 #define CUDACOURSE_TRY(call)                                                  \
@@ -16,33 +16,6 @@
   } while (false)
 
 namespace cudacourse::kernels {
-
-// The most shared memory that a kernel declares for itself, beside what its launch asks for.
-constexpr int kStaticSharedBytes = 1024;
-
-struct DeviceLimits {
-  int multiprocessors = 0;
-  int shared_bytes_per_block = 0;
-};
-
-// Asks the driver once, so that a call on a small input costs one launch and nothing else.
-inline const DeviceLimits& device_limits() {
-  static const std::vector<DeviceLimits> all = [] {
-    int count = 0;
-    cudaGetDeviceCount(&count);
-    std::vector<DeviceLimits> limits(count);
-    for (int d = 0; d < count; ++d) {
-      cudaDeviceGetAttribute(&limits[d].multiprocessors, cudaDevAttrMultiProcessorCount, d);
-      cudaDeviceGetAttribute(&limits[d].shared_bytes_per_block,
-                             cudaDevAttrMaxSharedMemoryPerBlockOptin, d);
-      limits[d].shared_bytes_per_block -= kStaticSharedBytes;
-    }
-    return limits;
-  }();
-  int device = 0;
-  cudaGetDevice(&device);
-  return all.at(device);
-}
 
 // For __launch_bounds__: `wanted` blocks of that many threads, or as many as a multiprocessor
 // holds.
@@ -56,42 +29,29 @@ constexpr int resident_blocks(int wanted, int threads) {
 #endif
 }
 
-// Every grid is one-dimensional, because the other two dimensions stop at 65,535 blocks.
-struct Grid {
-  int64_t blocks;
-  dim3 threads;
-  size_t shared_bytes = 0;
-  bool starts_early = false;
-};
-
-// For a kernel that calls await_earlier_kernels.
-inline Grid early(int64_t blocks, unsigned threads, size_t shared_bytes = 0) {
-  return {blocks, threads, shared_bytes, true};
-}
-
 // For a kernel that has one item to a thread and no tuning of its own.
 inline Grid thread_for_each(int64_t count) {
   constexpr int kThreads = 256;
   return {ceil_div(count, kThreads), kThreads};
 }
 
-// What a kernel needs before it may start early, or have more than 48 KiB of shared memory.
+// What a kernel needs for a dependent launch, or for more than 48 KiB of shared memory.
 struct PreparedKernel {
-  const DeviceLimits* device = nullptr;
-  bool can_start_early = false;
+  const Card* card = nullptr;
+  bool allows_dependent_launch = false;
 };
 
 // Asks the driver only when this thread first launches the kernel, or has changed device since.
 inline cudaError_t prepare(const void* kernel, PreparedKernel& prepared) {
   thread_local std::unordered_map<const void*, PreparedKernel> known;
   PreparedKernel& entry = known[kernel];
-  if (const DeviceLimits& limits = device_limits(); entry.device != &limits) {
+  if (const Card& card = current_card(); entry.card != &card) {
     // Always the maximum: another host thread may be about to launch the same kernel with more.
     CUDACOURSE_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                        limits.shared_bytes_per_block));
+                                        card.shared_bytes_per_block));
     cudaFuncAttributes compiled{};
     CUDACOURSE_TRY(cudaFuncGetAttributes(&compiled, kernel));
-    entry = {&limits, compiled.ptxVersion >= 90};
+    entry = {&card, compiled.ptxVersion >= 90};
   }
   prepared = entry;
   return cudaSuccess;
@@ -101,23 +61,24 @@ template <class... Params, class... Args>
 cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream, const Args&... args) {
   constexpr size_t kSharedBytesWithoutAsking = 48 * 1024 - kStaticSharedBytes;
   if (grid.blocks > INT_MAX) return cudaErrorInvalidConfiguration;
-  const bool unusual = grid.shared_bytes > kSharedBytesWithoutAsking || grid.starts_early;
+  const bool unusual = grid.shared_bytes > kSharedBytesWithoutAsking || grid.is_dependent;
   PreparedKernel prepared;
   if (unusual) CUDACOURSE_TRY(prepare(reinterpret_cast<const void*>(kernel), prepared));
   cudaLaunchConfig_t config{};
   config.gridDim = static_cast<unsigned>(grid.blocks);
-  config.blockDim = grid.threads;
+  config.blockDim = {grid.threads.x, grid.threads.y};
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
-  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
-  config.attrs = &early;
-  config.numAttrs = grid.starts_early && prepared.can_start_early ? 1 : 0;
+  cudaLaunchAttribute dependent{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  dependent.val.programmaticStreamSerializationAllowed = 1;
+  config.attrs = &dependent;
+  config.numAttrs = grid.is_dependent && prepared.allows_dependent_launch ? 1 : 0;
   return cudaLaunchKernelEx(&config, kernel, args...);
 }
 
-// From Hopper on, a kernel may start while the one before it runs, which hides its launch. It must
-// call this before it touches global memory. Then the next one may start in turn.
+// From Hopper on, a dependent launch starts a kernel while the one before it runs, which hides the
+// launch. The kernel must call this before it touches global memory. Then the next one may start in
+// turn.
 __device__ inline void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();

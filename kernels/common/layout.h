@@ -21,10 +21,10 @@ class Divider {
     magic_ = static_cast<uint64_t>((excess << 64U) / divisor) + 1;
   }
 
-  CUDACOURSE_SHARED int64_t divisor() const { return divisor_; }
+  CUDACOURSE_HOST_DEVICE int64_t divisor() const { return divisor_; }
 
   // Leaves the quotient in `n` and returns the remainder.
-  CUDACOURSE_SHARED int64_t peel(int64_t& n) const {
+  CUDACOURSE_HOST_DEVICE int64_t divmod(int64_t& n) const {
     const auto dividend = static_cast<uint64_t>(n);
     const auto high = static_cast<uint64_t>((__uint128_t{dividend} * magic_) >> 64U);
     n = static_cast<int64_t>((high + dividend) >> shift_);
@@ -54,20 +54,20 @@ struct Layout {
   std::array<Divider, kMaxRank> sizes{};
   std::array<Offsets, kMaxRank> strides{};
 
-  CUDACOURSE_SHARED int64_t row_length() const { return sizes[0].divisor(); }
+  CUDACOURSE_HOST_DEVICE int64_t row_length() const { return sizes[0].divisor(); }
 
-  CUDACOURSE_SHARED Position locate(int64_t index) const {
+  CUDACOURSE_HOST_DEVICE Position locate(int64_t index) const {
     Position at{};
-    at.column = rank == 1 ? index : sizes[0].peel(index);
+    at.column = rank == 1 ? index : sizes[0].divmod(index);
     advance(at.offsets, 0, at.column);
     CUDACOURSE_NO_UNROLL
     for (int d = 1; d < rank; ++d) {
-      advance(at.offsets, d, d + 1 == rank ? index : sizes[d].peel(index));
+      advance(at.offsets, d, d + 1 == rank ? index : sizes[d].divmod(index));
     }
     return at;
   }
 
-  CUDACOURSE_SHARED Offsets offsets(int64_t index) const { return locate(index).offsets; }
+  CUDACOURSE_HOST_DEVICE Offsets offsets(int64_t index) const { return locate(index).offsets; }
 
   // Whether the offsets of tensor `n` are 0, 1, 2 and so on.
   bool is_contiguous(int n) const { return rank == 1 && (count == 1 || strides[0][n] == 1); }
@@ -84,7 +84,7 @@ struct Layout {
   }
 
  private:
-  CUDACOURSE_SHARED void advance(Offsets& offsets, int d, int64_t steps) const {
+  CUDACOURSE_HOST_DEVICE void advance(Offsets& offsets, int d, int64_t steps) const {
     for (int n = 0; n < N; ++n) offsets[n] += steps * strides[d][n];
   }
 };

@@ -15,7 +15,7 @@ struct Number {
   float single = 0;
 
   template <class A>
-  CUDACOURSE_SHARED A as() const {
+  CUDACOURSE_HOST_DEVICE A as() const {
     if constexpr (std::is_same_v<A, double>) return real;
     if constexpr (std::is_same_v<A, float>) return single;
     if constexpr (std::is_integral_v<A>) return static_cast<A>(integer);
@@ -28,7 +28,7 @@ struct AnyNumber {
   const void* stored = nullptr;  // if not null, it replaces `given`, and has the type asked for
 
   template <class A>
-  CUDACOURSE_SHARED A as() const {
+  CUDACOURSE_HOST_DEVICE A as() const {
     return stored != nullptr ? *static_cast<const A*>(stored) : given.as<A>();
   }
 };

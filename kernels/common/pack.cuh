@@ -14,8 +14,6 @@
 
 namespace cudacourse::kernels {
 
-constexpr int kPackBytes = 16;
-
 template <class T>
 constexpr int kPackSize = kPackBytes / sizeof(T);
 
@@ -26,13 +24,13 @@ struct alignas(kPackBytes) Pack {
   __device__ const T& operator[](int i) const { return values[i]; }
 };
 
-CUDACOURSE_SHARED unsigned misalignment(const void* address) {
+CUDACOURSE_HOST_DEVICE unsigned misalignment(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % kPackBytes;
 }
 
 // How many elements lie between `address` and the next aligned pack.
 template <class T>
-CUDACOURSE_SHARED int elements_to_alignment(const T* address) {
+CUDACOURSE_HOST_DEVICE int elements_to_alignment(const T* address) {
   return (kPackBytes - misalignment(address)) % kPackBytes / sizeof(T);
 }
 

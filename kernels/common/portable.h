@@ -6,14 +6,14 @@
 #include <cstdint>
 
 #ifdef __CUDACC__
-#define CUDACOURSE_SHARED __host__ __device__ __forceinline__
-#define CUDACOURSE_SHARED_CALL inline __host__ __device__ __noinline__
-// Lets a shared template call a lambda that exists on one side only.
-#define CUDACOURSE_EITHER_SIDE _Pragma("nv_exec_check_disable")
+#define CUDACOURSE_HOST_DEVICE __host__ __device__ __forceinline__
+#define CUDACOURSE_HOST_DEVICE_NOINLINE inline __host__ __device__ __noinline__
+// Lets a host-device template call a lambda that exists on only one of the two.
+#define CUDACOURSE_NO_EXEC_CHECK _Pragma("nv_exec_check_disable")
 #else
-#define CUDACOURSE_SHARED inline
-#define CUDACOURSE_SHARED_CALL inline
-#define CUDACOURSE_EITHER_SIDE
+#define CUDACOURSE_HOST_DEVICE inline
+#define CUDACOURSE_HOST_DEVICE_NOINLINE inline
+#define CUDACOURSE_NO_EXEC_CHECK
 #endif
 
 #ifdef __CUDA_ARCH__
@@ -26,16 +26,16 @@
 
 namespace cudacourse::kernels {
 
-CUDACOURSE_SHARED constexpr int64_t ceil_div(int64_t a, int64_t b) {
+CUDACOURSE_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) {
   return (a + b - 1) / b;
 }
 
-CUDACOURSE_SHARED constexpr int64_t round_up(int64_t a, int64_t multiple) {
+CUDACOURSE_HOST_DEVICE constexpr int64_t round_up(int64_t a, int64_t multiple) {
   return ceil_div(a, multiple) * multiple;
 }
 
 // By value, unlike std::min, so that device code can pass a constexpr member.
-CUDACOURSE_SHARED constexpr int64_t least(int64_t a, int64_t b) {
+CUDACOURSE_HOST_DEVICE constexpr int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
@@ -49,7 +49,7 @@ constexpr int round_up_bits(int64_t n, int64_t most) {
 }
 
 // Whether 0 <= index < size, in one comparison.
-CUDACOURSE_SHARED constexpr bool within(int64_t index, int64_t size) {
+CUDACOURSE_HOST_DEVICE constexpr bool within(int64_t index, int64_t size) {
   return static_cast<uint64_t>(index) < static_cast<uint64_t>(size);
 }
 

@@ -5,9 +5,10 @@
 #include <bit>
 #include <cstdint>
 
+#include "kernels/common/card.h"
+
 namespace cudacourse::kernels {
 
-constexpr int kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffffU;
 
 __device__ inline int lane_id() {
@@ -52,7 +53,7 @@ __device__ T warp_reduce(T value, Op op, int lanes = kWarpSize) {
   return value;
 }
 
-// Each lane receives the fold of its group up to and including itself. `op` need not commute.
+// Each lane receives `op` over its group, up to and including itself. `op` need not commute.
 template <class T, class Op>
 __device__ T warp_inclusive_scan(T value, Op op, int lanes = kWarpSize) {
   for (int distance = 1; distance < lanes; distance *= 2) {
@@ -65,8 +66,8 @@ __device__ T warp_inclusive_scan(T value, Op op, int lanes = kWarpSize) {
 
 template <class T>
 struct Prefix {
-  T before;  // the fold of the group's earlier threads
-  T total;   // the fold of the whole group
+  T before;  // over the group's earlier threads
+  T total;   // over the whole group
 };
 
 template <class T, class Op>

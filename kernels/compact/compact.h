@@ -7,7 +7,7 @@
 #include "kernels/compact/comparison.h"
 #include "kernels/compact/elements.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 
 // Whether the elements that are tested are also the ones that will be gathered. If so, a tile that
 // keeps at most half of them stashes those in place of its bits: to write them and read them back
@@ -31,7 +31,7 @@ struct Marks {
   // With null `scratch`, this only works out scratch_bytes.
   Marks(const Elements& tested, Stash stashes, void* scratch);
 
-  CUDACOURSE_SHARED bool is_stashed(int count) const {
+  CUDACOURSE_HOST_DEVICE bool is_stashed(int count) const {
     return stash != nullptr && count <= kStashed;
   }
 };
@@ -63,9 +63,9 @@ struct MarkedShape {
   int rank = 1;
   std::array<Divider, kMostRank> sizes{};
 
-  CUDACOURSE_SHARED void write_coordinates(int64_t index, int64_t* out, int64_t pitch) const {
+  CUDACOURSE_HOST_DEVICE void write_coordinates(int64_t index, int64_t* out, int64_t pitch) const {
     CUDACOURSE_NO_UNROLL
-    for (int d = rank - 1; d > 0; --d) out[d * pitch] = sizes[d].peel(index);
+    for (int d = rank - 1; d > 0; --d) out[d * pitch] = sizes[d].divmod(index);
     *out = index;
   }
 };
@@ -79,4 +79,4 @@ cudaError_t list_marks(const Marks& marks, const MarkedShape& shape, int64_t cap
 cudaError_t gather_rows(const Marks& marks, const Rows& rows, const Indices& listed, void* out,
                         cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

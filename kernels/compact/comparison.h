@@ -8,7 +8,7 @@
 #include "kernels/common/exact.h"
 #include "kernels/compact/criterion.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 
 enum class Comparison : uint8_t { kLt, kLe, kGt, kGe, kEq, kNe };
 
@@ -28,7 +28,7 @@ struct KeyLine {
 
 // As torch rounds it: an integer goes straight to float32, and a half type through float32.
 template <class T>
-CUDACOURSE_SHARED double round_to(Exact value) {
+CUDACOURSE_HOST_DEVICE double round_to(Exact value) {
   if (value.rest == 0) return cast<double>(cast<T>(value.rounded));
   const auto integer = static_cast<int64_t>(at_least<WideInteger>(value));
   return cast<double>(cast<T>(static_cast<Acc<T>>(integer)));
@@ -36,7 +36,7 @@ CUDACOURSE_SHARED double round_to(Exact value) {
 
 // `value` is one that a T holds.
 template <class T>
-CUDACOURSE_SHARED KeyLine float_line(double value) {
+CUDACOURSE_HOST_DEVICE KeyLine float_line(double value) {
   using Bits = std::conditional_t<sizeof(T) == 2, uint16_t,
                                   std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
   using Signed = std::make_signed_t<Bits>;
@@ -54,7 +54,7 @@ CUDACOURSE_SHARED KeyLine float_line(double value) {
 }
 
 template <class T>
-CUDACOURSE_SHARED KeyLine integer_line(Exact value) {
+CUDACOURSE_HOST_DEVICE KeyLine integer_line(Exact value) {
   Keys equal{at_least<WideInteger>(value), at_most<WideInteger>(value)};
   if constexpr (std::is_same_v<T, Bool>) {
     constexpr int kLastTrue = std::numeric_limits<uint8_t>::max();
@@ -67,7 +67,7 @@ CUDACOURSE_SHARED KeyLine integer_line(Exact value) {
 }
 
 // For kNe, the keys that it drops.
-CUDACOURSE_SHARED Keys matching(const KeyLine& line, Comparison cmp) {
+CUDACOURSE_HOST_DEVICE Keys matching(const KeyLine& line, Comparison cmp) {
   if (cmp == Comparison::kLt) return {line.all.first, line.equal.first - 1};
   if (cmp == Comparison::kLe) return {line.all.first, line.equal.last};
   if (cmp == Comparison::kGt) return {line.equal.last + 1, line.all.last};
@@ -76,7 +76,7 @@ CUDACOURSE_SHARED Keys matching(const KeyLine& line, Comparison cmp) {
 }
 
 template <class Types>
-CUDACOURSE_SHARED Criterion to_criterion(DType dtype, Comparison cmp, Exact value) {
+CUDACOURSE_HOST_DEVICE Criterion to_criterion(DType dtype, Comparison cmp, Exact value) {
   const KeyLine line = Types::all(dtype, [&]<class T>() {
     if constexpr (kIsFloat<T>) {
       return float_line<T>(round_to<T>(value));
@@ -95,4 +95,4 @@ CUDACOURSE_SHARED Criterion to_criterion(DType dtype, Comparison cmp, Exact valu
   return {.span = std::numeric_limits<uint64_t>::max(), .outside = cmp != Comparison::kNe};
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

@@ -6,7 +6,7 @@
 
 #include "kernels/common/portable.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 
 // Keeps the elements whose key is from `low` to `low + span`, or those outside that range. The
 // default keeps all but zero.
@@ -20,21 +20,21 @@ struct Criterion {
 
   // T is the unsigned integer of the element's size.
   template <class T>
-  CUDACOURSE_SHARED T key(T bits) const {
+  CUDACOURSE_HOST_DEVICE T key(T bits) const {
     const auto sign = static_cast<std::make_signed_t<T>>(bits) >> (8 * sizeof(T) - 1);
     return bits ^ (static_cast<T>(sign) & static_cast<T>(flip));
   }
 
   // A key below `low` wraps around, so one comparison tests both ends, signed or not.
   template <class T>
-  CUDACOURSE_SHARED bool is_inside(T bits) const {
+  CUDACOURSE_HOST_DEVICE bool is_inside(T bits) const {
     return static_cast<T>(key(bits) - static_cast<T>(low)) <= static_cast<T>(span);
   }
 
   template <class T>
-  CUDACOURSE_SHARED bool keeps(T bits) const {
+  CUDACOURSE_HOST_DEVICE bool keeps(T bits) const {
     return is_inside(bits) != outside;
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

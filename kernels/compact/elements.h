@@ -5,10 +5,10 @@
 #include "kernels/common/layout.h"
 #include "kernels/common/unit.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 
 template <bool kContiguous>
-CUDACOURSE_SHARED int64_t offset_in(const Layout<1>& layout, int64_t index) {
+CUDACOURSE_HOST_DEVICE int64_t offset_in(const Layout<1>& layout, int64_t index) {
   return kContiguous ? index : layout.offsets(index)[0];
 }
 
@@ -19,12 +19,12 @@ struct Elements {
   Layout<1> layout;
 
   template <class T>
-  CUDACOURSE_SHARED const T* as() const {
+  CUDACOURSE_HOST_DEVICE const T* as() const {
     return static_cast<const T*>(data);
   }
 
   template <class T, bool kContiguous>
-  CUDACOURSE_SHARED const T& at(int64_t index) const {
+  CUDACOURSE_HOST_DEVICE const T& at(int64_t index) const {
     return as<T>()[offset_in<kContiguous>(layout, index)];
   }
 };
@@ -41,9 +41,9 @@ struct Rows {
   int64_t row_bytes() const { return layout.count * unit_bytes; }
 
   template <class T, bool kContiguous>
-  CUDACOURSE_SHARED const T& unit(int64_t row, int64_t column) const {
+  CUDACOURSE_HOST_DEVICE const T& unit(int64_t row, int64_t column) const {
     return static_cast<const T*>(data)[row * pitch + offset_in<kContiguous>(layout, column)];
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

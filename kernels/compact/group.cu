@@ -12,7 +12,7 @@
 #include "kernels/common/types.cuh"
 #include "kernels/compact/group.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 namespace {
 
 constexpr int kThreads = 512;  // also the most buckets, and the most blocks
@@ -233,8 +233,7 @@ struct Plan {
       : bits(std::bit_width(static_cast<unsigned>(g.num_keys))),
         low_bits(g.num_keys < kThreads ? 0 : bits / 2) {
     const int64_t tiles = std::max<int64_t>(ceil_div(g.count, kTile), 1);
-    const int64_t most =
-        least(kBlocksPerMultiprocessor * device_limits().multiprocessors, kThreads);
+    const int64_t most = least(kBlocksPerMultiprocessor * current_card().multiprocessors, kThreads);
     run = ceil_div(tiles, most) * kTile;
     blocks = ceil_div(tiles * kTile, run);
   }
@@ -245,12 +244,14 @@ struct Plan {
 cudaError_t run_pass(const Pass& pass, int blocks, int dropped_bits, int64_t* offsets,
                      cudaStream_t stream) {
   if (blocks > 1) {
+    CUDACOURSE_TRY(launch(count_digits,
+                          dependent_launch(blocks, kThreads, kThreads * sizeof(unsigned)), stream,
+                          pass));
     CUDACOURSE_TRY(
-        launch(count_digits, early(blocks, kThreads, kThreads * sizeof(unsigned)), stream, pass));
-    CUDACOURSE_TRY(launch(scan_counts, early(pass.buckets, kThreads), stream, pass, blocks));
+        launch(scan_counts, dependent_launch(pass.buckets, kThreads), stream, pass, blocks));
   }
-  return launch(sort_tiles, early(blocks, kThreads, sizeof(SortShared)), stream, pass, dropped_bits,
-                offsets);
+  return launch(sort_tiles, dependent_launch(blocks, kThreads, sizeof(SortShared)), stream, pass,
+                dropped_bits, offsets);
 }
 
 }  // namespace
@@ -272,7 +273,7 @@ cudaError_t group(const Grouping& g, void* scratch, cudaStream_t stream) {
   CUDACOURSE_TRY(run_pass(first, plan.blocks, 0, nullptr, stream));
   CUDACOURSE_TRY(run_pass(last, plan.blocks, kGroupBits, nullptr, stream));
   const Grid groups = thread_for_each(g.num_keys + 1);
-  return launch(find_offsets, early(groups.blocks, groups.threads.x), stream, g);
+  return launch(find_offsets, dependent_launch(groups.blocks, groups.threads.x), stream, g);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

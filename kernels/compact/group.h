@@ -6,7 +6,7 @@
 #include "kernels/common/dtype.h"
 #include "kernels/common/stream.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 
 struct Grouping {
   static constexpr int64_t kMostKeys = 65536;
@@ -19,7 +19,7 @@ struct Grouping {
   int64_t* offsets = nullptr;  // where each group starts, the last one included
 
   // Keys out of range make one more group.
-  CUDACOURSE_SHARED int group_of(int64_t key) const {
+  CUDACOURSE_HOST_DEVICE int group_of(int64_t key) const {
     return within(key, num_keys) ? static_cast<int>(key) : num_keys;
   }
 };
@@ -27,4 +27,4 @@ struct Grouping {
 size_t group_scratch_bytes(const Grouping& grouping);
 cudaError_t group(const Grouping& grouping, void* scratch, cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

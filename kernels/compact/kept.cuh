@@ -11,7 +11,7 @@
 #include "kernels/common/opaque.cuh"
 #include "kernels/compact/compact.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 
 constexpr int kTileThreads = Marks::kWordsPerTile;
 
@@ -86,4 +86,4 @@ __device__ void fill(T* out, int count, Value value) {
   }
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

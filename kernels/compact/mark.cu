@@ -10,7 +10,7 @@
 #include "kernels/common/types.cuh"
 #include "kernels/compact/compact.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 namespace {
 
 template <class T>
@@ -242,8 +242,8 @@ cudaError_t mark(const Elements& tested, const AnyCriterion& criterion, const Ma
   if (marks.tiles == 1) return cudaSuccess;
   constexpr int kThreads = AccumulateTuning::kThreads;
   const int64_t share = round_up(ceil_div(marks.tiles, AccumulateTuning::kMostBlocks), kThreads);
-  return launch(accumulate, early(ceil_div(marks.tiles, share), kThreads), stream, marks, share,
-                total);
+  return launch(accumulate, dependent_launch(ceil_div(marks.tiles, share), kThreads), stream, marks,
+                share, total);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

@@ -7,7 +7,7 @@
 #include "kernels/compact/kept.cuh"
 #include "kernels/compact/rows.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 namespace {
 
 struct MoveTuning {
@@ -49,7 +49,7 @@ __device__ void pad(const Marks& marks, int64_t capacity, int width, T padding, 
 
 Grid padding_grid(const Marks& marks, int64_t capacity) {
   const int64_t blocks = std::max(marks.tiles, ceil_div(capacity, Marks::kTile));
-  return early(blocks, kTileThreads, KeptList::kSharedBytes);
+  return dependent_launch(blocks, kTileThreads, KeptList::kSharedBytes);
 }
 
 __global__ void __launch_bounds__(kTileThreads)
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(kTileThreads)
     rows += first_index() * pitch;
     fill<kBatch>(out + first * units, count * units, [&](unsigned unit) {
       int64_t rank = unit;
-      const int column = width.peel(rank);
+      const int column = width.divmod(rank);
       return rows[kept[rank] * pitch + column];
     });
   }
@@ -137,7 +137,7 @@ cudaError_t gather_rows(const Marks& marks, const Rows& rows, const Indices& lis
                         cudaStream_t stream) {
   const bool by_tiles =
       rows.layout.is_contiguous(0) && rows.row_bytes() <= MoveTuning::kNarrowRowBytes &&
-      marks.tiles >= MoveTuning::kTilesPerMultiprocessor * device_limits().multiprocessors;
+      marks.tiles >= MoveTuning::kTilesPerMultiprocessor * current_card().multiprocessors;
   if (!by_tiles) return take_rows(rows, listed, out, stream);
   return with_element(rows.unit_bytes, [&]<class Element>() {
     using T = Bits<sizeof(Element)>;
@@ -148,4 +148,4 @@ cudaError_t gather_rows(const Marks& marks, const Rows& rows, const Indices& lis
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

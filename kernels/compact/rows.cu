@@ -7,7 +7,7 @@
 #include "kernels/common/pack.cuh"
 #include "kernels/compact/rows.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 namespace {
 
 struct RowTuning {
@@ -28,7 +28,7 @@ __device__ int64_t own_item(int k) {
 
 template <int kBatch>
 Grid grid_for(int64_t items) {
-  return early(ceil_div(items, kBatch * RowTuning::kThreads), RowTuning::kThreads);
+  return dependent_launch(ceil_div(items, kBatch * RowTuning::kThreads), RowTuning::kThreads);
 }
 
 // Where a unit of the dense side lies on the indexed side. Past the last unit, `row` is -1.
@@ -38,7 +38,7 @@ struct Place {
 };
 
 __device__ Place look_up(const Rows& rows, const Indices& index, int64_t unit) {
-  const int64_t column = rows.width.peel(unit);
+  const int64_t column = rows.width.divmod(unit);
   return {unit < index.count ? index[unit] : -1, column};
 }
 
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(RowTuning::kThreads)
   constexpr int kShare = kBatch * RowTuning::kThreads * kPack;
   const int64_t begin = int64_t{blockIdx.x} * kShare;
   int64_t quotient = begin;
-  const int64_t first_end = begin + width - rows.width.peel(quotient);
+  const int64_t first_end = begin + width - rows.width.divmod(quotient);
   for (int i = threadIdx.x;; i += RowTuning::kThreads) {
     const int64_t row_end = first_end + i / (2 * kPack) * width;
     if (row_end > least(begin + kShare, units)) break;
@@ -166,4 +166,4 @@ cudaError_t put_rows(const Rows& rows, const Indices& index, int64_t size, void*
   return take_rows(rows, inverse, out, stream);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

@@ -4,7 +4,7 @@
 #include "kernels/common/stream.h"
 #include "kernels/compact/elements.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::compact {
 
 // out[i] = rows[index[i]], or zeros where that is out of range.
 cudaError_t take_rows(const Rows& rows, const Indices& index, void* out, cudaStream_t stream);
@@ -14,4 +14,4 @@ size_t put_rows_scratch_bytes(const Rows& rows, int64_t size);
 cudaError_t put_rows(const Rows& rows, const Indices& index, int64_t size, void* out, void* scratch,
                      cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::compact

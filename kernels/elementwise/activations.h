@@ -3,22 +3,22 @@
 
 #include <numbers>
 
-#include "kernels/common/decay.h"
+#include "kernels/common/exp.h"
 #include "kernels/elementwise/formulas.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::elementwise {
 
 enum class Activation : uint8_t { kSilu, kGelu, kGeluTanh, kRelu, kSigmoid };
 
 // A result of half precision does not show the error of the GPU's quick instructions.
 template <class T, class A>
-CUDACOURSE_SHARED A logistic(A x) {
+CUDACOURSE_HOST_DEVICE A logistic(A x) {
 #ifdef __CUDA_ARCH__
   if constexpr (sizeof(T) == 2) return __fdividef(1, 1 + __expf(-x));
 #else
   // A loop of the library's exp would not vectorise.
   if constexpr (std::is_same_v<A, float>) {
-    const float small = decay(-std::abs(x));
+    const float small = exp_nonpositive(-std::abs(x));
     return (x < 0 ? small : 1) / (1 + small);
   }
 #endif
@@ -33,7 +33,7 @@ struct Activated {
 
 // 1 - logistic(x) would cancel for large x.
 template <class T, class A>
-CUDACOURSE_SHARED Activated<A> logistic_step(A x) {
+CUDACOURSE_HOST_DEVICE Activated<A> logistic_step(A x) {
   const A step = logistic<T>(x);
   return {step, step * logistic<T>(-x)};
 }
@@ -41,8 +41,8 @@ CUDACOURSE_SHARED Activated<A> logistic_step(A x) {
 // The standard normal distribution. 1 + erf would cancel in the left tail, and a loop of it would
 // not vectorise. A tail is the bell times a polynomial, which is fitted to a relative error
 // of 1.4e-7.
-CUDACOURSE_SHARED Activated<float> normal_step(float x, float peak) {
-  const float bell = decay(-x * x / 2);
+CUDACOURSE_HOST_DEVICE Activated<float> normal_step(float x, float peak) {
+  const float bell = exp_nonpositive(-x * x / 2);
   const float t = rough_ratio(1.0F, 1 + 0.3F * std::abs(x));
   float ratio = 0.0359351716F;
   for (const float next : {-0.158291057F, 0.208233765F, -0.055419912F, 0.129483531F, 0.0996329932F,
@@ -54,7 +54,7 @@ CUDACOURSE_SHARED Activated<float> normal_step(float x, float peak) {
 }
 
 template <class T, class A>
-CUDACOURSE_SHARED Activated<A> activate(Activation activation, A x) {
+CUDACOURSE_HOST_DEVICE Activated<A> activate(Activation activation, A x) {
   constexpr auto kRootHalf = static_cast<A>(std::numbers::sqrt2 / 2);
   constexpr auto kPeak = static_cast<A>(std::numbers::inv_sqrtpi * std::numbers::sqrt2 / 2);
   constexpr auto kCubic = static_cast<A>(0.044715);
@@ -91,7 +91,7 @@ struct Gated : Formula<2> {
   Activation activation{};
 
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 2> v) const {
     return {activate<T>(activation, v[0]).value * v[1]};
   }
 };
@@ -105,7 +105,7 @@ struct GatedBackward : Formula<3> {
   Activation activation{};
 
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 2> of(std::array<A, 3> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 2> of(std::array<A, 3> v) const {
     const Activated<A> gate = activate<T>(activation, v[1]);
     const bool is_unused = v[0] == 0;  // see ChainRule
     return {is_unused ? 0 : v[0] * v[2] * gate.slope, is_unused ? 0 : v[0] * gate.value};
@@ -113,10 +113,10 @@ struct GatedBackward : Formula<3> {
 };
 
 // In each branch the activation is a constant, so the loop in `f` has no switch left in it.
-CUDACOURSE_EITHER_SIDE
+CUDACOURSE_NO_EXEC_CHECK
 template <class Op, class F>
   requires std::is_same_v<decltype(Op::activation), Activation>
-CUDACOURSE_SHARED void specialise(const Op& op, F&& f) {
+CUDACOURSE_HOST_DEVICE void specialise(const Op& op, F&& f) {
   using enum Activation;
   switch (op.activation) {
     case kSilu:
@@ -132,4 +132,4 @@ CUDACOURSE_SHARED void specialise(const Op& op, F&& f) {
   }
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::elementwise

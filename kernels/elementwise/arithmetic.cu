@@ -1,7 +1,7 @@
 // Copies, sums and products, on the elementwise engine of map.cuh.
 #include "kernels/elementwise/map.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::elementwise {
 
 template struct GpuMap<Copy>;
 template struct GpuMap<Add>;
@@ -11,4 +11,4 @@ template struct GpuMap<AxpbyOfTensors>;
 template struct GpuMap<ChainRule>;
 template struct GpuMap<Muladd>;
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::elementwise

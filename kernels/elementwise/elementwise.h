@@ -8,7 +8,7 @@
 #include "kernels/common/number.h"
 #include "kernels/common/stream.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::elementwise {
 
 struct Operand {
   const void* data = nullptr;  // null where the operand is `constant`
@@ -31,4 +31,4 @@ struct GpuMap {
   static cudaError_t run(const Map<Op::kInputs>& map, const Op& op, cudaStream_t stream);
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::elementwise

@@ -9,7 +9,7 @@
 #include "kernels/common/functors.h"
 #include "kernels/common/number.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::elementwise {
 
 // The defaults of a formula.
 template <int kCount>
@@ -23,14 +23,14 @@ struct Formula {
 
 // Calls f(formula). One that has a choice to make has a `specialise` of its own, which makes it
 // once for a whole loop.
-CUDACOURSE_EITHER_SIDE
+CUDACOURSE_NO_EXEC_CHECK
 template <class Op, class F>
-CUDACOURSE_SHARED void specialise(const Op& op, F&& f) {
+CUDACOURSE_HOST_DEVICE void specialise(const Op& op, F&& f) {
   f(op);
 }
 
 template <class A>
-CUDACOURSE_SHARED A multiply(A a, A b) {
+CUDACOURSE_HOST_DEVICE A multiply(A a, A b) {
   if constexpr (std::is_integral_v<A>) {
     return multiply_add(a, b, A{0});
   } else {
@@ -43,7 +43,7 @@ struct Copy : Formula<1> {
   static constexpr bool kGives = std::is_signed_v<T> && std::is_integral_v<T>;
 
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 1> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 1> v) const {
     return v;
   }
 };
@@ -52,14 +52,14 @@ struct Add : Formula<2> {
   Number alpha;
 
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 2> v) const {
     return {plus_product(v[0], alpha.as<A>(), v[1])};
   }
 };
 
 struct Mul : Formula<2> {
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 2> v) const {
     return {multiply(v[0], v[1])};
   }
 };
@@ -69,7 +69,7 @@ struct Axpby : Formula<2> {
   Number b;
 
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 2> v) const {
     return {plus_product(multiply(b.as<A>(), v[1]), a.as<A>(), v[0])};
   }
 };
@@ -77,7 +77,7 @@ struct Axpby : Formula<2> {
 // The same, where the coefficients are the last two inputs.
 struct AxpbyOfTensors : Formula<4> {
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 4> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 4> v) const {
     return {plus_product(multiply(v[3], v[1]), v[2], v[0])};
   }
 };
@@ -89,16 +89,16 @@ struct ChainRule : Formula<2> {
   static constexpr bool kGives = kIsFloat<T>;
 
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 2> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 2> v) const {
     return {v[0] == 0 ? 0 : v[0] * v[1]};
   }
 };
 
 struct Muladd : Formula<3> {
   template <class T, class A>
-  CUDACOURSE_SHARED std::array<A, 1> of(std::array<A, 3> v) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 3> v) const {
     return {plus_product(v[2], v[0], v[1])};
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::elementwise

@@ -2,9 +2,9 @@
 #include "kernels/elementwise/activations.h"
 #include "kernels/elementwise/map.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::elementwise {
 
 template struct GpuMap<Gated>;
 template struct GpuMap<GatedBackward>;
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::elementwise

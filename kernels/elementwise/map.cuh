@@ -10,7 +10,7 @@
 #include "kernels/elementwise/formulas.h"
 #include "kernels/elementwise/pack_input.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::elementwise {
 
 struct MapTuning {
   static constexpr int kThreads = 256;
@@ -142,4 +142,4 @@ cudaError_t GpuMap<Op>::run(const Map<Op::kInputs>& map, const Op& op, cudaStrea
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::elementwise

@@ -5,7 +5,7 @@
 #include "kernels/common/types.cuh"
 #include "kernels/elementwise/elementwise.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::elementwise {
 
 template <class A>
 __device__ A read(const Operand& input, int64_t offset) {
@@ -82,4 +82,4 @@ class PackInput {
   bool is_own_ = true;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::elementwise

@@ -4,7 +4,7 @@
 #include "kernels/histogram/gather.cuh"
 #include "kernels/histogram/sums.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 namespace {
 
 // Bytes are slow to read one by one. So dense interleaved slices of them, such as a picture's
@@ -29,7 +29,7 @@ struct WalkChannels {
       channel = channel + 1 == count ? 0 : channel + 1;
     };
     visit_packs<uint8_t>(binning, seat, visit,
-                         [&](int64_t index) { channel = channels.count.peel(index); });
+                         [&](int64_t index) { channel = channels.count.divmod(index); });
   }
 };
 
@@ -78,4 +78,4 @@ cudaError_t bin_lookup(const Binning& binning, Input table, void* out, cudaStrea
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

@@ -10,7 +10,7 @@
 #include "kernels/histogram/plan.cuh"
 #include "kernels/histogram/tallies.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 // A counter for each bin of a window. Where they fit there are 32 copies, laid out [bin][lane]: a
 // lane then has a memory bank to itself, so a warp's 32 atomics never collide, whatever the data.
@@ -142,4 +142,4 @@ class HashedCounters {
   Cell* cells_;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

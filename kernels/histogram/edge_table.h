@@ -14,7 +14,7 @@
 #include "kernels/histogram/histogram.h"
 #include "kernels/histogram/keys.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 template <class Key>
 class EdgeTable {
@@ -40,7 +40,7 @@ class EdgeTable {
 
   // Writes one entry of the tables, if there is one. No entry depends on another.
   template <class Types>
-  static CUDACOURSE_SHARED void fill(const Edges& edges, int64_t entry) {
+  static CUDACOURSE_HOST_DEVICE void fill(const Edges& edges, int64_t entry) {
     for (int axis = 0; axis < edges.axes; ++axis) {
       const Edges::List& list = edges.lists[axis];
       if (entry < entries(list.bins)) return fill_entry<Types>(list, edges.tables, entry);
@@ -48,7 +48,7 @@ class EdgeTable {
     }
   }
 
-  CUDACOURSE_SHARED EdgeTable(const Edges::List& list, const void* tables)
+  CUDACOURSE_HOST_DEVICE EdgeTable(const Edges::List& list, const void* tables)
       : keys_(reinterpret_cast<const Edge*>(static_cast<const char*>(tables) + list.table)),
         guide_(reinterpret_cast<const unsigned*>(keys_ + key_count(list.bins))),
         zone_(keys_[1], std::bit_cast<Rough>(static_cast<RoughBits>(keys_[list.bins + 1])),
@@ -57,7 +57,7 @@ class EdgeTable {
         high_(keys_[list.bins]),
         last_(list.bins - 1) {}
 
-  CUDACOURSE_SHARED int operator()(Key value) const {
+  CUDACOURSE_HOST_DEVICE int operator()(Key value) const {
     const unsigned advice = guide_[zone_(value)];
     unsigned bin = advice >> kStepBits;
     const auto advance = [&](unsigned step) {
@@ -76,28 +76,28 @@ class EdgeTable {
   static constexpr unsigned kStepBits = 5;
   static_assert(Edges::kMostBinsPerAxis <= 1U << (32 - kStepBits));
 
-  static CUDACOURSE_SHARED int zones(int bins) {
+  static CUDACOURSE_HOST_DEVICE int zones(int bins) {
     return static_cast<int>(least(int64_t{4} * bins, 1 << 22));
   }
   // The last key is repeated until a table is whole packs, which is how it is copied.
-  static CUDACOURSE_SHARED int key_count(int bins) {
+  static CUDACOURSE_HOST_DEVICE int key_count(int bins) {
     return static_cast<int>(round_up(bins + 2, 4));
   }
-  static CUDACOURSE_SHARED int entries(int bins) { return key_count(bins) + zones(bins); }
+  static CUDACOURSE_HOST_DEVICE int entries(int bins) { return key_count(bins) + zones(bins); }
 
   struct Zoning {
     Rough origin;
     Rough scale;
     Rough last;
 
-    CUDACOURSE_SHARED Zoning(Edge origin, Rough scale, int bins)
+    CUDACOURSE_HOST_DEVICE Zoning(Edge origin, Rough scale, int bins)
         : origin(static_cast<Rough>(origin)),
           scale(scale),
           last(static_cast<Rough>(zones(bins) - 1)) {}
 
     // NaN goes to zone 0.
     template <class T>
-    CUDACOURSE_SHARED unsigned operator()(T value) const {
+    CUDACOURSE_HOST_DEVICE unsigned operator()(T value) const {
       const Rough place = (static_cast<Rough>(value) - origin) * scale;
       const Rough from_zero = place > 0 ? place : 0;
       return static_cast<unsigned>(from_zero < last ? from_zero : last);
@@ -105,7 +105,8 @@ class EdgeTable {
   };
 
   template <class Types>
-  static CUDACOURSE_SHARED void fill_entry(const Edges::List& list, void* tables, int64_t entry) {
+  static CUDACOURSE_HOST_DEVICE void fill_entry(const Edges::List& list, void* tables,
+                                                int64_t entry) {
     const int bins = list.bins;
     const auto key = [&](int64_t i) {
       const Exact edge = list.at<Types>(i);
@@ -146,4 +147,4 @@ class EdgeTable {
   unsigned last_;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

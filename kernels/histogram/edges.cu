@@ -4,7 +4,7 @@
 #include "kernels/histogram/gather.cuh"
 #include "kernels/histogram/sums.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 namespace {
 
 template <class Key>
@@ -53,4 +53,4 @@ cudaError_t label(const Binning& binning, const Edges& rule, int32_t* out, cudaS
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

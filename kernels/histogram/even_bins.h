@@ -13,7 +13,7 @@
 #include "kernels/common/functors.h"
 #include "kernels/histogram/keys.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 template <class Key>
 class EvenBins {
@@ -22,7 +22,7 @@ class EvenBins {
   static constexpr int kMostBinsForFloat = 1 << 19;
 
   // Bounds that are reversed or not finite hold no value.
-  CUDACOURSE_SHARED EvenBins(Exact from, Exact to, int bins) : last_(bins - 1) {
+  CUDACOURSE_HOST_DEVICE EvenBins(Exact from, Exact to, int bins) : last_(bins - 1) {
     const double min = from.rounded, max = to.rounded;
     if (!(std::isfinite(min) && std::isfinite(max) && min <= max)) return;
     low_ = at_least<Key>({min});
@@ -43,9 +43,9 @@ class EvenBins {
   }
 
   // Calls use(f), where f(value) is the bin or kNoBin. A loop inside `use` is compiled for each f.
-  CUDACOURSE_EITHER_SIDE
+  CUDACOURSE_NO_EXEC_CHECK
   template <class Use>
-  CUDACOURSE_SHARED void with_function(Use use) const {
+  CUDACOURSE_HOST_DEVICE void with_function(Use use) const {
     if (can_guess_) {
       use([this](Key value) { return guess_and_settle(value); });
     } else {
@@ -54,12 +54,14 @@ class EvenBins {
   }
 
  private:
-  CUDACOURSE_SHARED bool holds(Key value) const { return (value >= low_) & (value <= high_); }
+  CUDACOURSE_HOST_DEVICE bool holds(Key value) const { return (value >= low_) & (value <= high_); }
 
-  CUDACOURSE_SHARED double edge(int i) const { return multiply_then_add<double>(i, step_, min_); }
+  CUDACOURSE_HOST_DEVICE double edge(int i) const {
+    return multiply_then_add<double>(i, step_, min_);
+  }
 
   // Adding 2^23 to a float, or 2^52 to a double, leaves the nearest integer in the lowest bits.
-  static CUDACOURSE_SHARED int nearest(Key place) {
+  static CUDACOURSE_HOST_DEVICE int nearest(Key place) {
     if constexpr (sizeof(Key) == 4) {
       return std::bit_cast<int32_t>(place + 0x1p23F) & 0x7fffff;
     } else {
@@ -67,14 +69,14 @@ class EvenBins {
     }
   }
 
-  CUDACOURSE_SHARED int guess_and_settle(Key value) const {
+  CUDACOURSE_HOST_DEVICE int guess_and_settle(Key value) const {
     const int i = nearest((value - low_) * scale_ + offset_);
     const int bin = i - static_cast<int>(value < edge(i));
     return holds(value) ? (bin < last_ ? bin : last_) : kNoBin;
   }
 
   // For ranges so narrow that rounding moves their edges, or so wide that the guess overflows.
-  static CUDACOURSE_SHARED_CALL int bisect(EvenBins bins, Key value) {
+  static CUDACOURSE_HOST_DEVICE_NOINLINE int bisect(EvenBins bins, Key value) {
     int first = 0;
     for (int last = bins.last_; first < last;) {
       const int middle = last - (last - first) / 2;
@@ -103,7 +105,7 @@ class EvenBins {
 template <>
 class EvenBins<int64_t> {
  public:
-  CUDACOURSE_SHARED EvenBins(Exact from, Exact to, int bins)
+  CUDACOURSE_HOST_DEVICE EvenBins(Exact from, Exact to, int bins)
       : origin_(is_far(from, to) ? static_cast<uint64_t>(at_least<WideInteger>(from)) : 0),
         min_(is_far(from, to) ? 0 : from.rounded),
         max_(is_far(from, to) ? (to.rounded - from.rounded) + (to.rest - from.rest) : to.rounded),
@@ -116,9 +118,9 @@ class EvenBins<int64_t> {
     high_ = static_cast<int64_t>(high);
   }
 
-  CUDACOURSE_EITHER_SIDE
+  CUDACOURSE_NO_EXEC_CHECK
   template <class Use>
-  CUDACOURSE_SHARED void with_function(Use use) const {
+  CUDACOURSE_HOST_DEVICE void with_function(Use use) const {
     bins_.with_function([&](auto bin_of) {
       use([=, this](int64_t value) {
         // Rounding down cannot carry a value across an edge.
@@ -131,7 +133,7 @@ class EvenBins<int64_t> {
   }
 
  private:
-  static CUDACOURSE_SHARED double round_down(int64_t value) {
+  static CUDACOURSE_HOST_DEVICE double round_down(int64_t value) {
 #ifdef __CUDA_ARCH__
     return __ll2double_rd(value);
 #else
@@ -139,7 +141,7 @@ class EvenBins<int64_t> {
 #endif
   }
 
-  static CUDACOURSE_SHARED bool is_far(Exact from, Exact to) {
+  static CUDACOURSE_HOST_DEVICE bool is_far(Exact from, Exact to) {
     return std::fabs(from.rounded) >= 0x1p52 && to.rounded - from.rounded < 0x1p62;
   }
 
@@ -151,4 +153,4 @@ class EvenBins<int64_t> {
   EvenBins<double> bins_;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

@@ -9,7 +9,7 @@
 #include "kernels/histogram/edge_table.h"
 #include "kernels/histogram/even_bins.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 // What a finder is made from.
 template <class Rule>
@@ -25,16 +25,16 @@ class LabelFinder {
   using Rule = Labels;
   using Bin = int64_t;
 
-  CUDACOURSE_SHARED explicit LabelFinder(const Slice<Labels>& slice) : x_(slice.binning.x) {}
+  CUDACOURSE_HOST_DEVICE explicit LabelFinder(const Slice<Labels>& slice) : x_(slice.binning.x) {}
 
   template <class Batch>
-  CUDACOURSE_SHARED auto find(const Batch& batch) const {
+  CUDACOURSE_HOST_DEVICE auto find(const Batch& batch) const {
     return batch.template load<Bin>(x_, Binning::kX);
   }
 
-  CUDACOURSE_EITHER_SIDE
+  CUDACOURSE_NO_EXEC_CHECK
   template <class Use>
-  CUDACOURSE_SHARED void with_function(Use use) const {
+  CUDACOURSE_HOST_DEVICE void with_function(Use use) const {
     use([]<class T>(T label) { return cast<std::conditional_t<sizeof(T) == 8, Bin, int>>(label); });
   }
 
@@ -47,11 +47,11 @@ class PairFinder {
   using Rule = Pairs;
   using Bin = int64_t;
 
-  CUDACOURSE_SHARED explicit PairFinder(const Slice<Pairs>& slice)
+  CUDACOURSE_HOST_DEVICE explicit PairFinder(const Slice<Pairs>& slice)
       : rows_(slice.binning.x), pairs_(slice.rule) {}
 
   template <class Batch>
-  CUDACOURSE_SHARED auto find(const Batch& batch) const {
+  CUDACOURSE_HOST_DEVICE auto find(const Batch& batch) const {
     auto bins = batch.template load<Bin>(rows_, Binning::kX);
     const auto columns = batch.template load<Bin>(pairs_.columns, Binning::kBeside);
     for (int k = 0; k < batch.size(); ++k) {
@@ -72,14 +72,14 @@ class RangeFinder {
   using Rule = Range;
   using Bin = int;
 
-  CUDACOURSE_SHARED explicit RangeFinder(const Slice<Range>& slice)
+  CUDACOURSE_HOST_DEVICE explicit RangeFinder(const Slice<Range>& slice)
       : x_(slice.binning.x),
         bins_(bound(slice.rule.min, slice.rule.mins, slice.start[Binning::kMin]),
               bound(slice.rule.max, slice.rule.maxes, slice.start[Binning::kMax]),
               static_cast<int>(slice.binning.bins)) {}
 
   template <class Batch>
-  CUDACOURSE_SHARED auto find(const Batch& batch) const {
+  CUDACOURSE_HOST_DEVICE auto find(const Batch& batch) const {
     const auto values = batch.template load<Key>(x_, Binning::kX);
     typename Batch::template Of<Bin> bins{};
     bins_.with_function([&](auto bin_of) {
@@ -88,14 +88,14 @@ class RangeFinder {
     return bins;
   }
 
-  CUDACOURSE_EITHER_SIDE
+  CUDACOURSE_NO_EXEC_CHECK
   template <class Use>
-  CUDACOURSE_SHARED void with_function(Use use) const {
+  CUDACOURSE_HOST_DEVICE void with_function(Use use) const {
     bins_.with_function([&](auto bin_of) { use([=](auto x) { return bin_of(cast<Key>(x)); }); });
   }
 
  private:
-  static CUDACOURSE_SHARED Exact bound(Exact number, const Input& tensor, int64_t offset) {
+  static CUDACOURSE_HOST_DEVICE Exact bound(Exact number, const Input& tensor, int64_t offset) {
     return tensor.data ? Exact::load<Types>(tensor, offset) : number;
   }
 
@@ -109,11 +109,11 @@ class EdgeFinder {
   using Rule = Edges;
   using Bin = int;
 
-  CUDACOURSE_SHARED explicit EdgeFinder(const Slice<Edges>& slice)
+  CUDACOURSE_HOST_DEVICE explicit EdgeFinder(const Slice<Edges>& slice)
       : x_(slice.binning.x), edges_(slice.rule), tables_(slice.tables) {}
 
   template <class Batch>
-  CUDACOURSE_SHARED auto find(const Batch& batch) const {
+  CUDACOURSE_HOST_DEVICE auto find(const Batch& batch) const {
     typename Batch::template Of<Bin> bins{};
     CUDACOURSE_NO_UNROLL
     for (int axis = 0; axis < edges_.axes; ++axis) {
@@ -128,9 +128,9 @@ class EdgeFinder {
   }
 
   // For one axis.
-  CUDACOURSE_EITHER_SIDE
+  CUDACOURSE_NO_EXEC_CHECK
   template <class Use>
-  CUDACOURSE_SHARED void with_function(Use use) const {
+  CUDACOURSE_HOST_DEVICE void with_function(Use use) const {
     const EdgeTable<Key> bin_of(edges_.lists[0], tables_);
     use([&](auto x) { return bin_of(cast<Key>(x)); });
   }
@@ -141,4 +141,4 @@ class EdgeFinder {
   const void* tables_;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

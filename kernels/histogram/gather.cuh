@@ -5,7 +5,7 @@
 #include "kernels/histogram/scatter.cuh"
 #include "kernels/histogram/takes.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 template <class Finder, class Take, class T>
 __global__ void __launch_bounds__(ScatterTuning::kMostThreads)
@@ -38,4 +38,4 @@ cudaError_t gather(const Binning& binning, const typename Finder::Rule& rule, Ta
   return launch(gather_share<Finder, Take, T>, plan.grid, stream, binning, rule, plan, take, out);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

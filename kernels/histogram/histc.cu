@@ -2,7 +2,7 @@
 #include "kernels/histogram/gather.cuh"
 #include "kernels/histogram/sums.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 cudaError_t histogram(const Binning& binning, const Range& rule, Output out, cudaStream_t stream) {
   if (!counts_in_packs(binning)) {
@@ -22,4 +22,4 @@ cudaError_t label(const Binning& binning, const Range& rule, int32_t* out, cudaS
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

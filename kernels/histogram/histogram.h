@@ -8,7 +8,7 @@
 #include "kernels/common/layout.h"
 #include "kernels/common/stream.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 // Each slice of `x` has a histogram of its own. Together they fill a dense array of cells.
 struct Binning {
@@ -27,8 +27,8 @@ struct Binning {
   Layout<5> slices;        // where each slice, its histogram and its bounds start
   Layout<2> elements;      // offsets within a slice
 
-  CUDACOURSE_SHARED int64_t cells() const { return slices.count * bins; }
-  CUDACOURSE_SHARED int64_t cell(const Start& start, int64_t bin) const {
+  CUDACOURSE_HOST_DEVICE int64_t cells() const { return slices.count * bins; }
+  CUDACOURSE_HOST_DEVICE int64_t cell(const Start& start, int64_t bin) const {
     return start[kCells] + bin * bin_stride;
   }
   bool has_float_weights() const { return weights.data != nullptr && is_float(weights.dtype); }
@@ -66,7 +66,7 @@ struct Edges {
     int64_t table = 0;  // bytes into `tables`
 
     template <class Types>
-    CUDACOURSE_SHARED Exact at(int64_t i) const {
+    CUDACOURSE_HOST_DEVICE Exact at(int64_t i) const {
       return Exact::load<Types>(edges, i * stride);
     }
   };
@@ -109,4 +109,4 @@ cudaError_t bin_lookup(const Binning& binning, Input table, void* out, cudaStrea
 // offset; if it has none, they are not finite. Those pairs fill `bounds`, and binning.bins is 1.
 cudaError_t find_range(const Binning& binning, double* bounds, cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

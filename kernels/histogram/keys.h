@@ -6,7 +6,7 @@
 
 #include "kernels/common/exact.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 // The narrowest that holds every T.
 template <class T>
@@ -22,4 +22,4 @@ auto with_wide_key(DType dtype, F&& f) {
 
 constexpr int kNoBin = -1;
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

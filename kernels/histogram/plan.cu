@@ -5,14 +5,14 @@
 #include "kernels/common/warp.cuh"
 #include "kernels/histogram/plan.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 namespace {
 
 using Tuning = ScatterTuning;
 
 // A window has one more counter than bins, for what falls outside it.
 int64_t widest_window(int cell_bytes) {
-  return device_limits().shared_bytes_per_block / cell_bytes - 1;
+  return current_card().shared_bytes_per_block / cell_bytes - 1;
 }
 
 // Whether neighbours in memory belong to different slices, as a picture's channels do.
@@ -33,7 +33,7 @@ Batching cut_into_batches(const Layout<2>& elements) {
 // fill a multiprocessor.
 int64_t count_shares(int64_t length, int64_t shortest, int64_t jobs) {
   constexpr int kWaves = 4;
-  const int64_t resident = device_limits().multiprocessors;
+  const int64_t resident = current_card().multiprocessors;
   const int64_t in_one_wave = least(resident / jobs, length / shortest);
   // Many jobs fill one wave badly. Several waves even that out, if the shares stay long.
   const int64_t in_several =
@@ -69,7 +69,7 @@ bool fits_windows(int64_t bins, int cell_bytes, int windows) {
 }
 
 Plan make_plan(const Binning& binning, const Demands& demands) {
-  const int64_t shared_bytes = device_limits().shared_bytes_per_block;
+  const int64_t shared_bytes = current_card().shared_bytes_per_block;
   const int64_t slices = binning.slices.count;
   const int64_t length = binning.elements.count;
   const bool counts = demands.cell_bytes > 0;
@@ -120,4 +120,4 @@ Plan make_plan(const Binning& binning, const Demands& demands) {
   return plan;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

@@ -7,7 +7,7 @@
 #include "kernels/common/launch.cuh"
 #include "kernels/histogram/histogram.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 struct ScatterTuning {
   static constexpr int kMostThreads = 1024;
@@ -81,12 +81,12 @@ struct Seat {
         rank(threadIdx.x >> plan.rank_shift & (plan.team - 1)) {
     // The windows of a share are neighbours in the grid, so they run together and share L2.
     int64_t block = blockIdx.x;
-    first_bin = plan.windows.peel(block) * plan.window_bins;
-    thread = plan.shares.peel(block) * plan.team + rank;
+    first_bin = plan.windows.divmod(block) * plan.window_bins;
+    thread = plan.shares.divmod(block) * plan.team + rank;
     const int64_t slice = block * plan.members + member;
     idle = slice >= binning.slices.count;
     start = binning.slices.offsets(idle ? 0 : slice);
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

@@ -2,7 +2,7 @@
 // The work stays in registers until the end, since that bin is every thread's favourite.
 #include "kernels/histogram/scatter.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 namespace {
 
 constexpr Word kSign = Word{1} << 63;
@@ -87,4 +87,4 @@ cudaError_t find_range(const Binning& binning, double* bounds, cudaStream_t stre
   return launch(decode_bounds, thread_for_each(count), stream, bounds, count);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

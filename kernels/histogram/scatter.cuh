@@ -9,7 +9,7 @@
 #include "kernels/histogram/counters.cuh"
 #include "kernels/histogram/finders.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 template <class Rule>
 int64_t table_bytes(const Rule& rule) {
@@ -80,4 +80,4 @@ cudaError_t scatter(const Binning& binning, const typename Finder::Rule& rule, T
   return launch(kernel, plan.grid, stream, binning, rule, plan, tally, totals);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

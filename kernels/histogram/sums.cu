@@ -1,7 +1,7 @@
 // The last kernel of a float sum: one thread to a bin rounds it to the dtype of the weights.
 #include "kernels/histogram/sums.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 namespace {
 
 template <class Tally>
@@ -35,4 +35,4 @@ cudaError_t round_sums(const Binning& binning, FixedPointSum tally, Output out,
   return launch_rounding(binning, tally, out, stream);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

@@ -4,7 +4,7 @@
 
 #include "kernels/histogram/scatter.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 // These round the sums in out.scratch into out.cells.
 cudaError_t round_sums(const Binning& binning, FloatSum tally, Output out, cudaStream_t stream);
@@ -32,4 +32,4 @@ cudaError_t sum_batches(const Binning& binning, const typename Finder::Rule& rul
   return round_sums(binning, tally, out, stream);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

@@ -3,11 +3,11 @@
 
 #include "kernels/histogram/histogram.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 struct TakeBin {
-  CUDACOURSE_SHARED int32_t operator()(const Binning& /*binning*/, const Binning::Start& /*start*/,
-                                       int bin) const {
+  CUDACOURSE_HOST_DEVICE int32_t operator()(const Binning& /*binning*/,
+                                            const Binning::Start& /*start*/, int bin) const {
     return bin;
   }
 };
@@ -15,10 +15,10 @@ struct TakeBin {
 template <class T>
 struct TakeEntry {
   const T* table;
-  CUDACOURSE_SHARED T operator()(const Binning& binning, const Binning::Start& start,
-                                 int64_t bin) const {
+  CUDACOURSE_HOST_DEVICE T operator()(const Binning& binning, const Binning::Start& start,
+                                      int64_t bin) const {
     return within(bin, binning.bins) ? table[binning.cell(start, bin)] : cast<T>(0);
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

@@ -10,7 +10,7 @@
 
 #include "kernels/histogram/walkers.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 using Word = unsigned long long;  // the 64-bit integer that CUDA's atomics take
 
@@ -166,4 +166,4 @@ struct FixedPointSum : OfWeights<double> {
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

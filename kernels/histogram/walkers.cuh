@@ -7,7 +7,7 @@
 #include "kernels/histogram/keys.h"
 #include "kernels/histogram/plan.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::histogram {
 
 struct StayPut {
   __device__ void operator()(int64_t /*index*/) const {}
@@ -75,7 +75,7 @@ class Batch {
                    int64_t index) {
     const Layout<2>& elements = binning.elements;
     const int gap = 1 << batching.gap_bits;
-    const int64_t in_row = batching.per_row.peel(index);
+    const int64_t in_row = batching.per_row.divmod(index);
     const int64_t column = (in_row & -gap) * size() + (in_row & (gap - 1));
     count_ = least((elements.row_length() - column + gap - 1) >> batching.gap_bits, size());
     const auto offsets = elements.offsets(index * elements.row_length() + column);
@@ -185,4 +185,4 @@ struct WalkBatches {
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::histogram

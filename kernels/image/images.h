@@ -7,7 +7,7 @@
 #include "kernels/common/dtype.h"
 #include "kernels/common/stream.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 
 // Something for each axis of an image.
 template <class T>
@@ -26,16 +26,17 @@ struct Images {
   int64_t channel_stride = 0;
   Plane<int64_t> stride{};
 
-  CUDACOURSE_SHARED int64_t offset(int64_t image, int64_t channel,
-                                   Plane<int64_t> pixel = {}) const {
+  CUDACOURSE_HOST_DEVICE int64_t offset(int64_t image, int64_t channel,
+                                        Plane<int64_t> pixel = {}) const {
     return image * image_stride + channel * channel_stride + pixel.y * stride.y +
            pixel.x * stride.x;
   }
 
   template <class T>
-  CUDACOURSE_SHARED const T* at(int64_t image, int64_t channel, Plane<int64_t> pixel = {}) const {
+  CUDACOURSE_HOST_DEVICE const T* at(int64_t image, int64_t channel,
+                                     Plane<int64_t> pixel = {}) const {
     return static_cast<const T*>(data) + offset(image, channel, pixel);
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -5,7 +5,7 @@
 #include "kernels/common/block.cuh"
 #include "kernels/image/ssim_strip.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 namespace {
 
 constexpr int kRows = 4;  // in a turn
@@ -100,4 +100,4 @@ cudaError_t ssim(const Ssim& s, void* out, void* scratch, cudaStream_t stream) {
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -11,7 +11,7 @@
 #include "kernels/common/number.h"
 #include "kernels/image/images.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 
 // A pixel of each image.
 template <class A>
@@ -20,8 +20,8 @@ struct PixelPair {
   A y;
 
   // In terms of u = x + y and v = x - y, equal images give exactly 1.
-  CUDACOURSE_SHARED std::array<A, 2> uv() const { return {x + y, x - y}; }
-  CUDACOURSE_SHARED PixelPair operator-(PixelPair pivot) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 2> uv() const { return {x + y, x - y}; }
+  CUDACOURSE_HOST_DEVICE PixelPair operator-(PixelPair pivot) const {
     return {x - pivot.x, y - pivot.y};
   }
 };
@@ -31,7 +31,7 @@ template <class A>
 struct alignas(16) Moments {
   std::array<A, 4> values;
 
-  CUDACOURSE_SHARED void add(A weight, const Moments& other) {
+  CUDACOURSE_HOST_DEVICE void add(A weight, const Moments& other) {
     CUDACOURSE_UNROLL
     for (int i = 0; i < 4; ++i) values[i] = plus_product(values[i], weight, other.values[i]);
   }
@@ -45,7 +45,7 @@ struct WindowStatistics {
   std::array<A, 2> variance;
   A squares;  // the sum of both mean squares, before they cancel
 
-  CUDACOURSE_SHARED WindowStatistics(const Moments<A>& about_pivot, std::array<A, 2> pivot)
+  CUDACOURSE_HOST_DEVICE WindowStatistics(const Moments<A>& about_pivot, std::array<A, 2> pivot)
       : squares(about_pivot.values[2] + about_pivot.values[3]) {
     for (int i = 0; i < 2; ++i) {
       offset[i] = about_pivot.values[i];
@@ -56,7 +56,7 @@ struct WindowStatistics {
   }
 
  private:
-  static CUDACOURSE_SHARED A not_negative(A x) {
+  static CUDACOURSE_HOST_DEVICE A not_negative(A x) {
 #ifdef __CUDA_ARCH__
     return fmax(x, A{0});
 #else
@@ -69,23 +69,23 @@ template <class A>
 class Similarity {
  public:
   Similarity() = default;
-  CUDACOURSE_SHARED explicit Similarity(A data_range)
+  CUDACOURSE_HOST_DEVICE explicit Similarity(A data_range)
       : luminance_floor_(static_cast<A>(2 * 0.01 * 0.01) * data_range * data_range),
         contrast_floor_(static_cast<A>(2 * 0.03 * 0.03) * data_range * data_range) {}
 
   // Whether enough digits of the variances are left. Pixels within one data range always pass.
-  CUDACOURSE_SHARED bool can_trust(const WindowStatistics<A>& w) const {
+  CUDACOURSE_HOST_DEVICE bool can_trust(const WindowStatistics<A>& w) const {
     constexpr A kMostCancelled = sizeof(A) == 4 ? 0x1p12 : 0x1p20;
     return w.squares <= kMostCancelled * (w.variance[0] + w.variance[1] + contrast_floor_);
   }
 
-  CUDACOURSE_SHARED A value(const WindowStatistics<A>& w) const {
+  CUDACOURSE_HOST_DEVICE A value(const WindowStatistics<A>& w) const {
     const auto [luminance, contrast] = factors(w);
     return luminance.value * contrast.value;
   }
 
   // The derivatives of `value` by each moment about the pivot, times `scale`.
-  CUDACOURSE_SHARED Moments<A> slopes(const WindowStatistics<A>& w, A scale) const {
+  CUDACOURSE_HOST_DEVICE Moments<A> slopes(const WindowStatistics<A>& w, A scale) const {
     const auto [luminance, contrast] = factors(w);
     const A by_uu = scale * luminance.value * contrast.by_u;
     const A by_vv = scale * luminance.value * contrast.by_v;
@@ -102,13 +102,13 @@ class Similarity {
     A by_v;
   };
 
-  static CUDACOURSE_SHARED Factor factor(A u, A v, A c) {
+  static CUDACOURSE_HOST_DEVICE Factor factor(A u, A v, A c) {
     const A twice = rough_ratio(A{2}, u + v + c);
     const A loss = v * twice;
     return {1 - loss, loss * twice / 2, (loss / 2 - 1) * twice};
   }
 
-  CUDACOURSE_SHARED std::array<Factor, 2> factors(const WindowStatistics<A>& w) const {
+  CUDACOURSE_HOST_DEVICE std::array<Factor, 2> factors(const WindowStatistics<A>& w) const {
     return {factor(w.mean[0] * w.mean[0], w.mean[1] * w.mean[1], luminance_floor_),
             factor(w.variance[0], w.variance[1], contrast_floor_)};
   }
@@ -119,8 +119,8 @@ class Similarity {
 
 // The gradients of x and y at a pixel, from the slopes of the windows that cover it.
 template <class A>
-CUDACOURSE_SHARED std::array<A, 2> pixel_gradients(const Moments<A>& slopes,
-                                                   PixelPair<A> from_pivot) {
+CUDACOURSE_HOST_DEVICE std::array<A, 2> pixel_gradients(const Moments<A>& slopes,
+                                                        PixelPair<A> from_pivot) {
   const auto [u, v] = from_pivot.uv();
   const A by_u = slopes.values[0] + 2 * u * slopes.values[2];
   const A by_v = slopes.values[1] + 2 * v * slopes.values[3];
@@ -143,11 +143,11 @@ struct Ssim {
   }
 
   // How far from each end the centres of the windows stay.
-  CUDACOURSE_SHARED int64_t margin(Boundary along) const {
+  CUDACOURSE_HOST_DEVICE int64_t margin(Boundary along) const {
     return along == Boundary::kValid ? radius : 0;
   }
 
-  CUDACOURSE_SHARED Plane<int64_t> map_size() const {
+  CUDACOURSE_HOST_DEVICE Plane<int64_t> map_size() const {
     return {x.size.y - 2 * margin(boundary.y), x.size.x - 2 * margin(boundary.x)};
   }
 
@@ -163,7 +163,7 @@ struct PlanePair {
   int64_t channel;
 
   // The median of three pixels, so that one outlier does not become it. Near zero, it is zero.
-  CUDACOURSE_SHARED PixelPair<A> pivot() const {
+  CUDACOURSE_HOST_DEVICE PixelPair<A> pivot() const {
     const auto median = [range = std::abs(s.data_range.as<A>())](A a, A b, A c) {
       const A middle = std::fmax(std::fmin(a, b), std::fmin(std::fmax(a, b), c));
       return is_finite(middle) && std::abs(middle) > range ? middle : 0;
@@ -174,7 +174,8 @@ struct PlanePair {
   }
 
   // The window around a position. Its centre has the most weight, so little can cancel.
-  CUDACOURSE_SHARED WindowStatistics<A> measure(Plane<int64_t> centre, PixelPair<A> pivot) const {
+  CUDACOURSE_HOST_DEVICE WindowStatistics<A> measure(Plane<int64_t> centre,
+                                                     PixelPair<A> pivot) const {
     const PixelPair<A> middle = at(centre);
     Moments<A> sums{};
     CUDACOURSE_NO_UNROLL
@@ -193,13 +194,13 @@ struct PlanePair {
   }
 
  private:
-  CUDACOURSE_SHARED PixelPair<A> at(Plane<int64_t> position) const {
+  CUDACOURSE_HOST_DEVICE PixelPair<A> at(Plane<int64_t> position) const {
     const Plane<int64_t> pixel{resolve(position.y, s.x.size.y, s.boundary.y),
                                resolve(position.x, s.x.size.x, s.boundary.x)};
     return pixel.y == kOutside || pixel.x == kOutside ? PixelPair<A>{} : read(pixel);
   }
 
-  CUDACOURSE_SHARED PixelPair<A> read(Plane<int64_t> pixel) const {
+  CUDACOURSE_HOST_DEVICE PixelPair<A> read(Plane<int64_t> pixel) const {
     const auto of = [&](const Images& from) {
       return Types::floats(from.dtype,
                            [&]<class T>() { return cast<A>(*from.at<T>(image, channel, pixel)); });
@@ -217,4 +218,4 @@ size_t ssim_gradients_scratch_bytes(const Ssim& s);
 cudaError_t ssim_gradients(const Ssim& s, const void* gradient, std::array<void*, 2> outs,
                            void* scratch, cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -11,7 +11,7 @@
 //   replicate            likewise, and an end pixel also collects what falls beyond it.
 #include "kernels/image/ssim_strip.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 namespace {
 
 constexpr int kRows = 2;  // in a turn
@@ -193,4 +193,4 @@ cudaError_t ssim_gradients(const Ssim& s, const void* gradient, std::array<void*
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -4,14 +4,14 @@
 // neighbours through shared memory. The vertical half of the window is the separable stencil's.
 #pragma once
 
+#include "kernels/common/column_sums.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/layout.h"
 #include "kernels/common/types.cuh"
 #include "kernels/common/warp.cuh"
 #include "kernels/image/ssim.h"
-#include "kernels/stencil/column_sums.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 
 struct SsimTuning {
   static constexpr int kThreads = 256;  // at most
@@ -33,7 +33,7 @@ struct Gaussian {
     for (int k = 0; k <= 2 * s.radius; ++k) weights[radius() - s.radius + k] = s.weights[k];
   }
 
-  CUDACOURSE_SHARED int radius() const {
+  CUDACOURSE_HOST_DEVICE int radius() const {
     return kMostRadius == SsimTuning::kUsualRadius ? kMostRadius : given_radius;
   }
   __device__ int taps() const { return 2 * radius() + 1; }
@@ -68,7 +68,7 @@ struct Strips {
     core.x = ceil_div(size.x, across.divisor());
     // The height that finishes soonest, if blocks run in waves.
     const int64_t columns = s.x.count * s.x.channels * across.divisor();
-    const int64_t wave = resident * device_limits().multiprocessors;
+    const int64_t wave = resident * current_card().multiprocessors;
     const auto cost = [&](int rows) {
       return ceil_div(columns * ceil_div(size.y, rows), wave) * (rows + 2 * halo + 8);
     };
@@ -93,10 +93,10 @@ struct Strip {
   int rows;
 
   __device__ explicit Strip(const Strips& strips) {
-    channel = strips.channels.peel(image);
+    channel = strips.channels.divmod(image);
     const int own = threadIdx.x - strips.halo;
-    const int64_t x = strips.across.peel(image) * strips.core.x + own;
-    const int64_t y = strips.down.peel(image) * strips.core.y;
+    const int64_t x = strips.across.divmod(image) * strips.core.x + own;
+    const int64_t y = strips.down.divmod(image) * strips.core.y;
     column = strips.origin.x + x;
     in_core = within(own, strips.core.x) && x < strips.size.x;
     first_row = strips.origin.y + y;
@@ -251,4 +251,4 @@ class WindowMoments {
   ColumnSums<Moments<A>, Window::kMostTaps> columns_;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -6,12 +6,12 @@
 #include "kernels/common/functors.h"
 #include "kernels/image/warp.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 
 // The elements that positions `whole` and `whole + 1` stand for, however far away they are. The
 // boundary is not constant.
-CUDACOURSE_SHARED_CALL std::array<int64_t, 2> taps_at_edge(double whole, int64_t size,
-                                                           Boundary boundary) {
+CUDACOURSE_HOST_DEVICE_NOINLINE std::array<int64_t, 2> taps_at_edge(double whole, int64_t size,
+                                                                    Boundary boundary) {
   if (!std::isfinite(whole) || size == 0) return {kOutside, kOutside};
   const auto length = static_cast<double>(size);
   if (boundary == Boundary::kReplicate || size == 1) {
@@ -23,7 +23,8 @@ CUDACOURSE_SHARED_CALL std::array<int64_t, 2> taps_at_edge(double whole, int64_t
   return {resolve(first, size, boundary), resolve(first + 1, size, boundary)};
 }
 
-CUDACOURSE_SHARED std::array<int64_t, 2> taps_at(double whole, int64_t size, Boundary boundary) {
+CUDACOURSE_HOST_DEVICE std::array<int64_t, 2> taps_at(double whole, int64_t size,
+                                                      Boundary boundary) {
   const auto last = static_cast<double>(size - 1);
   if (whole >= 0 && whole < last)
     return {static_cast<int64_t>(whole), static_cast<int64_t>(whole) + 1};
@@ -37,14 +38,14 @@ struct Split {
   double whole;
   A fraction;
 
-  CUDACOURSE_SHARED Split(double point, bool nearest)
+  CUDACOURSE_HOST_DEVICE Split(double point, bool nearest)
       : whole(std::floor(nearest ? point + 0.5 : point)),
         fraction(nearest ? 0 : static_cast<A>(point - whole)) {}
 };
 
 // A tap of weight zero brings in no NaN, and two that are equal give just that value.
 template <class A>
-CUDACOURSE_SHARED A mix(A a, A b, A fraction) {
+CUDACOURSE_HOST_DEVICE A mix(A a, A b, A fraction) {
   return fraction == 0 || a == b ? a : plus_product((1 - fraction) * a, fraction, b);
 }
 
@@ -52,14 +53,14 @@ template <class A>
 using Corners = std::array<A, 4>;  // row by row
 
 template <class A>
-CUDACOURSE_SHARED A blend(const Corners<A>& c, Plane<A> fraction) {
+CUDACOURSE_HOST_DEVICE A blend(const Corners<A>& c, Plane<A> fraction) {
   return mix(mix(c[0], c[1], fraction.x), mix(c[2], c[3], fraction.x), fraction.y);
 }
 
 template <class A>
 class Taps {
  public:
-  CUDACOURSE_SHARED Taps(const Warp& w, Plane<double> point) : fill_(w.fill.as<A>()) {
+  CUDACOURSE_HOST_DEVICE Taps(const Warp& w, Plane<double> point) : fill_(w.fill.as<A>()) {
     const auto along = [&](double coordinate, int64_t size, Boundary boundary, A& fraction) {
       const Split<A> split(coordinate, w.nearest);
       const auto taps = taps_at(split.whole, size, boundary);
@@ -76,27 +77,29 @@ class Taps {
   }
 
   template <class T>
-  CUDACOURSE_SHARED T value(const T* plane) const {
+  CUDACOURSE_HOST_DEVICE T value(const T* plane) const {
     return cast<T>(blend(load(plane), fraction_));
   }
 
   template <class T>
-  CUDACOURSE_SHARED Plane<A> slope(const T* plane) const {
+  CUDACOURSE_HOST_DEVICE Plane<A> slope(const T* plane) const {
     const Corners<A> c = load(plane);
     return {mix(c[2] - c[0], c[3] - c[1], fraction_.x), mix(c[1] - c[0], c[3] - c[2], fraction_.y)};
   }
 
-  CUDACOURSE_SHARED A weight(int k) const {
+  CUDACOURSE_HOST_DEVICE A weight(int k) const {
     return (k / 2 == 0 ? 1 - fraction_.y : fraction_.y) *
            (k % 2 == 0 ? 1 - fraction_.x : fraction_.x);
   }
 
   // Where in a plane a tap's part of a gradient goes, or kOutside.
-  CUDACOURSE_SHARED int64_t place(int k) const { return weight(k) == 0 ? kOutside : offsets_[k]; }
+  CUDACOURSE_HOST_DEVICE int64_t place(int k) const {
+    return weight(k) == 0 ? kOutside : offsets_[k];
+  }
 
  private:
   template <class T>
-  CUDACOURSE_SHARED Corners<A> load(const T* plane) const {
+  CUDACOURSE_HOST_DEVICE Corners<A> load(const T* plane) const {
     Corners<A> corners{};
     CUDACOURSE_UNROLL
     for (int k = 0; k < 4; ++k) corners[k] = offsets_[k] < 0 ? fill_ : cast<A>(plane[offsets_[k]]);
@@ -110,8 +113,9 @@ class Taps {
 
 // Writes how fast one output pixel changes, as the matrix moves at `velocity`.
 template <class T>
-CUDACOURSE_SHARED void write_tangent(const Warp& w, const Affine& affine, const Affine& velocity,
-                                     int64_t image, Plane<int64_t> pixel, T* out) {
+CUDACOURSE_HOST_DEVICE void write_tangent(const Warp& w, const Affine& affine,
+                                          const Affine& velocity, int64_t image,
+                                          Plane<int64_t> pixel, T* out) {
   using A = Acc<T>;
   const auto y = static_cast<double>(pixel.y);
   const auto x = static_cast<double>(pixel.x);
@@ -125,9 +129,9 @@ CUDACOURSE_SHARED void write_tangent(const Warp& w, const Affine& affine, const 
 
 // The adjoint of that: adds one output pixel's part to the gradient of its image's matrix.
 template <class T>
-CUDACOURSE_SHARED void add_matrix_gradient(const Warp& w, const Affine& affine,
-                                           const Images& gradient, int64_t image,
-                                           Plane<int64_t> pixel, Affine& sums) {
+CUDACOURSE_HOST_DEVICE void add_matrix_gradient(const Warp& w, const Affine& affine,
+                                                const Images& gradient, int64_t image,
+                                                Plane<int64_t> pixel, Affine& sums) {
   using A = Acc<T>;
   const auto y = static_cast<double>(pixel.y);
   const auto x = static_cast<double>(pixel.x);
@@ -145,4 +149,4 @@ CUDACOURSE_SHARED void add_matrix_gradient(const Warp& w, const Affine& affine,
     sums.entries[k] += (k < 3 ? pull.x : pull.y) * lever[k % 3];
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -9,7 +9,7 @@
 #include "kernels/image/texture.h"
 #include "kernels/image/warp_tile.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 namespace {
 
 constexpr int kBaseBytes = 512;  // what a texture's address is a multiple of
@@ -186,4 +186,4 @@ int64_t live_textures() {
   return Retired::all().size();
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

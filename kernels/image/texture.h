@@ -5,7 +5,7 @@
 
 #include "kernels/image/warp.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 
 // An image's channels lie below one another in one texture, whose height is limited.
 constexpr int64_t kMostTextureSide = 32768;
@@ -18,4 +18,4 @@ cudaError_t warp_by_texture(const Warp& w, void* out, void* scratch, cudaStream_
 // Texture objects whose kernel may still be running. Each call destroys those that are done.
 int64_t live_textures();
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -10,7 +10,7 @@
 #include "kernels/common/opaque.cuh"
 #include "kernels/image/warp_tile.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 namespace {
 
 struct BoxTuning {
@@ -151,7 +151,7 @@ __global__ void __launch_bounds__(WarpTiles::kThreads,
              T* out) {
   const OwnRows own(tiles);
   Channels channels{own.image};
-  channels.first = groups.peel(channels.image) * BoxTuning::kChannels;
+  channels.first = groups.divmod(channels.image) * BoxTuning::kChannels;
   channels.count = least(w.x.channels - channels.first, BoxTuning::kChannels);
   const Box& box = find_box(w, channels.image, own.corner);
   if (has_small_planes && box.axes.y.fits && box.axes.x.fits)
@@ -180,4 +180,4 @@ cudaError_t warp(const Warp& w, void* out, cudaStream_t stream) {
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -5,7 +5,7 @@
 #include "kernels/common/number.h"
 #include "kernels/image/images.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 
 // From an output pixel (x, y, 1) to a point of the input. Doubles keep the fraction of a pixel
 // exact enough in an image of any size.
@@ -13,7 +13,7 @@ struct Affine {
   static constexpr int kEntries = 6;
   std::array<double, kEntries> entries;
 
-  CUDACOURSE_SHARED Plane<double> operator()(double y, double x) const {
+  CUDACOURSE_HOST_DEVICE Plane<double> operator()(double y, double x) const {
     return {plus_product(plus_product(entries[5], entries[4], y), entries[3], x),
             plus_product(plus_product(entries[2], entries[1], y), entries[0], x)};
   }
@@ -24,7 +24,7 @@ struct Matrices {
   Input values;
   std::array<int64_t, 3> strides{};
 
-  CUDACOURSE_SHARED int64_t offset(int64_t image, int entry) const {
+  CUDACOURSE_HOST_DEVICE int64_t offset(int64_t image, int entry) const {
     return image * strides[0] + entry / 3 * strides[1] + entry % 3 * strides[2];
   }
 };
@@ -37,7 +37,8 @@ struct Warp {
   AnyNumber fill;
   bool nearest = false;
 
-  CUDACOURSE_SHARED int64_t out_offset(int64_t image, int64_t channel, Plane<int64_t> pixel) const {
+  CUDACOURSE_HOST_DEVICE int64_t out_offset(int64_t image, int64_t channel,
+                                            Plane<int64_t> pixel) const {
     return ((image * x.channels + channel) * size.y + pixel.y) * size.x + pixel.x;
   }
 };
@@ -61,4 +62,4 @@ cudaError_t warp_adjoint(const Warp& w, const Images& gradient, void* sums, cuda
 cudaError_t list_warp_adjoint(const Warp& w, const Images& gradient, int64_t* places, void* terms,
                               cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

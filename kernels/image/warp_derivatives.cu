@@ -3,7 +3,7 @@
 #include "kernels/common/block.cuh"
 #include "kernels/image/warp_tile.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 namespace {
 
 template <class T>
@@ -98,4 +98,4 @@ cudaError_t warp_adjoint(const Warp& w, const Images& gradient, void* sums, cuda
   return list_warp_adjoint(w, gradient, nullptr, sums, stream);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

@@ -8,7 +8,7 @@
 #include "kernels/common/warp.cuh"
 #include "kernels/image/taps.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::image {
 
 struct WarpTiles {
   static constexpr int kThreads = 256;
@@ -37,8 +37,8 @@ struct OwnPixels {
   __device__ explicit OwnPixels(const WarpTiles& tiles) {
     constexpr int kPatches = WarpTiles::kSide / kPatch;  // side by side
     const int patch = threadIdx.x / kWarpSize;
-    corner.x = tiles.across.peel(image) * WarpTiles::kSide;
-    corner.y = tiles.down.peel(image) * WarpTiles::kSide;
+    corner.x = tiles.across.divmod(image) * WarpTiles::kSide;
+    corner.y = tiles.down.divmod(image) * WarpTiles::kSide;
     first.x = corner.x + patch % kPatches * kPatch + lane_id() % kPatch;
     first.y = corner.y + patch / kPatches * kPatches + lane_id() / kPatch;
   }
@@ -66,4 +66,4 @@ __device__ inline Affine load_affine(const Matrices& m, int64_t image) {
   return affine;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::image

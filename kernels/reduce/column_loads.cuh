@@ -7,7 +7,7 @@
 #include "kernels/common/types.cuh"
 #include "kernels/reduce/column_shape.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 // Calls `f.operator()<T>()` with the type that the pass reads.
 template <class Op, class F>
@@ -103,4 +103,4 @@ __device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& st
   return batches;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

@@ -5,7 +5,7 @@
 
 #include "kernels/reduce/reduce.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 // All of these are part of the order of the arithmetic. A share is in elements for each thread.
 struct ColumnTuning {
@@ -76,4 +76,4 @@ ColumnShape column_shape(const ReducePass& pass) {
   return {block, least(length, height * round_up(share, Tuning::kRound)), width};
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

@@ -9,12 +9,12 @@
 #include "kernels/common/launch.cuh"
 #include "kernels/reduce/column_loads.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 // At each level, the upper half of the remaining threads along y hands its totals to the lower
 // half. Those with y = 0 have the result.
 template <class Op, class Value, size_t kWidth>
-__device__ void fold_height(std::array<Value, kWidth>& totals, const Op& op) {
+__device__ void reduce_height(std::array<Value, kWidth>& totals, const Op& op) {
   auto* column = dynamic_shared<std::array<Value, kWidth>>() + threadIdx.x;
   for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
     if (threadIdx.y >= half && threadIdx.y < 2 * half) column[threadIdx.y * blockDim.x] = totals;
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
   constexpr int kDepth = round_down_bits(128 / kBytes, ColumnTuning::kRound);
   await_earlier_kernels();
   int64_t tile = blockIdx.x;
-  const int64_t line = (blocks_across.peel(tile) * blockDim.x + threadIdx.x) * kWidth;
+  const int64_t line = (blocks_across.divmod(tile) * blockDim.x + threadIdx.x) * kWidth;
   // A last quad that would be ragged overlaps the one before.
   const int overlap = line + kWidth - least(line + kWidth, pass.lines.count);
   const auto at = pass.locate(line - overlap, tile);
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
       }
     });
   }
-  fold_height(totals, op);
+  reduce_height(totals, op);
   if (length == 0 || threadIdx.y > 0) return;
 #pragma unroll
   for (int j = 0; j < kWidth; ++j) {
@@ -104,7 +104,7 @@ cudaError_t launch_columns(const ReducePass& pass, const Op& op, cudaStream_t st
   const int64_t across = ceil_div(pass.lines.count, shape.block.x * shape.width);
   const Grid grid{across * pass.tiles(), shape.block,
                   shape.block.x * shape.block.y * shape.width * sizeof(typename Op::Value),
-                  /*starts_early=*/pass.merges};
+                  /*is_dependent=*/pass.merges};
   auto* kernel = reduce_columns<Op, 1>;
   if constexpr (std::is_same_v<typename Op::Element, float> && !kMerges<Op>) {
     if (shape.width > 1) kernel = reduce_columns<Op, ColumnTuning::kQuad>;
@@ -119,4 +119,4 @@ cudaError_t launch_brief_lines(const ReducePass& pass, const Op& op, cudaStream_
   return launch(reduce_brief_lines<Op>, {blocks, ColumnTuning::kThreads}, stream, pass, op);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

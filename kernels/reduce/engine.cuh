@@ -4,7 +4,7 @@
 #include "kernels/reduce/columns.cuh"
 #include "kernels/reduce/rows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 template <class Op>
 bool reads_packs(const ReducePass& pass) {
@@ -34,4 +34,4 @@ cudaError_t GpuReduction<Op>::run(const ReducePass& pass, const Op& op, cudaStre
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

@@ -1,7 +1,7 @@
 // The kernels of amin, amax, aminmax, argmin and argmax.
 #include "kernels/reduce/engine.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 template struct GpuReduction<MinMax<int64_t>>;
 template struct GpuReduction<MinMax<float>>;
@@ -10,4 +10,4 @@ template struct GpuReduction<ArgMax<int64_t>>;
 template struct GpuReduction<ArgMax<float>>;
 template struct GpuReduction<ArgMax<double>>;
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

@@ -7,7 +7,7 @@
 #include "kernels/common/stream.h"
 #include "kernels/reduce/reductions.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 struct ReducePass {
   // The places in the layouts. kIndex numbers the elements that one result covers, for ArgMax.
@@ -30,26 +30,26 @@ struct ReducePass {
   Offsets strides{};   // between the elements of a line, and at kOut between its tiles' values
   int64_t tile_length = 1;
 
-  CUDACOURSE_SHARED int64_t tiles() const { return ceil_div(length, tile_length); }
+  CUDACOURSE_HOST_DEVICE int64_t tiles() const { return ceil_div(length, tile_length); }
 
   // Where a tile of a line starts, and where its value goes.
-  CUDACOURSE_SHARED Offsets locate(int64_t line, int64_t tile) const {
+  CUDACOURSE_HOST_DEVICE Offsets locate(int64_t line, int64_t tile) const {
     Offsets at = lines.offsets(line);
     for (int n = 0; n < 4; ++n) at[n] += (n == kOut ? tile : tile * tile_length) * strides[n];
     return at;
   }
 
   // The index of the element that lies `k` along a line from `at`.
-  CUDACOURSE_SHARED int64_t index(const Offsets& at, unsigned k) const {
+  CUDACOURSE_HOST_DEVICE int64_t index(const Offsets& at, unsigned k) const {
     return at[kIndex] + k * strides[kIndex];
   }
 
-  CUDACOURSE_SHARED int length_of(int64_t tile) const {
+  CUDACOURSE_HOST_DEVICE int length_of(int64_t tile) const {
     return static_cast<int>(least(tile_length, length - tile * tile_length));
   }
 
   template <class Types, class Op>
-  CUDACOURSE_SHARED void store(int64_t offset, const Op& op, typename Op::Value value) const {
+  CUDACOURSE_HOST_DEVICE void store(int64_t offset, const Op& op, typename Op::Value value) const {
     if (values != nullptr) {
       static_cast<typename Op::Value*>(values)[offset] = value;
       return;
@@ -78,4 +78,4 @@ struct GpuReduction {
   static cudaError_t run(const ReducePass& pass, const Op& op, cudaStream_t stream);
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

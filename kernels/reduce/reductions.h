@@ -12,11 +12,11 @@
 #include <limits>
 #include <utility>
 
-#include "kernels/common/decay.h"
 #include "kernels/common/dtype.h"
+#include "kernels/common/exp.h"
 #include "kernels/common/functors.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 // A batch that is small enough to unroll. Elements from `count` on do not exist.
 template <class E, int kSize, int kInputs>
@@ -27,22 +27,23 @@ struct Few {
   std::array<std::array<E, kSize>, kInputs> values{};
   int count = kSize;
 
-  CUDACOURSE_SHARED E at(int k, int input = 0) const { return values[input][k]; }
+  CUDACOURSE_HOST_DEVICE E at(int k, int input = 0) const { return values[input][k]; }
 
   // Folds term(k) over the elements, as a balanced tree.
   template <int kTerms = kSize, class Op, class Term>
-  CUDACOURSE_SHARED typename Op::Value fold(Op op, Term term, int first = 0) const {
+  CUDACOURSE_HOST_DEVICE typename Op::Value reduce(Op op, Term term, int first = 0) const {
     if constexpr (kTerms == 1) {
       return first == 0 || first < count ? term(first) : Op::identity();
     } else {
-      return op(fold<kTerms / 2>(op, term, first), fold<kTerms / 2>(op, term, first + kTerms / 2));
+      return op(reduce<kTerms / 2>(op, term, first),
+                reduce<kTerms / 2>(op, term, first + kTerms / 2));
     }
   }
 
   // The sum of term(k) and that of its square. Unlike a tree, a chain fuses each square into its
   // sum. Even and odd k have a chain each, and the two run side by side.
   template <class Term>
-  CUDACOURSE_SHARED std::array<E, 2> sum_and_squares(Term term) const {
+  CUDACOURSE_HOST_DEVICE std::array<E, 2> sum_and_squares(Term term) const {
     std::array<E, 2> sums{};
     std::array<E, 2> squares{};
     CUDACOURSE_UNROLL
@@ -57,7 +58,7 @@ struct Few {
 
   // The first k that passes. One of the elements must.
   template <class Test>
-  CUDACOURSE_SHARED int find(Test test) const {
+  CUDACOURSE_HOST_DEVICE int find(Test test) const {
     int found = 0;
     CUDACOURSE_UNROLL
     for (int k = kSize - 1; k >= 0; --k) found = test(k) ? k : found;
@@ -67,9 +68,9 @@ struct Few {
 
 // Calls take(count), for at most kSize elements. Each branch is compiled with what it knows of the
 // count: the first without any checks, and the second without the upper half of the batch.
-CUDACOURSE_EITHER_SIDE
+CUDACOURSE_NO_EXEC_CHECK
 template <int kSize, bool kSkipsUpperHalf = true, class Take>
-CUDACOURSE_SHARED void with_count(int count, Take take) {
+CUDACOURSE_HOST_DEVICE void with_count(int count, Take take) {
   if (count >= kSize) {
     take(kSize);
   } else if (kSkipsUpperHalf && count <= kSize / 2) {  // NOLINT(*-branch-clone)
@@ -89,8 +90,8 @@ struct Reads {
 
 // Folds the elements themselves.
 template <class Op, class Batch>
-CUDACOURSE_SHARED auto fold_elements(const Batch& batch, Op op) {
-  return batch.fold(op, [&](int k) { return batch.at(k); });
+CUDACOURSE_HOST_DEVICE auto reduce_elements(const Batch& batch, Op op) {
+  return batch.reduce(op, [&](int k) { return batch.at(k); });
 }
 
 template <class A>
@@ -98,18 +99,20 @@ struct Summation : Reads<A>, Sum<A> {
   static constexpr bool kConverts = true;
 
   template <class Batch, class Index>
-  CUDACOURSE_SHARED A of(const Batch& batch, Index /*index*/) const {
-    return fold_elements(batch, Sum<typename Batch::Element>{});
+  CUDACOURSE_HOST_DEVICE A of(const Batch& batch, Index /*index*/) const {
+    return reduce_elements(batch, Sum<typename Batch::Element>{});
   }
-  CUDACOURSE_SHARED std::array<A, 1> results(A total) const { return {total}; }
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> results(A total) const { return {total}; }
 };
 
 // Two sums side by side.
 template <class A>
 struct SumEach {
   using Value = std::array<A, 2>;
-  static CUDACOURSE_SHARED Value identity() { return {}; }
-  CUDACOURSE_SHARED Value operator()(Value a, Value b) const { return {a[0] + b[0], a[1] + b[1]}; }
+  static CUDACOURSE_HOST_DEVICE Value identity() { return {}; }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
+    return {a[0] + b[0], a[1] + b[1]};
+  }
 };
 
 // A sum can overflow where its mean does not. So the Value is the sum, and the same sum shrunk by a
@@ -127,13 +130,13 @@ struct Mean : Reads<A>, SumEach<A> {
   A shrink;
 
   template <class Batch, class Index>
-  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
-    const A sum = fold_elements(batch, Sum<A>{});
+  CUDACOURSE_HOST_DEVICE Value of(const Batch& batch, Index /*index*/) const {
+    const A sum = reduce_elements(batch, Sum<A>{});
     if (is_finite(sum)) return {sum, sum * shrink};
-    return {sum, batch.fold(Sum<A>{}, [&](int k) { return batch.at(k) * shrink; })};
+    return {sum, batch.reduce(Sum<A>{}, [&](int k) { return batch.at(k) * shrink; })};
   }
   // Adding 0 makes a mean of -0 alone +0, as in torch.
-  CUDACOURSE_SHARED std::array<A, 1> results(Value sums) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> results(Value sums) const {
     return {is_finite(sums[0]) ? (sums[0] + 0) / count : sums[1] / (count * shrink)};
   }
 };
@@ -143,10 +146,10 @@ struct DotProduct : Reads<A>, Sum<A> {
   static constexpr int kInputs = 2;
 
   template <class Batch, class Index>
-  CUDACOURSE_SHARED A of(const Batch& batch, Index /*index*/) const {
-    return batch.fold(Sum<A>{}, [&](int k) { return batch.at(k, 0) * batch.at(k, 1); });
+  CUDACOURSE_HOST_DEVICE A of(const Batch& batch, Index /*index*/) const {
+    return batch.reduce(Sum<A>{}, [&](int k) { return batch.at(k, 0) * batch.at(k, 1); });
   }
-  CUDACOURSE_SHARED std::array<A, 1> results(A total) const { return {total}; }
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> results(A total) const { return {total}; }
 };
 
 // Finding both ends costs no more time than finding one, so this serves amin and amax too.
@@ -154,16 +157,18 @@ template <class A>
 struct MinMax : Reads<A> {
   using Value = std::array<A, 2>;
 
-  static CUDACOURSE_SHARED Value identity() { return {Min<A>::identity(), Max<A>::identity()}; }
-  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+  static CUDACOURSE_HOST_DEVICE Value identity() {
+    return {Min<A>::identity(), Max<A>::identity()};
+  }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
     return {Min<A>{}(a[0], b[0]), Max<A>{}(a[1], b[1])};
   }
   template <class Batch, class Index>
-  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+  CUDACOURSE_HOST_DEVICE Value of(const Batch& batch, Index /*index*/) const {
     using E = typename Batch::Element;
-    return {fold_elements(batch, Min<E>{}), fold_elements(batch, Max<E>{})};
+    return {reduce_elements(batch, Min<E>{}), reduce_elements(batch, Max<E>{})};
   }
-  CUDACOURSE_SHARED Value results(Value ends) const { return ends; }
+  CUDACOURSE_HOST_DEVICE Value results(Value ends) const { return ends; }
 };
 
 template <class A>
@@ -175,30 +180,30 @@ struct ArgMax : Reads<A> {
 
   int sign = 1;  // -1 finds the least
 
-  static CUDACOURSE_SHARED Value identity() {
+  static CUDACOURSE_HOST_DEVICE Value identity() {
     return {Max<A>::identity(), std::numeric_limits<int64_t>::max()};
   }
-  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
     const bool a_wins = a.index < b.index ? is_as_great(a.key, b.key) : !is_as_great(b.key, a.key);
     return a_wins ? a : b;
   }
   // Finding the key and then its place takes fewer instructions than carrying both along.
   template <class Batch, class Index>
-  CUDACOURSE_SHARED Value of(const Batch& batch, Index index) const {
+  CUDACOURSE_HOST_DEVICE Value of(const Batch& batch, Index index) const {
     const auto key = [&](int k) { return to_key(batch.at(k)); };
-    const auto best = batch.fold(Max<typename Batch::Element>{}, key);
+    const auto best = batch.reduce(Max<typename Batch::Element>{}, key);
     const int place = is_nan(best) ? batch.find([&](int k) { return is_nan(key(k)); })
                                    : batch.find([&](int k) { return key(k) == best; });
     return {best, index(place)};
   }
-  CUDACOURSE_SHARED std::array<int64_t, 1> results(Value best) const { return {best.index}; }
+  CUDACOURSE_HOST_DEVICE std::array<int64_t, 1> results(Value best) const { return {best.index}; }
 
  private:
-  static CUDACOURSE_SHARED bool is_as_great(A a, A b) { return a >= b || is_nan(a); }
+  static CUDACOURSE_HOST_DEVICE bool is_as_great(A a, A b) { return a >= b || is_nan(a); }
 
   // Flipping an integer's bits reverses the order, and cannot overflow.
   template <class E>
-  CUDACOURSE_SHARED E to_key(E x) const {
+  CUDACOURSE_HOST_DEVICE E to_key(E x) const {
     if constexpr (std::is_integral_v<E>) {
       return x ^ static_cast<E>(sign >> 1);
     } else {
@@ -233,20 +238,20 @@ struct Moments : Reads<A> {
   A grow;
   A shrink;
 
-  static CUDACOURSE_SHARED Value identity() { return {}; }
-  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+  static CUDACOURSE_HOST_DEVICE Value identity() { return {}; }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
     const Value both = merge(a, b);
     return a.count == 0 ? b : both;  // selecting is quicker than branching
   }
   template <class Batch, class Index>
-  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
+  CUDACOURSE_HOST_DEVICE Value of(const Batch& batch, Index /*index*/) const {
     Value all = of_scaled(batch, 1);
     if (all.squares + all.base * all.base <= kHuge * kHuge) return all;
     all = of_scaled(batch, shrink);
     all.count = -all.count;
     return all;
   }
-  CUDACOURSE_SHARED std::array<A, 2> results(Value all) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 2> results(Value all) const {
     const A scale = all.count < 0 ? grow : 1;
     return {all.squares / freedom * scale * scale, (all.base + all.rest) * scale};
   }
@@ -255,7 +260,7 @@ struct Moments : Reads<A> {
   // Up to here, the squares of 2^63 elements cannot overflow.
   static constexpr A kHuge = sizeof(A) == sizeof(float) ? 0x1p30 : 0x1p478;
 
-  CUDACOURSE_SHARED Value merge(Value a, Value b) const {
+  CUDACOURSE_HOST_DEVICE Value merge(Value a, Value b) const {
     const bool shrinks = Min<A>{}(a.count, b.count) < 0;
     if (shrinks) {
       a = shrunk(a);
@@ -273,14 +278,14 @@ struct Moments : Reads<A> {
   }
 
   // The Value of the shrunk elements, but with a positive count.
-  CUDACOURSE_SHARED Value shrunk(Value value) const {
+  CUDACOURSE_HOST_DEVICE Value shrunk(Value value) const {
     const A scale = value.count < 0 ? 1 : shrink;
     return {std::abs(value.count), value.base * scale, value.rest * scale,
             value.squares * scale * scale};
   }
 
   template <class Batch>
-  static CUDACOURSE_SHARED Value of_scaled(const Batch& batch, A scale) {
+  static CUDACOURSE_HOST_DEVICE Value of_scaled(const Batch& batch, A scale) {
     const A base = guess_mean(batch, scale);
     const auto [sum, squares] =
         batch.sum_and_squares([&](int k) { return batch.at(k) * scale - base; });
@@ -292,7 +297,7 @@ struct Moments : Reads<A> {
 
   // From the first four elements, times `scale`. It is exact if they are equal.
   template <class Batch>
-  static CUDACOURSE_SHARED A guess_mean(const Batch& batch, A scale) {
+  static CUDACOURSE_HOST_DEVICE A guess_mean(const Batch& batch, A scale) {
     const A first = batch.at(0) * scale;
     A excess = 0;
     CUDACOURSE_UNROLL
@@ -314,37 +319,38 @@ struct LogSumExp : Reads<A> {
     A excess;  // the sum of e^(x - peak), less the peak's own 1, which would swallow tiny terms
   };
 
-  static CUDACOURSE_SHARED Value identity() { return {std::numeric_limits<A>::lowest(), -1}; }
-  CUDACOURSE_SHARED Value operator()(Value a, Value b) const {
+  static CUDACOURSE_HOST_DEVICE Value identity() { return {std::numeric_limits<A>::lowest(), -1}; }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
     const Value high = a.peak < b.peak ? b : a;
     const Value low = a.peak < b.peak ? a : b;
-    return {high.peak, high.excess + (low.excess + 1) * decay(low.peak - high.peak)};
+    return {high.peak, high.excess + (low.excess + 1) * exp_nonpositive(low.peak - high.peak)};
   }
   // Each comparison with the greatest so far leaves the loser in its place, and the winner ends up
   // first. So [3, 7, 5] becomes [7, 3, 5], and only the first term is the peak's.
   template <int kSize, class Index>
     requires(kSize <= 16)
-  CUDACOURSE_SHARED Value of(Few<A, kSize, 1> batch, Index /*index*/) const {
+  CUDACOURSE_HOST_DEVICE Value of(Few<A, kSize, 1> batch, Index /*index*/) const {
     std::array<A, kSize>& x = batch.values[0];
     CUDACOURSE_UNROLL
     for (int k = 1; k < kSize; ++k) {
       if (k < batch.count) x[k] = Min<A>{}(x[k], std::exchange(x[0], Max<A>{}(x[0], x[k])));
     }
     const A peak = kept_finite(x[0]);
-    return {peak, batch.fold(Sum<A>{}, [&](int k) { return decay(x[k] - peak) - (k == 0); })};
+    return {peak,
+            batch.reduce(Sum<A>{}, [&](int k) { return exp_nonpositive(x[k] - peak) - (k == 0); })};
   }
   // A longer batch seldom has only tiny terms beside the peak's. So it adds up all of them, and
   // only in that case again without the peak's.
   template <class Batch, class Index>
-  CUDACOURSE_SHARED Value of(const Batch& batch, Index /*index*/) const {
-    const A peak = kept_finite(fold_elements(batch, Max<A>{}));
-    const auto term = [&](int k) { return decay(batch.at(k) - peak); };
-    const A sum = batch.fold(Sum<A>{}, term);
+  CUDACOURSE_HOST_DEVICE Value of(const Batch& batch, Index /*index*/) const {
+    const A peak = kept_finite(reduce_elements(batch, Max<A>{}));
+    const auto term = [&](int k) { return exp_nonpositive(batch.at(k) - peak); };
+    const A sum = batch.reduce(Sum<A>{}, term);
     // The digits that the 1 took show only in a result near 0.
     if (!(sum < 2 && std::abs(peak) < 2)) return {peak, sum - 1};
-    return {peak, batch.fold(Sum<A>{}, [&](int k) { return term(k) < 1 ? term(k) : 0; })};
+    return {peak, batch.reduce(Sum<A>{}, [&](int k) { return term(k) < 1 ? term(k) : 0; })};
   }
-  CUDACOURSE_SHARED std::array<A, 1> results(Value all) const {
+  CUDACOURSE_HOST_DEVICE std::array<A, 1> results(Value all) const {
     // This is log1p by way of log, which is cheaper. `lost` is what adding 1 rounds away.
     const A sum = 1 + all.excess;
     const A lost = is_finite(sum) ? all.excess - (sum - 1) : 0;
@@ -352,7 +358,7 @@ struct LogSumExp : Reads<A> {
   }
 
  private:
-  static CUDACOURSE_SHARED A kept_finite(A top) {
+  static CUDACOURSE_HOST_DEVICE A kept_finite(A top) {
     constexpr A kMost = std::numeric_limits<A>::max();
     return Max<A>{}(Min<A>{}(top, kMost), -kMost);
   }
@@ -365,8 +371,8 @@ struct Merging : Op {
   static constexpr int kInputs = 1;
 
   template <class Batch, class Index>
-  CUDACOURSE_SHARED Element of(const Batch& batch, Index /*index*/) const {
-    return fold_elements<Op>(batch, *this);
+  CUDACOURSE_HOST_DEVICE Element of(const Batch& batch, Index /*index*/) const {
+    return reduce_elements<Op>(batch, *this);
   }
 };
 
@@ -375,4 +381,4 @@ constexpr bool kMerges = false;
 template <class Op>
 inline constexpr bool kMerges<Merging<Op>> = true;
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

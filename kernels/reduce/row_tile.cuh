@@ -5,7 +5,7 @@
 #include "kernels/common/pack.cuh"
 #include "kernels/common/types.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 // The aligned words that cover a tile. The last may reach past the tile, and so past the end of the
 // tensor: then it is read byte by byte.
@@ -83,4 +83,4 @@ __device__ RowElement<T> unpack(uint4 pack, int i) {
   }
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

@@ -12,7 +12,7 @@
 #include "kernels/reduce/reduce.h"
 #include "kernels/reduce/row_tile.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 // All but kFewestThreads are part of the order of the arithmetic. Lengths are in packs.
 template <class Op>
@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(RowTuning<Op>::kMostThreads)
   const int group = 1 << plan.group_bits;
   const int thread = threadIdx.x & (group - 1);
   int64_t line = global_thread() >> plan.group_bits;
-  const int64_t tile = plan.tiles.peel(line);
+  const int64_t tile = plan.tiles.divmod(line);
   const auto at = pass.locate(line, tile);
   const unsigned length = line < pass.lines.count ? pass.length_of(tile) : 0;
   const auto tiles = [&]<size_t... n>(std::index_sequence<n...>) {
@@ -115,4 +115,4 @@ cudaError_t launch_rows(const ReducePass& pass, const Op& op, cudaStream_t strea
   return launch(reduce_rows<T, Op>, {blocks, threads}, stream, pass, plan, op);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

@@ -1,7 +1,7 @@
 // The kernels of sum, mean and dot.
 #include "kernels/reduce/engine.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::reduce {
 
 template struct GpuReduction<Summation<bool>>;
 template struct GpuReduction<Summation<int64_t>>;
@@ -12,4 +12,4 @@ template struct GpuReduction<Mean<double>>;
 template struct GpuReduction<DotProduct<float>>;
 template struct GpuReduction<DotProduct<double>>;
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::reduce

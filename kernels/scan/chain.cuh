@@ -14,7 +14,7 @@
 #include "kernels/common/warp.cuh"
 #include "kernels/scan/plan.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::scan {
 
 // The fold of some positions since the last segment start among them, if there is one.
 template <class Op, bool = Op::kHasSegments>
@@ -139,4 +139,4 @@ __device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile,
   return before;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::scan

@@ -3,7 +3,7 @@
 
 #include "kernels/scan/plan.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::scan {
 namespace {
 
 // Whether the lines of tensor `n` lie closer together than the elements of a line.
@@ -48,7 +48,7 @@ ScanPlan plan_scan(const Scan& scan, int items) {
       plan.posts += plan.posts_before(last + 1);
     // A longer lead outgrows L2. With many tiles side by side, none waits long enough to need one,
     // unless they are the widest.
-    const int multiprocessors = device_limits().multiprocessors;
+    const int multiprocessors = current_card().multiprocessors;
     if (2 * plan.blocks_across.divisor() <= multiprocessors ||
         fewest_lines == ScanTuning::kMostColumns)
       plan.lead = multiprocessors * 3 / 2;
@@ -56,4 +56,4 @@ ScanPlan plan_scan(const Scan& scan, int items) {
   return plan;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::scan

@@ -8,7 +8,7 @@
 #include "kernels/common/warp.cuh"
 #include "kernels/scan/scan.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::scan {
 
 // All of these are part of the order of the arithmetic.
 struct ScanTuning {
@@ -37,7 +37,7 @@ constexpr int bits_of(int power_of_two) {
 
 // Where a slot lies in shared memory. The padding spreads rows and columns alike over the banks. It
 // is linear in the bits of `slot`, so two sets of bits can be padded apart and added.
-CUDACOURSE_SHARED constexpr unsigned padded(unsigned slot, int item_bits) {
+CUDACOURSE_HOST_DEVICE constexpr unsigned padded(unsigned slot, int item_bits) {
   return slot + (slot >> item_bits) + (slot >> item_bits) / kWarpSize;
 }
 
@@ -65,28 +65,30 @@ struct ScanPlan {
   // How many tiles ahead a block prefetches, or 0.
   int lead = 0;
 
-  CUDACOURSE_SHARED int64_t padded_lines() const { return blocks_across.divisor() << line_bits; }
+  CUDACOURSE_HOST_DEVICE int64_t padded_lines() const {
+    return blocks_across.divisor() << line_bits;
+  }
 
   // Within a level of the tree. A last child needs no post, but keeps its place in a family as wide
   // as a warp, which then starts on a cache line.
-  CUDACOURSE_SHARED unsigned posts_before(unsigned node) const {
+  CUDACOURSE_HOST_DEVICE unsigned posts_before(unsigned node) const {
     return 1 << radix_bits == kWarpSize ? node : node - (node >> radix_bits);
   }
 
   // Where in the tile the route's slot number `order` is.
-  CUDACOURSE_SHARED Spot<int> spot(const Route& route, int order) const {
+  CUDACOURSE_HOST_DEVICE Spot<int> spot(const Route& route, int order) const {
     const int bits = route.across_lines ? line_bits : position_bits;
     const int inner = order & ((1 << bits) - 1), outer = order >> bits;
     return route.across_lines ? Spot<int>{inner, outer} : Spot<int>{outer, inner};
   }
 
-  CUDACOURSE_SHARED int slot(Spot<int> at) const {
+  CUDACOURSE_HOST_DEVICE int slot(Spot<int> at) const {
     return (at.line << position_bits) + at.position;
   }
 
   // Tiles side by side come first, which gives each line's previous tile a head start.
-  CUDACOURSE_SHARED Spot<int64_t> corner(int64_t tile) const {
-    const int64_t across = blocks_across.peel(tile);
+  CUDACOURSE_HOST_DEVICE Spot<int64_t> corner(int64_t tile) const {
+    const int64_t across = blocks_across.divmod(tile);
     return {across << line_bits, tile << position_bits};
   }
 };
@@ -94,4 +96,4 @@ struct ScanPlan {
 // `items` is the number of slots of each thread.
 ScanPlan plan_scan(const Scan& scan, int items);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::scan

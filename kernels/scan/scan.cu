@@ -10,7 +10,7 @@
 #include "kernels/scan/stage.cuh"
 #include "kernels/scan/stepwise.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::scan {
 namespace {
 
 template <class Op>
@@ -233,4 +233,4 @@ template struct GpuScan<Recurrence<double>>;
 template struct GpuScan<DerivativeRecurrence<float>>;
 template struct GpuScan<DerivativeRecurrence<double>>;
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::scan

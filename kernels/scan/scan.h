@@ -10,7 +10,7 @@
 #include "kernels/common/layout.h"
 #include "kernels/common/stream.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::scan {
 
 // Beside what functors.h asks for, a scan's functor has:
 //   extend(value, inputs)  the Value with one more position
@@ -22,8 +22,12 @@ struct RunningSum : Sum<A> {
   static constexpr int kInputs = 1;
   static constexpr bool kHasSegments = true;
 
-  static CUDACOURSE_SHARED A extend(A sum, std::array<A, 1> inputs) { return next(sum, inputs); }
-  static CUDACOURSE_SHARED A next(A y, std::array<A, 1> inputs) { return Sum<A>{}(y, inputs[0]); }
+  static CUDACOURSE_HOST_DEVICE A extend(A sum, std::array<A, 1> inputs) {
+    return next(sum, inputs);
+  }
+  static CUDACOURSE_HOST_DEVICE A next(A y, std::array<A, 1> inputs) {
+    return Sum<A>{}(y, inputs[0]);
+  }
 };
 
 // A step is the map y -> a * y + b, and two such maps in turn make another.
@@ -47,8 +51,8 @@ struct Recurrence {
     A slack;
   };
 
-  static CUDACOURSE_SHARED Value identity() { return {0, 1, 0, 0}; }
-  CUDACOURSE_SHARED Value operator()(Value first, Value then) const {
+  static CUDACOURSE_HOST_DEVICE Value identity() { return {0, 1, 0, 0}; }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value first, Value then) const {
     Value both = extend(first, {then.b, then.a});
     both.b = multiply_add(then.a + then.low, first.b, then.b);
     both.low = multiply_add(then.low, first.a, both.low);
@@ -56,7 +60,7 @@ struct Recurrence {
     if (has_lost_digits(first.b, then, both.b)) both.b = Limits::quiet_NaN();
     return both;
   }
-  static CUDACOURSE_SHARED Value extend(Value first, std::array<A, 2> inputs) {
+  static CUDACOURSE_HOST_DEVICE Value extend(Value first, std::array<A, 2> inputs) {
     const auto [b, a] = inputs;
     const A product = a * first.a;
     return {multiply_add(a, first.b, b), product,
@@ -64,7 +68,7 @@ struct Recurrence {
             multiply_add(std::abs(a), first.slack, kMargin * Limits::denorm_min())};
   }
   // With two roundings, as in a loop of torch's operators.
-  static CUDACOURSE_SHARED A next(A y, std::array<A, 2> inputs) {
+  static CUDACOURSE_HOST_DEVICE A next(A y, std::array<A, 2> inputs) {
     return multiply_then_add(inputs[1], y, inputs[0]);
   }
 
@@ -76,7 +80,7 @@ struct Recurrence {
   // Whether the `result` of applying `map` to `y` may be off by more than 1 part in kMargin. A
   // factor's own rounding counts only once it has grown past kMargin, and no error counts that is
   // close to the least normal number.
-  static CUDACOURSE_SHARED bool has_lost_digits(A y, Value map, A result) {
+  static CUDACOURSE_HOST_DEVICE bool has_lost_digits(A y, Value map, A result) {
     constexpr A kNegligible = 0x1p26 * Limits::min();
     const A rounding =
         multiply_add(std::abs(map.a), Limits::epsilon(), -kMargin * Limits::epsilon());
@@ -89,7 +93,7 @@ struct Recurrence {
 // one asked about do not spoil the gradients of the others.
 template <class A>
 struct DerivativeRecurrence : Recurrence<A> {
-  static CUDACOURSE_SHARED A next(A y, std::array<A, 2> inputs) {
+  static CUDACOURSE_HOST_DEVICE A next(A y, std::array<A, 2> inputs) {
     return Recurrence<A>::next(y, {inputs[0], y == 0 ? 0 : inputs[1]});
   }
 };
@@ -117,7 +121,7 @@ struct Scan {
   Indices offsets;  // segments start at these indices of each line
 
   // How many steps of the scan come before the boundary at offset `i`. It may lie outside the line.
-  CUDACOURSE_SHARED int64_t boundary(int64_t i) const {
+  CUDACOURSE_HOST_DEVICE int64_t boundary(int64_t i) const {
     const int64_t offset = offsets[i];
     return reverse && within(offset, length + 1) ? length - offset : offset;
   }
@@ -130,4 +134,4 @@ struct GpuScan {
   static cudaError_t run(const Scan& scan, void* scratch, cudaStream_t stream);
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::scan

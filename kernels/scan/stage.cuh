@@ -9,7 +9,7 @@
 #include "kernels/common/types.cuh"
 #include "kernels/scan/plan.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::scan {
 
 template <class Op>
 constexpr int kItems = ScanTuning::kBytesPerThread / sizeof(typename Op::Element) / Op::kInputs;
@@ -119,4 +119,4 @@ class Stage {
   A values_[padded(ScanTuning::kThreads * kItems, kItemBits)];
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::scan

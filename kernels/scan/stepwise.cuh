@@ -11,7 +11,7 @@
 #include "kernels/common/warp.cuh"
 #include "kernels/scan/scan.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::scan {
 
 struct StepwiseTuning {
   static constexpr int kThreads = 128;
@@ -76,7 +76,7 @@ cudaError_t redo_stepwise(const Scan& scan, const bool* failed, cudaStream_t str
   constexpr int kThreads = StepwiseTuning::kThreads;
   const int64_t blocks =
       least(ceil_div(scan.lines.count, kThreads / kWarpSize), StepwiseTuning::kMostBlocks);
-  return launch(step_failed_lines<Op>, early(blocks, kThreads), stream, scan, failed);
+  return launch(step_failed_lines<Op>, dependent_launch(blocks, kThreads), stream, scan, failed);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::scan

@@ -5,7 +5,7 @@
 #include "kernels/common/types.cuh"
 #include "kernels/stencil/rows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 template <class A, size_t kRows>
 using Strip = std::array<Pack<A>, kRows>;
@@ -269,4 +269,4 @@ __device__ void store(const Stencil& s, const Tiling& tiling, const Tile& tile, 
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

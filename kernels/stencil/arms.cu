@@ -6,7 +6,7 @@
 #include "kernels/stencil/point.h"
 #include "kernels/stencil/windows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 // A line of a tensor, from one of its ends.
@@ -44,7 +44,7 @@ __global__ void fold_arms(const __grid_constant__ Stencil s, Sites outputs, int 
   int64_t first = global_thread();
   if (first >= lines) return;
   const Axis& axis = s.axes[a];
-  const int64_t beside = across.peel(first);
+  const int64_t beside = across.divmod(first);
   first = first * axis.out * across.divisor() + beside;
 
   const Field& input = s.fields[Stencil::kInput];
@@ -74,7 +74,7 @@ std::optional<double> arms_clocks(const Stencil& s, Pattern pattern, int a) {
   constexpr int kSectors = 10;
   const double points = a == kX ? kSectors * kSectorBytes / cell_bytes(s) : 3 * pattern.radius;
   return kLaunchClocks +
-         memory_clocks(s, points * count_lines(s, a)) / device_limits().multiprocessors;
+         memory_clocks(s, points * count_lines(s, a)) / current_card().multiprocessors;
 }
 
 cudaError_t launch_arms(const Stencil& s, Pattern pattern, int a, cudaStream_t stream) {
@@ -87,4 +87,4 @@ cudaError_t launch_arms(const Stencil& s, Pattern pattern, int a, cudaStream_t s
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -5,7 +5,7 @@
 
 #include "kernels/stencil/stencil.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // The cells from `lo` up to, but not including, `hi`.
 struct Range {
@@ -35,7 +35,7 @@ __device__ inline int volume(const Box& box) {
 
 // Takes the last digit off a flat index. A float reciprocal is several times cheaper than integer
 // division, and exact for indices below 2^20, which is more cells than shared memory holds.
-__device__ inline int peel(int& index, int size) {
+__device__ inline int divmod(int& index, int size) {
   const float reciprocal = __fdividef(1, static_cast<float>(size));
   const int whole = index;
   index = static_cast<int>(fmaf(static_cast<float>(whole), reciprocal, 0.5F * reciprocal));
@@ -59,8 +59,8 @@ class Strips {
     for (int i = threadIdx.x; i < count_; i += blockDim.x) {
       int x = i, y = 0, z = 0;
       if (kRows > 1 || count_ > across_) {
-        x = peel(z = i, across_);
-        y = peel(z, down_);
+        x = divmod(z = i, across_);
+        y = divmod(z, down_);
       }
       visit(Cell{lo_[kZ] + z, lo_[kY] + y * kRows, lo_[kX] + x * kWidth});
     }
@@ -91,11 +91,11 @@ struct Shell {
     for (int a = kX; a >= kZ; --a) {
       const Range range = a < split ? inner[a] : outer[a];
       const int gap = a == split ? inner[a].size() : 0;
-      cell[a] = range.lo + (a == kZ ? index : peel(index, range.size() - gap));
+      cell[a] = range.lo + (a == kZ ? index : divmod(index, range.size() - gap));
       if (cell[a] >= inner[a].lo) cell[a] += gap;
     }
     return cell;
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -11,7 +11,7 @@
 #include "kernels/stencil/planes.cuh"
 #include "kernels/stencil/windows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 using Star = Star3<1>;
@@ -214,4 +214,4 @@ cudaError_t launch_cascade(const Stencil& s, Pattern pattern, const Schedule& sc
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

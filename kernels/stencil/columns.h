@@ -6,7 +6,7 @@
 #include "kernels/common/launch.cuh"
 #include "kernels/stencil/launchers.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // One of those kernels.
 struct ColumnKernel {
@@ -22,7 +22,7 @@ struct ColumnKernel {
 // Short columns fill the device, and long ones spend less on their ends.
 inline std::optional<Schedule> schedule_columns(const Stencil& s, const ColumnKernel& kernel,
                                                 int depth) {
-  const DeviceLimits& device = device_limits();
+  const Card& device = current_card();
   const int fit =
       least(device.shared_bytes_per_block / (kernel.shared_bytes + front_bytes(s, kernel.height)),
             kernel.blocks);
@@ -59,4 +59,4 @@ inline Tiling column_tiling(const Stencil& s, const Schedule& schedule, int heig
                      0);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -6,7 +6,7 @@
 
 #include "kernels/stencil/access.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // Moves the values of a strip's held cells to `absorbed`, adding to what is there.
 template <class A, size_t kRows>
@@ -132,4 +132,4 @@ class TileFields {
   uint8_t* held_;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

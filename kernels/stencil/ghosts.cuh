@@ -7,7 +7,7 @@
 #include "kernels/common/dtype.h"
 #include "kernels/stencil/tile.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // Gives each ghost the value that it stands for. Most threads have one at most, and remember it.
 class Ghosts {
@@ -128,4 +128,4 @@ __device__ void fold_ghosts(const Stencil& s, const Tiling& tiling, const Tile& 
   }
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

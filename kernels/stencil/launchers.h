@@ -7,7 +7,7 @@
 
 #include "kernels/stencil/tiling.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 constexpr int kLargestRadius = 4;   // of a window with a kernel of its own
 constexpr int kMostHostTaps = 128;  // that any window takes as kernel arguments
@@ -86,4 +86,4 @@ inline bool has_plain_planes(const Stencil& s) {
 // grids.
 Stencil stack_batch(Stencil s);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -9,7 +9,7 @@
 
 #include "kernels/stencil/access.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // Starts up to kCount copies of cells or of packs, and returns a function that ends them.
 // each(visit) must call visit(n, whether to copy, from, to) for each. What needs no conversion does
@@ -136,7 +136,7 @@ __device__ void prefetch_sides(const Tiling& tiling, const Tile& tile, Rows rows
                                const Columns<A>& columns, const T* data, int64_t stride) {
   int row = threadIdx.x;
   if (row >= rows.count * columns.beside) return;
-  const int x = columns.side(peel(row, columns.beside));
+  const int x = columns.side(divmod(row, columns.beside));
   const int64_t start = row_table(tiling, Stencil::kInput)[row];
   if (start < 0 || !tile[kX].grid.has(x)) return;
   asm volatile("prefetch.global.L1 [%0];" ::"l"(data + start + (tile[kX].corner + x) * stride));
@@ -184,4 +184,4 @@ __device__ inline void await_loads() {
   __syncthreads();
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

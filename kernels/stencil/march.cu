@@ -9,7 +9,7 @@
 #include "kernels/stencil/planes.cuh"
 #include "kernels/stencil/windows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 // A warp takes kRows rows of a plane, one pack of each to a lane.
@@ -152,4 +152,4 @@ cudaError_t launch_march(const Stencil& s, Pattern pattern, const Schedule& sche
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -8,7 +8,7 @@
 
 #include "kernels/stencil/load.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // Copies a lane's share of those rows whose offset is not negative. `room` is as in a Share.
 template <int kRows, class A, class T, class Offset>
@@ -54,7 +54,7 @@ class PlaneLoader {
 #pragma unroll
     for (int k = 0; k < kSides; ++k) {
       int row = threadIdx.x + k * kThreads;
-      const int side = columns.side(peel(row, max(columns.beside, 1)));
+      const int side = columns.side(divmod(row, max(columns.beside, 1)));
       sides_[k] = columns.beside > 0 ? locate(row, tile[kX].offset(s.axes[kX], side, 1)) : -1;
       side_cells_[k] = row * kWidth + side;
     }
@@ -149,4 +149,4 @@ class StripWriter {
   bool packed_;
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

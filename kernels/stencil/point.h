@@ -5,7 +5,7 @@
 #include "kernels/common/functors.h"
 #include "kernels/stencil/stencil.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // A grid of the batch, and a point in it.
 struct Site {
@@ -24,17 +24,17 @@ class Sites {
     }
   }
 
-  CUDACOURSE_SHARED int64_t count() const { return count_; }
+  CUDACOURSE_HOST_DEVICE int64_t count() const { return count_; }
 
-  CUDACOURSE_SHARED Site at(const Stencil& stencil, int64_t index) const {
+  CUDACOURSE_HOST_DEVICE Site at(const Stencil& stencil, int64_t index) const {
     Point point{};
-    for (int a = kX; a >= kZ; --a) point[a] = sizes_[a].peel(index);
+    for (int a = kX; a >= kZ; --a) point[a] = sizes_[a].divmod(index);
     return {stencil.batch.offsets(index), point};
   }
 
   // Where the output keeps the point with this index.
-  CUDACOURSE_SHARED int64_t offset(const Stencil& stencil, int64_t index) const {
-    const int64_t x = sizes_[kX].peel(index);
+  CUDACOURSE_HOST_DEVICE int64_t offset(const Stencil& stencil, int64_t index) const {
+    const int64_t x = sizes_[kX].divmod(index);
     return index * stencil.out_pitch + x;
   }
 
@@ -45,9 +45,9 @@ class Sites {
 
 // Calls visit(p) with `i`, and on a folded axis with each position beyond the ends that stands for
 // it.
-CUDACOURSE_EITHER_SIDE
+CUDACOURSE_NO_EXEC_CHECK
 template <class Visit>
-CUDACOURSE_SHARED void for_each_image(const Axis& axis, int64_t i, Visit visit) {
+CUDACOURSE_HOST_DEVICE void for_each_image(const Axis& axis, int64_t i, Visit visit) {
   const int64_t radius = axis.radius();
   for (int64_t k = -1; k < (axis.has_images(i) ? 2 * radius : 0); ++k) {
     const int64_t beyond = k < radius ? -1 - k : axis.in + k - radius;
@@ -57,18 +57,18 @@ CUDACOURSE_SHARED void for_each_image(const Axis& axis, int64_t i, Visit visit) 
 
 template <class Types, class A>
 struct Pointwise {
-  static CUDACOURSE_SHARED A read(const Stencil& s, int field, const Site& site) {
+  static CUDACOURSE_HOST_DEVICE A read(const Stencil& s, int field, const Site& site) {
     const Field& from = s.fields[field];
     return Types::template load<A>(from.data, from.dtype,
                                    site.grid[field] + from.offset(site.point));
   }
 
-  static CUDACOURSE_SHARED bool is_held(const Stencil& s, const Site& site) {
+  static CUDACOURSE_HOST_DEVICE bool is_held(const Stencil& s, const Site& site) {
     return s.has(Stencil::kHold) && read(s, Stencil::kHold, site) != 0;
   }
 
   // The input that the weight at `tap` multiplies, for the output at `site`.
-  static CUDACOURSE_SHARED A under_tap(const Stencil& s, Site site, const Point& tap) {
+  static CUDACOURSE_HOST_DEVICE A under_tap(const Stencil& s, Site site, const Point& tap) {
     for (int a = kZ; a <= kX; ++a) {
       site.point[a] = s.axes[a].resolve(site.point[a] + tap[a] - s.axes[a].origin);
       if (site.point[a] == kOutside) return s.fill.as<A>();
@@ -76,7 +76,7 @@ struct Pointwise {
     return s.absorbs && is_held(s, site) ? 0 : read(s, Stencil::kInput, site);
   }
 
-  static CUDACOURSE_SHARED A add_window(const Stencil& s, const Site& site, A sum) {
+  static CUDACOURSE_HOST_DEVICE A add_window(const Stencil& s, const Site& site, A sum) {
     // A fold reads zeros beyond the ends. Skipping those spares a corner's many images most taps.
     Point first{};
     Point end{};
@@ -99,7 +99,7 @@ struct Pointwise {
   }
 
   // A folded point gathers from its images, so it needs no atomics.
-  static CUDACOURSE_SHARED A correlate(const Stencil& s, const Site& site) {
+  static CUDACOURSE_HOST_DEVICE A correlate(const Stencil& s, const Site& site) {
     A sum = 0;
     for_each_image(s.axes[kZ], site.point[kZ], [&](int64_t z) {
       for_each_image(s.axes[kY], site.point[kY], [&](int64_t y) {
@@ -111,7 +111,7 @@ struct Pointwise {
   }
 
   // Applies `source` and `hold` to a correlation.
-  static CUDACOURSE_SHARED A finish(const Stencil& s, const Site& site, A sum) {
+  static CUDACOURSE_HOST_DEVICE A finish(const Stencil& s, const Site& site, A sum) {
     if (is_held(s, site)) {
       const A before = read(s, Stencil::kInput, site);
       return s.absorbs ? sum + before : before;
@@ -121,10 +121,11 @@ struct Pointwise {
 
   // One output's term in the gradient of the weight at `tap`. An output without a gradient, such as
   // a held one, adds nothing even if its window covers a NaN.
-  static CUDACOURSE_SHARED A weight_gradient(const Stencil& s, const Site& site, const Point& tap) {
+  static CUDACOURSE_HOST_DEVICE A weight_gradient(const Stencil& s, const Site& site,
+                                                  const Point& tap) {
     const A gradient = read(s, Stencil::kSource, site);
     return gradient == 0 ? 0 : gradient * under_tap(s, site, tap);
   }
 };
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

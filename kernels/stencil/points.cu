@@ -8,7 +8,7 @@
 #include "kernels/stencil/launchers.h"
 #include "kernels/stencil/point.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 constexpr int kThreads = 256;
@@ -57,4 +57,4 @@ cudaError_t launch_weight_gradient_points(const Stencil& s, int64_t chunks, cuda
       ceil_div(outputs.count(), chunks));
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -9,7 +9,7 @@
 #include "kernels/stencil/load.cuh"
 #include "kernels/stencil/windows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 struct ResidentTuning {
@@ -205,7 +205,7 @@ size_t shared_bytes(const Stencil& s, int warps, int rows) {
 
 std::optional<Schedule> schedule_resident(const Stencil& s, Pattern pattern) {
   if (pattern.rank != 2 || pattern.radius != 1 || s.steps == 1) return std::nullopt;
-  const DeviceLimits& device = device_limits();
+  const Card& device = current_card();
   const int width = kWarpSize * pack_cells(s);
   const int64_t grids = s.batch.count * s.axes[kZ].out;
   // For one row of one warp.
@@ -255,8 +255,8 @@ cudaError_t launch_resident(const Stencil& s, Pattern pattern, const Schedule& s
   }
   const Tiling tiling = make_tiling(s, axes, axes[kY].span * axes[kX].span);
   const int warps = axes[kY].span / schedule.strip_rows;
-  const Grid grid =
-      early(tiling.tiles(s), warps * kWarpSize, shared_bytes(s, warps, schedule.strip_rows));
+  const Grid grid = dependent_launch(tiling.tiles(s), warps * kWarpSize,
+                                     shared_bytes(s, warps, schedule.strip_rows));
   return with_float_type(s, [&]<class A>() {
     const auto run = [&]<class F>() {
       const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
@@ -271,4 +271,4 @@ cudaError_t launch_resident(const Stencil& s, Pattern pattern, const Schedule& s
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -8,7 +8,7 @@
 #include "kernels/common/opaque.cuh"
 #include "kernels/stencil/tile.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // The shape of a tile's rows. A kernel that knows it at compile time gets tighter loops.
 struct Rows {
@@ -83,4 +83,4 @@ __device__ void for_each_batch(Team team, Rows rows, const int64_t* table, Move 
   }
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -4,7 +4,7 @@
 #include "kernels/common/launch.cuh"
 #include "kernels/stencil/weight.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 // Deeper passes pay only where a tile holds its whole grid.
@@ -180,4 +180,4 @@ cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStre
   return cudaSuccess;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -4,11 +4,11 @@
 // shared memory. A lane correlates its pack of each row with the row of weights, and adds the
 // result to the sums of every output row whose window covers it; those wait in registers. Memory
 // bandwidth is the limit for short windows, and the multiply-adds for long ones.
-#include "kernels/stencil/column_sums.cuh"
+#include "kernels/common/column_sums.cuh"
 #include "kernels/stencil/planes.cuh"
 #include "kernels/stencil/windows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 struct SeparableTuning {
@@ -151,13 +151,13 @@ std::optional<Schedule> schedule_separable(const Stencil& s) {
   const int across = kWarpSize * pack_cells(s);
   const int64_t columns = s.batch.count * s.axes[kZ].out * ceil_div(s.axes[kX].out, across);
   const int64_t wanted = std::clamp<int64_t>(
-      columns * s.axes[kY].out / (16 * device_limits().multiprocessors), 8, 8 + 12 * radius);
+      columns * s.axes[kY].out / (16 * current_card().multiprocessors), 8, 8 + 12 * radius);
   const int64_t pieces = ceil_div(s.axes[kY].out, wanted);
   const int down = ceil_div(s.axes[kY].out, pieces);
   const double strip =
       std::max((down + 2 * radius + 12) * (2.5 * taps + 14), memory_clocks(s, down * across));
   const int64_t turns =
-      std::max<int64_t>(ceil_div(columns * pieces, device_limits().multiprocessors), 12);
+      std::max<int64_t>(ceil_div(columns * pieces, current_card().multiprocessors), 12);
   return Schedule{
       Schedule::Kernel::kSeparable, 1, {1, down, across}, 0, kLaunchClocks + turns * strip};
 }
@@ -184,4 +184,4 @@ cudaError_t launch_separable(const Stencil& s, Pattern pattern, const Schedule& 
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

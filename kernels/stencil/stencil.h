@@ -13,7 +13,7 @@
 #include "kernels/common/number.h"
 #include "kernels/common/stream.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // Every stencil has three axes. Those that the weights lack have a window of 1.
 constexpr int kZ = 0;
@@ -34,27 +34,27 @@ struct Axis {
   Boundary boundary = Boundary::kConstant;
   bool folded = false;
 
-  CUDACOURSE_SHARED int64_t radius() const { return window / 2; }
+  CUDACOURSE_HOST_DEVICE int64_t radius() const { return window / 2; }
 
   int64_t longest() const { return in > out ? in : out; }
 
   // How far a step moves the first output, when windows are thought of as centred.
-  CUDACOURSE_SHARED int64_t shift() const {
+  CUDACOURSE_HOST_DEVICE int64_t shift() const {
     return boundary == Boundary::kValid ? radius() - origin : 0;
   }
 
   // Whether what lies beyond the ends is the fill value.
-  CUDACOURSE_SHARED bool fills() const {
+  CUDACOURSE_HOST_DEVICE bool fills() const {
     return folded || boundary == Boundary::kConstant || boundary == Boundary::kValid;
   }
 
   // Whether positions beyond the ends may fold onto element `i`.
-  CUDACOURSE_SHARED bool has_images(int64_t i) const {
+  CUDACOURSE_HOST_DEVICE bool has_images(int64_t i) const {
     return folded && (i <= radius() || i >= in - 1 - radius());
   }
 
   // The input that position `i` reads, or kOutside.
-  CUDACOURSE_SHARED int64_t resolve(int64_t i) const {
+  CUDACOURSE_HOST_DEVICE int64_t resolve(int64_t i) const {
     return kernels::resolve(i, in, folded ? Boundary::kConstant : boundary);
   }
 };
@@ -65,7 +65,7 @@ struct Field {
   DType dtype{};
   Point strides{};
 
-  CUDACOURSE_SHARED int64_t offset(const Point& at) const {
+  CUDACOURSE_HOST_DEVICE int64_t offset(const Point& at) const {
     return at[kZ] * strides[kZ] + at[kY] * strides[kY] + at[kX] * strides[kX];
   }
 };
@@ -99,21 +99,21 @@ struct Stencil {
   Taps column;  // if not empty, the window is the outer product of this and the row `weights`
   AnyNumber fill;
 
-  CUDACOURSE_SHARED bool has(int field) const { return fields[field].data != nullptr; }
+  CUDACOURSE_HOST_DEVICE bool has(int field) const { return fields[field].data != nullptr; }
 
-  CUDACOURSE_SHARED bool has_fields() const { return has(kSource) || has(kHold); }
+  CUDACOURSE_HOST_DEVICE bool has_fields() const { return has(kSource) || has(kHold); }
 
   // Whether a kernel keeps one more value for each point: its source, or what it has absorbed.
-  CUDACOURSE_SHARED bool has_extra() const { return has(kSource) || absorbs; }
+  CUDACOURSE_HOST_DEVICE bool has_extra() const { return has(kSource) || absorbs; }
 
-  CUDACOURSE_SHARED bool folds() const {
+  CUDACOURSE_HOST_DEVICE bool folds() const {
     return axes[kZ].folded || axes[kY].folded || axes[kX].folded;
   }
 
   int field_count() const { return (has(kSource) ? 1 : 0) + (has(kHold) ? 1 : 0); }
   bool converts() const { return fields[kInput].dtype != compute || out_dtype != compute; }
 
-  CUDACOURSE_SHARED int64_t taps() const {
+  CUDACOURSE_HOST_DEVICE int64_t taps() const {
     return axes[kZ].window * axes[kY].window * axes[kX].window;
   }
 };
@@ -168,4 +168,4 @@ cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStre
 // partial sums, in the type that the stencil computes in.
 cudaError_t correlate_weight_gradient(const Stencil& stencil, int64_t chunks, cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

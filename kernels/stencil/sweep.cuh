@@ -11,7 +11,7 @@
 #include "kernels/stencil/load.cuh"
 #include "kernels/stencil/windows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 struct SweepTuning {
   static constexpr int kMostThreads = 512;
@@ -160,4 +160,4 @@ cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling
   return run.template operator()<AnyWindow<4>>();
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -2,9 +2,9 @@
 // they compile side by side.
 #include "kernels/stencil/sweep.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 template cudaError_t launch_sweep<float, MaybeZero<float>>(const Stencil&, Pattern, const Tiling&,
                                                            cudaStream_t);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

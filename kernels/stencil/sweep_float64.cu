@@ -2,9 +2,9 @@
 // side.
 #include "kernels/stencil/sweep.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 template cudaError_t launch_sweep<double, double>(const Stencil&, Pattern, const Tiling&,
                                                   cudaStream_t);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -4,7 +4,7 @@
 #include "kernels/common/launch.cuh"
 #include "kernels/stencil/launchers.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 using Core = std::array<int, 3>;
@@ -134,7 +134,7 @@ double estimate(const Stencil& s, Pattern pattern, int64_t depth, const Shape& s
           (32 * pack_cells(s)) +
       depth * per_step;
   const double moving = memory_clocks(s, shape.outputs());
-  const int64_t turns = ceil_div(shape.tiles(), device_limits().multiprocessors);
+  const int64_t turns = ceil_div(shape.tiles(), current_card().multiprocessors);
   const double overlap = std::min(stepping, moving) * (1 - 1.0 / least(fit * fit, turns));
   const double waiting = (depth * 1000 + 3000) * (fit > 1 ? 1 : turns);
   return (kLaunchClocks + waiting + turns * (stepping + moving - overlap)) / depth;
@@ -145,7 +145,7 @@ double estimate(const Stencil& s, Pattern pattern, int64_t depth, const Shape& s
 bool is_worth_growing(const Stencil& s, Pattern pattern, const Shape& shape, const Shape& next,
                       int fit) {
   const double packs = next.outputs() / pack_cells(s);
-  if (packs > TileTuning::kFewestPacks && next.tiles() < 2 * device_limits().multiprocessors)
+  if (packs > TileTuning::kFewestPacks && next.tiles() < 2 * current_card().multiprocessors)
     return false;
   const bool light = pattern.rank < 3 && pattern.taps(s) <= 9 && size_of(s.out_dtype) >= 4 &&
                      !s.has_fields() && !s.folds();
@@ -173,7 +173,7 @@ Tiling sweep_tiling(const Stencil& s, const Core& core, int ends) {
 }
 
 std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, int64_t depth, int ends) {
-  const int room = device_limits().shared_bytes_per_block;
+  const int room = current_card().shared_bytes_per_block;
   if (s.taps() > INT_MAX / 1024) return std::nullopt;
   const int64_t weights = pattern.star ? 0 : s.weights.count + s.column.count;
 
@@ -201,4 +201,4 @@ std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, int64_
                   estimate(s, pattern, depth, *chosen, blocks(*chosen))};
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -10,7 +10,7 @@
 #include "kernels/stencil/box.cuh"
 #include "kernels/stencil/tiling.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 // An offset for what no tensor holds. It stays negative when others are added to it.
 constexpr int64_t kBeyond = -(int64_t{1} << 61);
@@ -121,9 +121,9 @@ __device__ const Tile& block_tile(const Stencil& s, const Tiling& tiling, int64_
                                   bool fields) {
   __shared__ Tile tile;
   if (const int a = threadIdx.x; a <= kX) {
-    const int64_t x = tiling.axes[kX].tiles.peel(index);
-    const int64_t y = tiling.axes[kY].tiles.peel(index);
-    const int64_t z = tiling.axes[kZ].tiles.peel(index);
+    const int64_t x = tiling.axes[kX].tiles.divmod(index);
+    const int64_t y = tiling.axes[kY].tiles.divmod(index);
+    const int64_t z = tiling.axes[kZ].tiles.divmod(index);
     tile.axes[a] = Extent(s.axes[a], tiling.axes[a],
                           a == kX   ? x
                           : a == kY ? y
@@ -136,7 +136,7 @@ __device__ const Tile& block_tile(const Stencil& s, const Tiling& tiling, int64_
 #pragma unroll 1
   for (int row = threadIdx.x; row < tiling.rows; row += blockDim.x) {
     int z = row;
-    const int y = peel(z, tiling.axes[kY].span);
+    const int y = divmod(z, tiling.axes[kY].span);
     const auto& [deep, down, across] = s.axes;
     const int64_t out = (tile.grid * deep.out * down.out + tile[kY].out + y) * s.out_pitch;
     row_table(tiling, Tiling::kOutput)[row] =
@@ -160,4 +160,4 @@ __device__ const Tile& block_tile(const Stencil& s, const Tiling& tiling, int64_
   return tile;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -3,7 +3,7 @@
 
 #include "kernels/stencil/tiling.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 bool can_move_packs(const Stencil& s, int n) {
@@ -41,4 +41,4 @@ Tiling make_tiling(const Stencil& s, const std::array<TileAxis, 3>& axes, int bu
   return tiling;
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

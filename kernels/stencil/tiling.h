@@ -2,9 +2,10 @@
 // writes, and its `span` is the cells that it keeps in shared memory: the core and its halo.
 #pragma once
 
+#include "kernels/common/card.h"
 #include "kernels/stencil/stencil.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 struct TileAxis {
   int core = 1;
@@ -28,14 +29,14 @@ struct Tiling {
   // Otherwise the body of a row is the core, which more often starts a cache line.
   bool halo_in_body = false;
 
-  CUDACOURSE_SHARED bool is_packed(int tensor) const { return packed >> (tensor + 1) & 1; }
-  CUDACOURSE_SHARED int pitch() const { return axes[kX].span; }
+  CUDACOURSE_HOST_DEVICE bool is_packed(int tensor) const { return packed >> (tensor + 1) & 1; }
+  CUDACOURSE_HOST_DEVICE int pitch() const { return axes[kX].span; }
 
-  CUDACOURSE_SHARED int row(const std::array<int, 3>& cell) const {
+  CUDACOURSE_HOST_DEVICE int row(const std::array<int, 3>& cell) const {
     return cell[kZ] * axes[kY].span + cell[kY];
   }
 
-  CUDACOURSE_SHARED int offset(const std::array<int, 3>& cell) const {
+  CUDACOURSE_HOST_DEVICE int offset(const std::array<int, 3>& cell) const {
     return cell[kZ] * slice + cell[kY] * pitch() + cell[kX];
   }
 
@@ -54,9 +55,6 @@ inline int pack_cells(const Stencil& s) {
   return 16 / cell_bytes(s);
 }
 
-// What memory moves at a time.
-constexpr int kSectorBytes = 32;
-
 // The room before a tile's cells: the tables of its rows, and slack to move the cells in.
 inline int64_t front_bytes(const Stencil& s, int64_t rows) {
   return (s.has_fields() ? 4 : 2) * rows * static_cast<int64_t>(sizeof(int64_t)) + 2 * kSectorBytes;
@@ -74,4 +72,4 @@ TileAxis cover(const Axis& axis, int core, int span, int lead);
 // Completes a tiling by looking at the alignment of the stencil's tensors.
 Tiling make_tiling(const Stencil& s, const std::array<TileAxis, 3>& axes, int buffer);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

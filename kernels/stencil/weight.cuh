@@ -8,12 +8,14 @@
 #include "kernels/common/functors.h"
 #include "kernels/stencil/launchers.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 template <class A>
 struct MaybeZero {
   A value;
 };
+
+using kernels::multiply_add;
 
 // Each is one predicated instruction. From C++, the compiler makes branches, and spills registers.
 __device__ inline float multiply_add(MaybeZero<float> weight, float cell, float sum) {
@@ -39,4 +41,4 @@ auto with_weight_type(Pattern pattern, F&& f) {
   return f.template operator()<A>();
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -8,7 +8,7 @@
 #include "kernels/stencil/load.cuh"
 #include "kernels/stencil/windows.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 namespace {
 
 constexpr int kWarps = 4;
@@ -139,4 +139,4 @@ cudaError_t correlate_weight_gradient(const Stencil& stencil, int64_t chunks, cu
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

@@ -12,7 +12,7 @@
 #include "kernels/stencil/access.cuh"
 #include "kernels/stencil/weight.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::stencil {
 
 constexpr int kLongestArm = 2 * kLargestRadius + 1;
 
@@ -26,12 +26,12 @@ struct Footprint {
   static constexpr bool kStar = kIsStar;
   static constexpr int kRows = kRadiusY > 0 ? 4 : 1;
 
-  static CUDACOURSE_SHARED constexpr bool has(int z, int y, int x) {
+  static CUDACOURSE_HOST_DEVICE constexpr bool has(int z, int y, int x) {
     return !kStar || (z != kRadiusZ) + (y != kRadiusY) + (x != kRadiusX) <= 1;
   }
 
   // Where a tap's weight is kept. A star keeps one arm after the other.
-  static CUDACOURSE_SHARED constexpr int index(int z, int y, int x) {
+  static CUDACOURSE_HOST_DEVICE constexpr int index(int z, int y, int x) {
     if (!kStar) return (z * kHigh + y) * kWide + x;
     return z != kRadiusZ ? z : y != kRadiusY ? kLongestArm + y : 2 * kLongestArm + x;
   }
@@ -256,7 +256,7 @@ class HostWeights {
   }
 
   // How many weights `stage` copies.
-  CUDACOURSE_SHARED int staged() const { return staged_; }
+  CUDACOURSE_HOST_DEVICE int staged() const { return staged_; }
 
   // Brings the weights from either side to shared memory. They are ready after the next barrier.
   __device__ void stage(const Stencil& s, A* shared) const {
@@ -310,4 +310,4 @@ auto with_radius(int radius, F&& f) {
   return f.template operator()<Family<kRadius>>();
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::stencil

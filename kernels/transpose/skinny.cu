@@ -5,7 +5,7 @@
 // number of words to a group keeps its neighbours in other banks. Memory bandwidth is the limit.
 #include "kernels/transpose/tiles.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::transpose {
 namespace {
 
 constexpr int kBatch = 4;  // packs for each thread
@@ -16,7 +16,7 @@ struct Shape {
   SmallDivider channels;
   SmallDivider groups;
 
-  CUDACOURSE_SHARED unsigned group_words() const { return 4 * channels.divisor + 1; }
+  CUDACOURSE_HOST_DEVICE unsigned group_words() const { return 4 * channels.divisor + 1; }
 };
 
 // One of a thread's packs: where it lies in the tile, and how many elements exist from there on.
@@ -157,4 +157,4 @@ cudaError_t transpose_skinny(const Transpose& t, cudaStream_t stream) {
                               : launch_skinny<uint16_t>(t, stream);
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::transpose

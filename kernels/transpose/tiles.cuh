@@ -7,7 +7,7 @@
 #include "kernels/common/unit.h"
 #include "kernels/transpose/transpose.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::transpose {
 
 constexpr int kThreads = 256;
 
@@ -40,8 +40,8 @@ struct Tile {
   __device__ Tile(const Transpose& t, const Tiles& tiles) {
     constexpr int kPlenty = 1 << 20;
     int64_t matrix = blockIdx.x;
-    first_row = tiles.down.peel(matrix) * tiles.rows;
-    const int64_t first_column = tiles.across.peel(matrix) * tiles.columns;
+    first_row = tiles.down.divmod(matrix) * tiles.rows;
+    const int64_t first_column = tiles.across.divmod(matrix) * tiles.columns;
     const auto [from, to] = t.batch.offsets(matrix);
     in = static_cast<const T*>(t.in) + from + first_row * t.row_stride +
          first_column * t.column_stride;
@@ -71,4 +71,4 @@ cudaError_t transpose_wide(const Transpose& t, cudaStream_t stream);
 bool is_skinny(const Transpose& t);
 cudaError_t transpose_skinny(const Transpose& t, cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::transpose

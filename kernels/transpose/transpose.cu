@@ -6,7 +6,7 @@
 #include "kernels/common/opaque.cuh"
 #include "kernels/transpose/tiles.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::transpose {
 namespace {
 
 constexpr int kBatch = 8;  // elements for each thread
@@ -104,4 +104,4 @@ cudaError_t transpose(const Transpose& t, cudaStream_t stream) {
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::transpose

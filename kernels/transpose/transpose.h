@@ -4,7 +4,7 @@
 #include "kernels/common/layout.h"
 #include "kernels/common/stream.h"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::transpose {
 
 // A batch of matrices: out[b][column][row] = in[b][row][column]. Strides are in elements.
 struct Transpose {
@@ -33,4 +33,4 @@ struct Transpose {
 
 cudaError_t transpose(const Transpose& problem, cudaStream_t stream);
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::transpose

@@ -4,7 +4,7 @@
 // element by element from shared memory, and stores that. Memory bandwidth is the limit.
 #include "kernels/transpose/tiles.cuh"
 
-namespace cudacourse::kernels {
+namespace cudacourse::kernels::transpose {
 namespace {
 
 constexpr int kLeastSide = 48;
@@ -124,4 +124,4 @@ cudaError_t transpose_wide(const Transpose& t, cudaStream_t stream) {
   });
 }
 
-}  // namespace cudacourse::kernels
+}  // namespace cudacourse::kernels::transpose

@@ -49,7 +49,7 @@ Tensor masked_spread_meta(const Tensor& values, const Tensor& mask) {
 
 void check_nonzero(const Tensor& x) {
   constexpr Check check("nonzero");
-  constexpr int kMost = kernels::MarkedShape::kMostRank;
+  constexpr int kMost = kernels::compact::MarkedShape::kMostRank;
   check.dtype("x", x.scalar_type(), Accepts::kReals);
   check.that(x.dim() <= kMost, "x must have at most ", kMost, " dimensions, but has ", x.dim());
 }
@@ -90,7 +90,7 @@ Tensor take_rows_meta(const Tensor& rows, const Tensor& index) {
 
 Grouped group_by_key_meta(const Tensor& keys, c10::SymInt num_keys) {
   constexpr Check check("group_by_key");
-  constexpr int64_t kMost = kernels::Grouping::kMostKeys;
+  constexpr int64_t kMost = kernels::compact::Grouping::kMostKeys;
   check.dtype("keys", keys.scalar_type(), Accepts::kIntegers);
   check_vector(check, "keys", keys);
   check.sizes(num_keys.sym_ge(0) & num_keys.sym_le(kMost), "num_keys must be from 0 to ", kMost,

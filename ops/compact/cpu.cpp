@@ -35,18 +35,19 @@ Tensor masked_select_cpu(const Tensor& x, const Tensor& mask) {
 
 template <class Value>
 Tensor select_if_cpu(const Tensor& x, std::string_view cmp, const Value& value) {
-  const kernels::Criterion criterion = to_criterion(x, check_comparison(x, cmp, value), value);
+  const kernels::compact::Criterion criterion =
+      to_criterion(x, check_comparison(x, cmp, value), value);
   const RowMajor values(x);
   return gather(CpuMarks(values, criterion), values);
 }
 
 Tensor nonzero_cpu(const Tensor& x) {
   check_nonzero(x);
-  const CpuMarks marks(RowMajor(x), to_criterion(x, kernels::Comparison::kNe));
+  const CpuMarks marks(RowMajor(x), to_criterion(x, kernels::compact::Comparison::kNe));
   const int64_t count = marks.total();
   Tensor out = empty_coordinates(x, count);
   if (out.numel() == 0) return out;
-  const kernels::MarkedShape shape = to_marked_shape(x);
+  const kernels::compact::MarkedShape shape = to_marked_shape(x);
   auto* to = out.mutable_data_ptr<int64_t>();
   marks.for_each(
       [&](int64_t index, int64_t rank) { shape.write_coordinates(index, to + rank, count); });
@@ -73,7 +74,7 @@ constexpr int64_t kFewUnits = 4;  // that are not worth a call of memcpy
 // Calls use(copy) with the quickest copy(row, to) for these rows. Choosing once, outside the loop
 // over the rows, lets that loop keep what it needs in registers.
 template <class T, class Use>
-void with_row_copy(const kernels::Rows& rows, const Use& use) {
+void with_row_copy(const kernels::compact::Rows& rows, const Use& use) {
   const int64_t width = rows.layout.count;
   if (!rows.layout.is_contiguous(0)) {
     use([&](int64_t row, T* to) {
@@ -200,7 +201,7 @@ Compacted compact_cpu(at::TensorList xs, const Tensor& mask, std::optional<c10::
 
 // Each thread counts a run of the keys, and then places that run.
 template <class T>
-void sort_keys(const kernels::Grouping& g) {
+void sort_keys(const kernels::compact::Grouping& g) {
   const int64_t groups = g.num_keys + 1;
   const int64_t runs =
       std::clamp<int64_t>(g.count / std::max(kGrain, groups), 1, at::get_num_threads());
@@ -228,7 +229,7 @@ void sort_keys(const kernels::Grouping& g) {
 
 Grouped group_by_key_cpu(const Tensor& keys, c10::SymInt num_keys) {
   Grouped out = group_by_key_meta(keys, std::move(num_keys));
-  const kernels::Grouping grouping = to_grouping(keys, out);
+  const kernels::compact::Grouping grouping = to_grouping(keys, out);
   Types::integers(grouping.keys.dtype, [&]<class T>() { sort_keys<T>(grouping); });
   return out;
 }

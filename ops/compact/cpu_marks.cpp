@@ -9,7 +9,8 @@ namespace cudacourse::ops {
 
 // A byte for each answer first, since that loop vectorises.
 template <class T>
-int64_t CpuMarks::mark_piece(const RowMajor& tested, kernels::Criterion criterion, int64_t piece) {
+int64_t CpuMarks::mark_piece(const RowMajor& tested, kernels::compact::Criterion criterion,
+                             int64_t piece) {
   const auto& layout = tested.layout;
   const int64_t step = layout.strides[0][0];
   const int64_t begin = piece * kPiece;
@@ -41,7 +42,7 @@ int64_t CpuMarks::mark_piece(const RowMajor& tested, kernels::Criterion criterio
   return count;
 }
 
-CpuMarks::CpuMarks(const RowMajor& tested, const kernels::Criterion& criterion) {
+CpuMarks::CpuMarks(const RowMajor& tested, const kernels::compact::Criterion& criterion) {
   const int64_t pieces = ceil_div(tested.layout.count, kPiece);
   words_.resize(pieces * kWordsPerPiece);
   starts_.resize(pieces + 1);

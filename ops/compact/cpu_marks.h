@@ -11,7 +11,7 @@ namespace cudacourse::ops {
 
 class CpuMarks {
  public:
-  CpuMarks(const RowMajor& tested, const kernels::Criterion& criterion);
+  CpuMarks(const RowMajor& tested, const kernels::compact::Criterion& criterion);
 
   int64_t total() const { return starts_.back(); }
 
@@ -34,7 +34,7 @@ class CpuMarks {
   static constexpr int64_t kPiece = kWord * kWordsPerPiece;
 
   template <class T>
-  int64_t mark_piece(const RowMajor& tested, kernels::Criterion criterion, int64_t piece);
+  int64_t mark_piece(const RowMajor& tested, kernels::compact::Criterion criterion, int64_t piece);
 
   std::vector<uint64_t> words_;
   std::vector<int64_t> starts_;  // how many marks come before each piece

@@ -13,8 +13,8 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::AnyCriterion;
-using kernels::Stash;
+using kernels::compact::AnyCriterion;
+using kernels::compact::Stash;
 
 // The two steps of compaction, and the scratch between them. It makes the tensor's device current.
 class Compaction {
@@ -22,11 +22,11 @@ class Compaction {
   explicit Compaction(RowMajor tested, Stash stash = Stash::kNo)
       : device_(tested.tensor),
         tested_(std::move(tested)),
-        scratch_(device_.scratch(kernels::Marks(tested_, stash, nullptr).scratch_bytes)),
+        scratch_(device_.scratch(kernels::compact::Marks(tested_, stash, nullptr).scratch_bytes)),
         marks_(tested_, stash, scratch_.mutable_data_ptr()) {}
 
   void mark(const AnyCriterion& criterion, int64_t* total) const {
-    device_.launch(kernels::mark, tested_, criterion, marks_, total);
+    device_.launch(kernels::compact::mark, tested_, criterion, marks_, total);
   }
 
   // The GPU writes the total straight to the host, which spares a copy.
@@ -51,7 +51,7 @@ class Compaction {
 
   Tensor select(const Check& check, const AnyCriterion& criterion, const RowMajor& x) const {
     Tensor out = device_.empty({mark_and_wait(check, criterion)}, x.tensor.scalar_type());
-    if (out.numel() > 0) move(kernels::gather, x, out.mutable_data_ptr());
+    if (out.numel() > 0) move(kernels::compact::gather, x, out.mutable_data_ptr());
     return out;
   }
 
@@ -59,7 +59,7 @@ class Compaction {
   OnDevice device_;
   RowMajor tested_;
   Tensor scratch_;
-  kernels::Marks marks_;
+  kernels::compact::Marks marks_;
 };
 
 Tensor masked_select_cuda(const Tensor& x, const Tensor& mask) {
@@ -69,15 +69,15 @@ Tensor masked_select_cuda(const Tensor& x, const Tensor& mask) {
   return Compaction(RowMajor(mask, shape)).select(Check("masked_select"), {}, RowMajor(x, shape));
 }
 
-Tensor select(const Tensor& x, kernels::Comparison cmp, const Numeric& value) {
+Tensor select(const Tensor& x, kernels::compact::Comparison cmp, const Numeric& value) {
   const OnDevice device(x);
   AnyCriterion criterion;
   Tensor stored;
   if (value.tensor.defined() && value.tensor.is_cuda()) {
-    stored = device.scratch(sizeof(kernels::Criterion));
-    auto* address = static_cast<kernels::Criterion*>(stored.mutable_data_ptr());
-    device.launch(kernels::store_criterion, to_dtype(x.scalar_type()), cmp, to_input(value.tensor),
-                  address);
+    stored = device.scratch(sizeof(kernels::compact::Criterion));
+    auto* address = static_cast<kernels::compact::Criterion*>(stored.mutable_data_ptr());
+    device.launch(kernels::compact::store_criterion, to_dtype(x.scalar_type()), cmp,
+                  to_input(value.tensor), address);
     criterion.stored = address;
   } else {
     criterion.given = to_criterion(x, cmp, value);
@@ -94,11 +94,12 @@ Tensor select_if_cuda(const Tensor& x, std::string_view cmp, const Value& value)
 Tensor nonzero_cuda(const Tensor& x) {
   check_nonzero(x);
   const Compaction compaction{RowMajor(x)};
-  const int64_t count =
-      compaction.mark_and_wait(Check("nonzero"), {to_criterion(x, kernels::Comparison::kNe)});
+  const int64_t count = compaction.mark_and_wait(
+      Check("nonzero"), {to_criterion(x, kernels::compact::Comparison::kNe)});
   Tensor out = empty_coordinates(x, count);
   if (out.numel() == 0) return out;
-  compaction.move(kernels::list_marks, to_marked_shape(x), count, out.mutable_data_ptr<int64_t>());
+  compaction.move(kernels::compact::list_marks, to_marked_shape(x), count,
+                  out.mutable_data_ptr<int64_t>());
   return out;
 }
 
@@ -107,7 +108,7 @@ Tensor masked_spread_cuda(const Tensor& values, const Tensor& mask) {
   if (out.numel() == 0) return out;
   const Compaction compaction{RowMajor(mask)};
   compaction.mark({}, nullptr);
-  compaction.move(kernels::spread, RowMajor(values), out.mutable_data_ptr());
+  compaction.move(kernels::compact::spread, RowMajor(values), out.mutable_data_ptr());
   return out;
 }
 
@@ -117,11 +118,11 @@ Compacted compact_cuda(at::TensorList xs, const Tensor& mask, std::optional<c10:
   const Compaction compaction{RowMajor(mask)};
   compaction.mark({}, count.mutable_data_ptr<int64_t>());
   if (index.numel() == 0) return out;
-  compaction.move(kernels::list_marks, kernels::MarkedShape{}, index.numel(),
+  compaction.move(kernels::compact::list_marks, kernels::compact::MarkedShape{}, index.numel(),
                   index.mutable_data_ptr<int64_t>());
   for (size_t i = 0; i < xs.size(); ++i) {
     if (rows[i].numel() == 0) continue;
-    compaction.move(kernels::gather_rows, RowsOf(xs[i]), to_indices(index),
+    compaction.move(kernels::compact::gather_rows, RowsOf(xs[i]), to_indices(index),
                     rows[i].mutable_data_ptr());
   }
   return out;
@@ -132,25 +133,27 @@ Tensor uncompact_cuda(const Tensor& rows, const Tensor& index, c10::SymInt size)
   if (out.numel() == 0) return out;
   const OnDevice device(out);
   const RowsOf from(rows);
-  const Tensor scratch = device.scratch(kernels::put_rows_scratch_bytes(from, out.size(0)));
-  device.launch(kernels::put_rows, from, to_indices(index), out.size(0), out.mutable_data_ptr(),
-                scratch.mutable_data_ptr());
+  const Tensor scratch =
+      device.scratch(kernels::compact::put_rows_scratch_bytes(from, out.size(0)));
+  device.launch(kernels::compact::put_rows, from, to_indices(index), out.size(0),
+                out.mutable_data_ptr(), scratch.mutable_data_ptr());
   return out;
 }
 
 Tensor take_rows_cuda(const Tensor& rows, const Tensor& index) {
   Tensor out = take_rows_meta(rows, index);
   if (out.numel() == 0) return out;
-  OnDevice(out).launch(kernels::take_rows, RowsOf(rows), to_indices(index), out.mutable_data_ptr());
+  OnDevice(out).launch(kernels::compact::take_rows, RowsOf(rows), to_indices(index),
+                       out.mutable_data_ptr());
   return out;
 }
 
 Grouped group_by_key_cuda(const Tensor& keys, c10::SymInt num_keys) {
   Grouped out = group_by_key_meta(keys, std::move(num_keys));
   const OnDevice device(keys);
-  const kernels::Grouping grouping = to_grouping(keys, out);
-  const Tensor scratch = device.scratch(kernels::group_scratch_bytes(grouping));
-  device.launch(kernels::group, grouping, scratch.mutable_data_ptr());
+  const kernels::compact::Grouping grouping = to_grouping(keys, out);
+  const Tensor scratch = device.scratch(kernels::compact::group_scratch_bytes(grouping));
+  device.launch(kernels::compact::group, grouping, scratch.mutable_data_ptr());
   return out;
 }
 

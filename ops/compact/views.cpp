@@ -15,12 +15,12 @@ Dims<1> row_in_bytes(const Tensor& x) {
 }  // namespace
 
 RowMajor::RowMajor(Tensor input, at::IntArrayRef shape) : tensor(std::move(input)) {
-  const auto fold = [&] { return Dims<1>(shape, every_dim, tensor).merge(); };
+  const auto merged = [&] { return Dims<1>(shape, every_dim, tensor).merge(); };
   if (c10::multiply_integers(shape) == 0) {
     layout.count = 0;
   } else {
-    if (!fold().fits()) tensor = tensor.expand(shape).contiguous();
-    layout = fold().layout();
+    if (!merged().fits()) tensor = tensor.expand(shape).contiguous();
+    layout = merged().layout();
   }
   data = tensor.const_data_ptr();
   bytes = tensor.element_size();
@@ -39,14 +39,14 @@ RowsOf::RowsOf(Tensor input) : tensor(std::move(input)) {
   pitch /= unit_bytes;
 }
 
-kernels::MarkedShape to_marked_shape(const Tensor& x) {
-  kernels::MarkedShape shape;
+kernels::compact::MarkedShape to_marked_shape(const Tensor& x) {
+  kernels::compact::MarkedShape shape;
   shape.rank = static_cast<int>(x.dim());
   for (int d = 1; d < shape.rank; ++d) shape.sizes[d] = kernels::Divider(x.size(d));
   return shape;
 }
 
-kernels::Grouping to_grouping(const Tensor& keys, const Grouped& out) {
+kernels::compact::Grouping to_grouping(const Tensor& keys, const Grouped& out) {
   const auto& [order, offsets] = out;
   return {.keys = to_input(keys),
           .stride = keys.stride(0),

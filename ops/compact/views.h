@@ -9,7 +9,7 @@
 namespace cudacourse::ops {
 
 // A tensor, broadcast to `shape` and read in row-major order.
-struct RowMajor : kernels::Elements {
+struct RowMajor : kernels::compact::Elements {
   Tensor tensor;
 
   RowMajor(Tensor input, at::IntArrayRef shape);
@@ -17,15 +17,15 @@ struct RowMajor : kernels::Elements {
 };
 
 // The slices along dimension 0, which must not be empty ones.
-struct RowsOf : kernels::Rows {
+struct RowsOf : kernels::compact::Rows {
   Tensor tensor;
 
   explicit RowsOf(Tensor input);
 };
 
 // For a tensor that has elements.
-kernels::MarkedShape to_marked_shape(const Tensor& x);
+kernels::compact::MarkedShape to_marked_shape(const Tensor& x);
 
-kernels::Grouping to_grouping(const Tensor& keys, const Grouped& out);
+kernels::compact::Grouping to_grouping(const Tensor& keys, const Grouped& out);
 
 }  // namespace cudacourse::ops

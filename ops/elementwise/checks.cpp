@@ -63,13 +63,13 @@ Call<N> checked(const char* name, std::array<const char*, N> names, Inputs<N> in
 
 }  // namespace
 
-kernels::Activation parse_activation(std::string_view act) {
+kernels::elementwise::Activation parse_activation(std::string_view act) {
   constexpr std::array<std::string_view, 5> kNames = {"silu", "gelu", "gelu_tanh", "relu",
                                                       "sigmoid"};
   const auto* found = std::ranges::find(kNames, act);
   Check("gated").that(found != kNames.end(),
                       "act must be silu, gelu, gelu_tanh, relu or sigmoid, but is '", act, "'");
-  return static_cast<kernels::Activation>(found - kNames.begin());
+  return static_cast<kernels::elementwise::Activation>(found - kNames.begin());
 }
 
 template <int N>

@@ -10,11 +10,13 @@ struct Gpu : OnDevice {
   using OnDevice::OnDevice;
 
   template <class Op>
-  void run(const kernels::Map<Op::kInputs>& map, const Op& op) const {
-    launch(kernels::GpuMap<Op>::run, map, op);
+  void run(const kernels::elementwise::Map<Op::kInputs>& map, const Op& op) const {
+    launch(kernels::elementwise::GpuMap<Op>::run, map, op);
   }
 
-  void run(const kernels::Transpose& problem) const { launch(kernels::transpose, problem); }
+  void run(const kernels::transpose::Transpose& problem) const {
+    launch(kernels::transpose::transpose, problem);
+  }
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace cudacourse::ops {
 std::tuple<Tensor, Tensor> gated_backward(const Tensor& gradient, const Tensor& gate,
                                           const Tensor& x, std::string_view act);
 
-kernels::Activation parse_activation(std::string_view act);
+kernels::elementwise::Activation parse_activation(std::string_view act);
 
 // A call whose arguments have been checked, but for their shapes.
 template <int N>
@@ -80,37 +80,37 @@ class Elementwise {
 
   static Tensor add(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
     Call<2> call = add_call(a, b, alpha);
-    return run(std::move(call), kernels::Add{{}, to_number(alpha)});
+    return run(std::move(call), kernels::elementwise::Add{{}, to_number(alpha)});
   }
 
   static Tensor mul(const Tensor& a, const Tensor& b) {
-    return run(mul_call(a, b), kernels::Mul{});
+    return run(mul_call(a, b), kernels::elementwise::Mul{});
   }
 
   static Tensor axpby(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b) {
     Call<2> call = axpby_call(x, y, a, b);
-    return run(std::move(call), kernels::Axpby{{}, to_number(a), to_number(b)});
+    return run(std::move(call), kernels::elementwise::Axpby{{}, to_number(a), to_number(b)});
   }
 
   static Tensor axpby_tensor(const Tensor& x, const Tensor& y, const Tensor& a, const Tensor& b) {
-    return run(axpby_tensor_call(x, y, a, b), kernels::AxpbyOfTensors{});
+    return run(axpby_tensor_call(x, y, a, b), kernels::elementwise::AxpbyOfTensors{});
   }
 
   static Tensor chain_rule(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
-    return run(chain_rule_call(gradient, slope, dtype), kernels::ChainRule{});
+    return run(chain_rule_call(gradient, slope, dtype), kernels::elementwise::ChainRule{});
   }
 
   static Tensor muladd(const Tensor& a, const Tensor& b, const Tensor& c) {
-    return run(muladd_call(a, b, c), kernels::Muladd{});
+    return run(muladd_call(a, b, c), kernels::elementwise::Muladd{});
   }
 
   static Tensor gated(const Tensor& gate, const Tensor& x, std::string_view act) {
-    return run(gated_call(gate, x), kernels::Gated{{}, parse_activation(act)});
+    return run(gated_call(gate, x), kernels::elementwise::Gated{{}, parse_activation(act)});
   }
 
   static std::tuple<Tensor, Tensor> gated_gradients(const Tensor& gradient, const Tensor& gate,
                                                     const Tensor& x, std::string_view act) {
-    const kernels::GatedBackward op{{}, parse_activation(act)};
+    const kernels::elementwise::GatedBackward op{{}, parse_activation(act)};
     return std::tuple_cat(run_for_all(gated_backward_call(gradient, gate, x), op));
   }
 
@@ -120,10 +120,10 @@ class Elementwise {
     Tensor out = device.empty(swapped.sizes(), x.scalar_type());
     if (out.numel() == 0) return out;
     const auto copy = swapped.describe_copy(out);
-    if (const auto* tiled = std::get_if<kernels::Transpose>(&copy)) {
+    if (const auto* tiled = std::get_if<kernels::transpose::Transpose>(&copy)) {
       device.run(*tiled);
     } else {
-      device.run(std::get<kernels::Map<1>>(copy), kernels::Copy{});
+      device.run(std::get<kernels::elementwise::Map<1>>(copy), kernels::elementwise::Copy{});
     }
     return out;
   }

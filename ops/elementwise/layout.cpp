@@ -33,7 +33,7 @@ int compare_dims(at::TensorList inputs, c10::SymIntArrayRef shape, int64_t i, in
 
 // The inputs' offsets, in the memory order of `out`.
 template <int N>
-Layout<N> fold_inputs(Inputs<N>& inputs, const Tensor& out) {
+Layout<N> merge_dims(Inputs<N>& inputs, const Tensor& out) {
   Dims<N> dims;
   typename Dims<N>::Dim dim{out.numel(), {}};
   if (are_alike(inputs)) {
@@ -41,15 +41,15 @@ Layout<N> fold_inputs(Inputs<N>& inputs, const Tensor& out) {
     dims.push(dim);
     return dims.layout();
   }
-  const auto fold = [&](const auto&... each) {
+  const auto merged = [&](const auto&... each) {
     return Dims<N + 1>(out.sizes(), every_dim, each..., out).sort_by(N).merge();
   };
-  Dims<N + 1> with_out = std::apply(fold, inputs);
+  Dims<N + 1> with_out = std::apply(merged, inputs);
   if (!with_out.fits()) {
     for (Tensor& input : inputs) {
       if (input.dim() > 0) input = at::empty_like(out, input.options()).copy_(input);
     }
-    with_out = std::apply(fold, inputs);
+    with_out = std::apply(merged, inputs);
   }
   for (const auto& [size, strides] : with_out.list()) {
     dim.size = size;
@@ -87,9 +87,9 @@ Tensor empty_in_order_of(at::TensorList inputs, c10::SymIntArrayRef shape,
 }
 
 template <int N>
-kernels::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
-  kernels::Map<N> map{
-      {}, fold_inputs<N>(inputs, out), {out.mutable_data_ptr()}, to_dtype(out.scalar_type())};
+kernels::elementwise::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
+  kernels::elementwise::Map<N> map{
+      {}, merge_dims<N>(inputs, out), {out.mutable_data_ptr()}, to_dtype(out.scalar_type())};
   for (size_t n = 0; n < inputs.size(); ++n) {
     if (is_host_number(inputs[n])) {
       map.inputs[n].constant = to_number(read_host_number(inputs[n]));
@@ -100,8 +100,8 @@ kernels::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
   return map;
 }
 
-template kernels::Map<2> describe_map<2>(Inputs<2>& inputs, const Tensor& out);
-template kernels::Map<3> describe_map<3>(Inputs<3>& inputs, const Tensor& out);
-template kernels::Map<4> describe_map<4>(Inputs<4>& inputs, const Tensor& out);
+template kernels::elementwise::Map<2> describe_map<2>(Inputs<2>& inputs, const Tensor& out);
+template kernels::elementwise::Map<3> describe_map<3>(Inputs<3>& inputs, const Tensor& out);
+template kernels::elementwise::Map<4> describe_map<4>(Inputs<4>& inputs, const Tensor& out);
 
 }  // namespace cudacourse::ops

@@ -33,6 +33,6 @@ Tensor empty_in_order_of(at::TensorList inputs, c10::SymIntArrayRef shape,
 // Describes `out` as a function of `inputs`. It may replace an input with a copy, which the caller
 // keeps until the launch.
 template <int N>
-kernels::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out);
+kernels::elementwise::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out);
 
 }  // namespace cudacourse::ops

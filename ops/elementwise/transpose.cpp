@@ -33,7 +33,7 @@ struct Units {
 };
 
 // The columns are the dimension along which the input lies closest together.
-std::optional<kernels::Transpose> as_matrices(Units units) {
+std::optional<kernels::transpose::Transpose> as_matrices(Units units) {
   auto& dims = units.dims.list();
   const auto is_closer = [](const auto& a, const auto& b) {
     return a.strides[0] != 0 && (b.strides[0] == 0 || a.strides[0] < b.strides[0]);
@@ -41,7 +41,7 @@ std::optional<kernels::Transpose> as_matrices(Units units) {
   const auto* along = std::min_element(dims.begin(), dims.end(), is_closer);
   if (along == dims.begin()) return std::nullopt;
 
-  kernels::Transpose problem;
+  kernels::transpose::Transpose problem;
   problem.element_bytes = units.bytes;
   problem.rows = dims[0].size;
   problem.row_stride = dims[0].strides[0];
@@ -83,7 +83,8 @@ Swapped::Swapped(Tensor x, int64_t dim0, int64_t dim1)
   strides_ = swapped(at::DimVector(x_.strides()), dim0, dim1);
 }
 
-std::variant<kernels::Transpose, kernels::Map<1>> Swapped::describe_copy(const Tensor& out) const {
+std::variant<kernels::transpose::Transpose, kernels::elementwise::Map<1>> Swapped::describe_copy(
+    const Tensor& out) const {
   if (auto problem = as_matrices(Units(x_, sizes_, strides_, kWidestUnit))) {
     problem->in = x_.const_data_ptr();
     problem->out = out.mutable_data_ptr();
@@ -91,7 +92,7 @@ std::variant<kernels::Transpose, kernels::Map<1>> Swapped::describe_copy(const T
   }
   const Units units(x_, sizes_, strides_, kWidestInteger);
   const DType dtype = integer_of(units.bytes);
-  return kernels::Map<1>{
+  return kernels::elementwise::Map<1>{
       {{{x_.const_data_ptr(), dtype, {}}}}, units.dims.layout(), {out.mutable_data_ptr()}, dtype};
 }
 

@@ -19,7 +19,8 @@ class Swapped {
   at::IntArrayRef sizes() const { return sizes_; }
 
   // Tiles, where the input runs along another dimension than `out`. Otherwise a plain map.
-  std::variant<kernels::Transpose, kernels::Map<1>> describe_copy(const Tensor& out) const;
+  std::variant<kernels::transpose::Transpose, kernels::elementwise::Map<1>> describe_copy(
+      const Tensor& out) const;
 
  private:
   Tensor x_;

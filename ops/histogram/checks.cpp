@@ -10,8 +10,8 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Edges;
-using kernels::kMostBins;
+using kernels::histogram::Edges;
+using kernels::histogram::kMostBins;
 
 void check_count(const Check& check, const char* argument, const c10::SymInt& count) {
   check.sizes(count.sym_ge(1), argument, " must be at least 1, but is ", count);

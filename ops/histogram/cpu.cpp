@@ -12,8 +12,8 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Binning;
 using kernels::Input;
+using kernels::histogram::Binning;
 
 constexpr int64_t kTasksWanted = 64;
 
@@ -104,39 +104,41 @@ struct Finders {
 // Calls use.operator()<Key>() with the narrowest key that is exact and quick for these bins.
 template <class Use>
 void with_key(const Binning& binning, const Use& use) {
-  if (binning.bins > kernels::EvenBins<float>::kMostBinsForFloat)
-    return kernels::with_wide_key(binning.x.dtype, use);
-  Types::all(binning.x.dtype, [&]<class T>() { use.template operator()<kernels::KeyOf<T>>(); });
+  if (binning.bins > kernels::histogram::EvenBins<float>::kMostBinsForFloat)
+    return kernels::histogram::with_wide_key(binning.x.dtype, use);
+  Types::all(binning.x.dtype,
+             [&]<class T>() { use.template operator()<kernels::histogram::KeyOf<T>>(); });
 }
 
 // These call use(finders).
-void with_finders(const Binning& binning, const kernels::Labels& rule, const auto& use) {
-  use(Finders<kernels::LabelFinder>{binning, rule});
+void with_finders(const Binning& binning, const kernels::histogram::Labels& rule, const auto& use) {
+  use(Finders<kernels::histogram::LabelFinder>{binning, rule});
 }
 
-void with_finders(const Binning& binning, const kernels::Pairs& rule, const auto& use) {
-  use(Finders<kernels::PairFinder>{binning, rule});
+void with_finders(const Binning& binning, const kernels::histogram::Pairs& rule, const auto& use) {
+  use(Finders<kernels::histogram::PairFinder>{binning, rule});
 }
 
-void with_finders(const Binning& binning, const kernels::Range& rule, const auto& use) {
-  with_key(binning,
-           [&]<class Key>() { use(Finders<kernels::RangeFinder<Types, Key>>{binning, rule}); });
+void with_finders(const Binning& binning, const kernels::histogram::Range& rule, const auto& use) {
+  with_key(binning, [&]<class Key>() {
+    use(Finders<kernels::histogram::RangeFinder<Types, Key>>{binning, rule});
+  });
 }
 
-void with_finders(const Binning& binning, kernels::Edges rule, const auto& use) {
+void with_finders(const Binning& binning, kernels::histogram::Edges rule, const auto& use) {
   constexpr int64_t kCostOfEntry = 32;
   with_key(binning, [&]<class Key>() {
-    using Table = kernels::EdgeTable<Key>;
+    using Table = kernels::histogram::EdgeTable<Key>;
     parallel_tasks(Table::lay_out(rule), kCostOfEntry,
                    [&](int64_t entry) { Table::template fill<Types>(rule, entry); });
-    use(Finders<kernels::EdgeFinder<Key>>{binning, rule, rule.tables});
+    use(Finders<kernels::histogram::EdgeFinder<Key>>{binning, rule, rule.tables});
   });
 }
 
 // Calls visit(k, bin) on each element. Labels are used where they lie, which halves their cost.
 template <class Finder, class Visit>
 void for_each_bin(const Binning& binning, const Finder& finder, const Batch& batch, Visit visit) {
-  if constexpr (std::is_same_v<Finder, kernels::LabelFinder>) {
+  if constexpr (std::is_same_v<Finder, kernels::histogram::LabelFinder>) {
     batch.for_each<int64_t>(binning.x, Binning::kX, 0, visit);
   } else {
     const auto found = finder.find(batch);
@@ -214,13 +216,13 @@ struct Cpu {
 
   template <class Rule>
   static void label(const Binning& binning, const Rule& rule, int32_t* out) {
-    gather(binning, rule, out, kernels::TakeBin{});
+    gather(binning, rule, out, kernels::histogram::TakeBin{});
   }
 
   static void bin_lookup(const Binning& binning, Input table, void* out) {
     Types::floats(table.dtype, [&]<class T>() {
-      gather(binning, kernels::Labels{}, static_cast<T*>(out),
-             kernels::TakeEntry<T>{static_cast<const T*>(table.data)});
+      gather(binning, kernels::histogram::Labels{}, static_cast<T*>(out),
+             kernels::histogram::TakeEntry<T>{static_cast<const T*>(table.data)});
     });
   }
 

@@ -9,7 +9,7 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Binning;
+using kernels::histogram::Binning;
 
 class Gpu {
  public:
@@ -25,24 +25,26 @@ class Gpu {
   template <class Rule>
   void histogram(const Binning& binning, const Rule& rule, const Tensor& out) const {
     const bool repeatable = at::globalContext().deterministicAlgorithms();
-    const size_t bytes = kernels::histogram_scratch_bytes(binning, repeatable);
+    const size_t bytes = kernels::histogram::histogram_scratch_bytes(binning, repeatable);
     const Tensor scratch = bytes > 0 ? device_.scratch(bytes) : Tensor();
-    const kernels::Output output{out.mutable_data_ptr(),
-                                 bytes > 0 ? scratch.mutable_data_ptr() : nullptr, repeatable};
-    device_.launch([&](cudaStream_t on) { return kernels::histogram(binning, rule, output, on); });
+    const kernels::histogram::Output output{
+        out.mutable_data_ptr(), bytes > 0 ? scratch.mutable_data_ptr() : nullptr, repeatable};
+    device_.launch(
+        [&](cudaStream_t on) { return kernels::histogram::histogram(binning, rule, output, on); });
   }
 
   template <class Rule>
   void label(const Binning& binning, const Rule& rule, int32_t* out) const {
-    device_.launch([&](cudaStream_t on) { return kernels::label(binning, rule, out, on); });
+    device_.launch(
+        [&](cudaStream_t on) { return kernels::histogram::label(binning, rule, out, on); });
   }
 
   void bin_lookup(const Binning& binning, kernels::Input table, void* out) const {
-    device_.launch(kernels::bin_lookup, binning, table, out);
+    device_.launch(kernels::histogram::bin_lookup, binning, table, out);
   }
 
   void find_range(const Binning& binning, double* bounds) const {
-    device_.launch(kernels::find_range, binning, bounds);
+    device_.launch(kernels::histogram::find_range, binning, bounds);
   }
 
  private:

@@ -8,7 +8,7 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Binning;
+using kernels::histogram::Binning;
 
 template <class T>
 Tensor read_ascending(const Check& check, const Tensor& edges) {
@@ -39,14 +39,14 @@ Sliced::Sliced(Tensors given, int64_t bins, OptionalDim dim) : tensors(std::move
   const auto in_slice = [&](int64_t d) { return !dim || d == along; };
   Dims<5> slices;
   Dims<2> elements;
-  const auto fold = [&] {
+  const auto merged = [&] {
     slices = Dims<5>(t.x.sizes(), std::not_fn(in_slice), t.x, t.beside, t.table, t.min, t.max)
                  .sort_by(Binning::kX)
                  .merge();
     elements = Dims<2>(t.x.sizes(), in_slice, t.x, t.beside).sort_by(Binning::kX).merge();
     return slices.fits() && elements.fits();
   };
-  if (!fold()) {
+  if (!merged()) {
     t.x = t.x.contiguous();
     if (t.beside.defined()) t.beside = t.beside.contiguous();
     at::DimVector each_slice(t.x.sizes());
@@ -54,7 +54,7 @@ Sliced::Sliced(Tensors given, int64_t bins, OptionalDim dim) : tensors(std::move
     for (Tensor* bound : {&t.min, &t.max}) {
       if (dim && bound->defined()) *bound = bound->expand(each_slice).contiguous();
     }
-    fold();
+    merged();
   }
   const int64_t bin_stride = dim && rank > 0 && t.table.defined() ? t.table.stride(along) : 1;
   binning = {to_input(t.x), {}, bins, bin_stride, slices.layout(), elements.layout()};

@@ -19,8 +19,8 @@ struct Sliced {
     Tensor max{};
   };
 
-  Tensors tensors;           // or copies of them in a simpler layout
-  kernels::Binning binning;  // without weights
+  Tensors tensors;                      // or copies of them in a simpler layout
+  kernels::histogram::Binning binning;  // without weights
 
   Sliced(Tensors given, int64_t bins, OptionalDim dim);
 };
@@ -28,7 +28,7 @@ struct Sliced {
 // Edges on the CPU are read here, and must ascend.
 struct EdgeLists {
   std::vector<Tensor> tensors;  // those from the CPU are contiguous, and float64 or int64
-  bool of_points = false;       // as in kernels::Edges
+  bool of_points = false;       // as in kernels::histogram::Edges
 
   EdgeLists(const Check& check, at::TensorList edges);
   int64_t bins() const;

@@ -49,14 +49,14 @@ class Histograms {
     tensors.max = max;
     Sliced sliced(std::move(tensors), bins, dim);
     const Sliced::Tensors& t = sliced.tensors;
-    job(Device(t.x), sliced, kernels::Range{{}, {}, to_input(t.min), to_input(t.max)});
+    job(Device(t.x), sliced, kernels::histogram::Range{{}, {}, to_input(t.min), to_input(t.max)});
   }
 
   template <class Job>
   static void in_range(Job job, const Sliced::Tensors& tensors, int64_t bins, const at::Scalar& min,
                        const at::Scalar& max, OptionalDim dim) {
     const Tensor& x = tensors.x;
-    const kernels::Range range{to_exact(min), to_exact(max), {}, {}};
+    const kernels::histogram::Range range{to_exact(min), to_exact(max), {}, {}};
     if (range.min.rounded != 0 || range.max.rounded != 0) {
       Sliced sliced(tensors, bins, dim);
       return job(Device(x), sliced, range);
@@ -82,14 +82,15 @@ class Histograms {
   template <class Job>
   static void between(Job job, Sliced::Tensors tensors, EdgeLists lists, OptionalDim dim) {
     const Device device(tensors.x);
-    kernels::Edges rule{.of_points = lists.of_points};
+    kernels::histogram::Edges rule{.of_points = lists.of_points};
     for (Tensor& list : lists.tensors) {
       if (list.is_cpu()) list = device.place(list);
       rule.lists[rule.axes++] = {to_input(list), list.stride(0),
                                  static_cast<int>(list.size(0) - 1)};
     }
-    kernels::with_wide_key(to_input(tensors.x).dtype,
-                           [&]<class Key>() { kernels::EdgeTable<Key>::lay_out(rule); });
+    kernels::histogram::with_wide_key(to_input(tensors.x).dtype, [&]<class Key>() {
+      kernels::histogram::EdgeTable<Key>::lay_out(rule);
+    });
     const Tensor tables = at::empty({rule.table_bytes}, tensors.x.options().dtype(at::kByte));
     rule.tables = tables.mutable_data_ptr();
     // Only this many dimensions are sure to be read in place, with the other coordinates at hand.
@@ -106,7 +107,7 @@ class Histograms {
     Tensor out = bincount_meta(x, bins, weights, dim);
     if (x.numel() == 0) return out.zero_();
     Sliced sliced({x, or_undefined(weights), out}, bins.expect_int(), dim);
-    kFillTable(Device(x), sliced, kernels::Labels{});
+    kFillTable(Device(x), sliced, kernels::histogram::Labels{});
     return out;
   }
 
@@ -115,7 +116,7 @@ class Histograms {
     Tensor out = bincount2d_meta(row, col, std::move(rows), std::move(cols));
     if (row.numel() == 0) return out.zero_();
     const Sliced sliced({row, col, out}, out.numel(), std::nullopt);
-    const kernels::Pairs rule{to_input(sliced.tensors.beside), out.size(0), out.size(1)};
+    const kernels::histogram::Pairs rule{to_input(sliced.tensors.beside), out.size(0), out.size(1)};
     Device(row).histogram(sliced.binning, rule, out);
     return out;
   }

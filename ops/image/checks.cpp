@@ -24,7 +24,7 @@ void check_images(const Check& check, const char* argument, const Tensor& images
 // Returns the dtype of the result.
 at::ScalarType check_ssim(const Tensor& x, const Tensor& y, const Numeric& data_range,
                           int64_t window, const at::Scalar& sigma, std::string_view mode) {
-  constexpr int kMost = kernels::Ssim::kMostTaps;
+  constexpr int kMost = kernels::image::Ssim::kMostTaps;
   check_images(kSsim, "x", x);
   check_images(kSsim, "y", y);
   kSsim.same_device("y", y, "x", x);

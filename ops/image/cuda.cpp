@@ -22,8 +22,8 @@ Tensor ssim_cuda(const Tensor& x, const Tensor& y, const Value& data_range, int6
   if (x.numel() == 0) return out.fill_(std::numeric_limits<double>::quiet_NaN());
   const OnDevice device(x);
   const SsimProblem s(x, y, data_range, window, sigma.toDouble(), mode);
-  const Tensor scratch = device.scratch(kernels::ssim_scratch_bytes(s));
-  device.launch(kernels::ssim, s, out.mutable_data_ptr(), scratch.mutable_data_ptr());
+  const Tensor scratch = device.scratch(kernels::image::ssim_scratch_bytes(s));
+  device.launch(kernels::image::ssim, s, out.mutable_data_ptr(), scratch.mutable_data_ptr());
   return out;
 }
 
@@ -39,15 +39,15 @@ std::vector<Tensor> ssim_gradients_cuda(const Tensor& x, const Tensor& y, const 
                            needs[1] ? outs.back().mutable_data_ptr() : nullptr};
   const OnDevice device(x);
   const SsimProblem s(x, y, {data_range, or_undefined(stored_range)}, window, sigma, mode);
-  const Tensor scratch = device.scratch(kernels::ssim_gradients_scratch_bytes(s));
-  device.launch(kernels::ssim_gradients, s, gradient.contiguous().const_data_ptr(), targets,
+  const Tensor scratch = device.scratch(kernels::image::ssim_gradients_scratch_bytes(s));
+  device.launch(kernels::image::ssim_gradients, s, gradient.contiguous().const_data_ptr(), targets,
                 scratch.mutable_data_ptr());
   return outs;
 }
 
 void check_texture(const Tensor& x) {
   constexpr Check check("warp_affine");
-  constexpr int64_t kMost = kernels::kMostTextureSide;
+  constexpr int64_t kMost = kernels::image::kMostTextureSide;
   check.that(x.scalar_type() == at::kFloat || x.scalar_type() == at::kHalf,
              "interpolation 'texture' needs x of float16 or float32, but it is ",
              dtype_name(x.scalar_type()));
@@ -67,18 +67,19 @@ Tensor warp_affine_cuda(const Tensor& x, const Tensor& matrix, at::OptionalSymIn
   if (by_texture) check_texture(x);
   if (out.numel() == 0) return out;
   const Numeric fill = Numeric(value).ready_for(accumulator_dtype(x.scalar_type()));
-  const kernels::Warp w = describe_warp(x, matrix, out, mode, fill, interpolation);
+  const kernels::image::Warp w = describe_warp(x, matrix, out, mode, fill, interpolation);
   if (by_texture && x.numel() > 0) {
-    const Tensor scratch = device.scratch(kernels::texture_scratch_bytes(w.x));
-    device.launch(kernels::warp_by_texture, w, out.mutable_data_ptr(), scratch.mutable_data_ptr());
+    const Tensor scratch = device.scratch(kernels::image::texture_scratch_bytes(w.x));
+    device.launch(kernels::image::warp_by_texture, w, out.mutable_data_ptr(),
+                  scratch.mutable_data_ptr());
   } else {
-    device.launch(kernels::warp, w, out.mutable_data_ptr());
+    device.launch(kernels::image::warp, w, out.mutable_data_ptr());
   }
   return out;
 }
 
 // Lists the terms of a few images at a time, and adds them up as a repeatable histogram.
-void add_up_repeatably(const OnDevice& device, kernels::Warp w, const Tensor& gradient,
+void add_up_repeatably(const OnDevice& device, kernels::image::Warp w, const Tensor& gradient,
                        const Tensor& matrix, const Tensor& sums) {
   constexpr int64_t kMostTerms = 1 << 25;
   const int64_t terms_each = 4 * w.size.y * w.size.x;
@@ -89,7 +90,7 @@ void add_up_repeatably(const OnDevice& device, kernels::Warp w, const Tensor& gr
     w.matrices = to_matrices(matrix.dim() == 3 ? matrix.slice(0, first) : matrix);
     const Tensor places = device.empty({w.x.count, w.x.channels, terms_each}, at::kLong);
     const Tensor terms = device.empty(places.sizes(), sums.scalar_type());
-    device.launch(kernels::list_warp_adjoint, w, to_images(part),
+    device.launch(kernels::image::list_warp_adjoint, w, to_images(part),
                   places.mutable_data_ptr<int64_t>(), terms.mutable_data_ptr());
     sums.slice(0, first, first + step)
         .flatten(2)
@@ -104,11 +105,12 @@ Tensor warp_adjoint_cuda(const Tensor& gradient, const Tensor& matrix, c10::SymI
   const OnDevice device(out);
   const auto wide = accumulator_dtype(out.scalar_type());
   const Tensor sums = wide == out.scalar_type() ? out : device.empty(out.sizes(), wide);
-  const kernels::Warp w = describe_warp(sums, matrix, gradient, mode, {}, interpolation);
+  const kernels::image::Warp w = describe_warp(sums, matrix, gradient, mode, {}, interpolation);
   if (at::globalContext().deterministicAlgorithms()) {
     add_up_repeatably(device, w, gradient, matrix, sums);
   } else {
-    device.launch(kernels::warp_adjoint, w, to_images(gradient), sums.zero_().mutable_data_ptr());
+    device.launch(kernels::image::warp_adjoint, w, to_images(gradient),
+                  sums.zero_().mutable_data_ptr());
   }
   return out.copy_(sums);
 }
@@ -118,9 +120,9 @@ Tensor warp_matrix_gradient_cuda(const Tensor& x, const Tensor& matrix, const Te
   Tensor out = warp_matrix_gradient_meta(x, matrix, gradient, mode, value);
   if (gradient.numel() == 0) return out.zero_();
   const OnDevice device(x);
-  const kernels::Warp w = describe_warp(x, matrix, gradient, mode, at::Scalar(value));
-  const Tensor parts = device.empty({w.x.count, kernels::warp_tiles(w), 2, 3}, at::kDouble);
-  device.launch(kernels::warp_matrix_gradient, w, to_images(gradient),
+  const kernels::image::Warp w = describe_warp(x, matrix, gradient, mode, at::Scalar(value));
+  const Tensor parts = device.empty({w.x.count, kernels::image::warp_tiles(w), 2, 3}, at::kDouble);
+  device.launch(kernels::image::warp_matrix_gradient, w, to_images(gradient),
                 parts.mutable_data_ptr<double>());
   return cudacourse::sum(parts, 1);
 }
@@ -129,8 +131,9 @@ Tensor warp_tangent_cuda(const Tensor& x, const Tensor& matrix, const Tensor& di
                          c10::SymIntArrayRef size, std::string_view mode, double value) {
   Tensor out = warp_tangent_meta(x, matrix, direction, size, mode, value);
   if (out.numel() == 0) return out;
-  OnDevice(x).launch(kernels::warp_tangent, describe_warp(x, matrix, out, mode, at::Scalar(value)),
-                     to_matrices(direction), out.mutable_data_ptr());
+  OnDevice(x).launch(kernels::image::warp_tangent,
+                     describe_warp(x, matrix, out, mode, at::Scalar(value)), to_matrices(direction),
+                     out.mutable_data_ptr());
   return out;
 }
 
@@ -138,7 +141,7 @@ Tensor warp_tangent_cuda(const Tensor& x, const Tensor& matrix, const Tensor& di
 
 // For the test that none leaks.
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
-  m.def("_live_textures() -> int", kernels::live_textures);
+  m.def("_live_textures() -> int", kernels::image::live_textures);
 }
 
 TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {

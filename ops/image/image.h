@@ -28,7 +28,7 @@ std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const 
 void check_positive(const char* argument, const at::Scalar& value);  // one of ssim's
 
 // For arguments that have passed their checks. It holds the data range that it points to.
-struct SsimProblem : kernels::Ssim {
+struct SsimProblem : kernels::image::Ssim {
   Numeric range;
 
   SsimProblem(const Tensor& given_x, const Tensor& given_y, const Numeric& given_range,
@@ -57,12 +57,12 @@ Tensor warp_matrix_gradient_meta(const Tensor& x, const Tensor& matrix, const Te
 Tensor warp_tangent_meta(const Tensor& x, const Tensor& matrix, const Tensor& direction,
                          c10::SymIntArrayRef size, std::string_view mode, double value);
 
-kernels::Images to_images(const Tensor& x);
-kernels::Matrices to_matrices(const Tensor& matrix);
+kernels::image::Images to_images(const Tensor& x);
+kernels::image::Matrices to_matrices(const Tensor& matrix);
 
 // From `x` to the size of `out`, for arguments that have passed their checks. `fill` is ready.
-kernels::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
-                            std::string_view mode, const Numeric& fill,
-                            std::string_view interpolation = "bilinear");
+kernels::image::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
+                                   std::string_view mode, const Numeric& fill,
+                                   std::string_view interpolation = "bilinear");
 
 }  // namespace cudacourse::ops

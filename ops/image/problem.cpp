@@ -8,14 +8,14 @@
 namespace cudacourse::ops {
 namespace {
 
-kernels::Plane<kernels::Boundary> to_boundaries(const char* name, std::string_view mode) {
+kernels::image::Plane<kernels::Boundary> to_boundaries(const char* name, std::string_view mode) {
   const Boundaries both = parse_mode(Check(name), "an image", mode, 2);
   return {both[0], both[1]};
 }
 
 }  // namespace
 
-kernels::Images to_images(const Tensor& x) {
+kernels::image::Images to_images(const Tensor& x) {
   return {.data = x.const_data_ptr(),
           .dtype = to_dtype(x.scalar_type()),
           .count = x.size(0),
@@ -26,14 +26,14 @@ kernels::Images to_images(const Tensor& x) {
           .stride = {x.stride(2), x.stride(3)}};
 }
 
-kernels::Matrices to_matrices(const Tensor& matrix) {
+kernels::image::Matrices to_matrices(const Tensor& matrix) {
   return {to_input(matrix),
           {matrix.dim() == 3 ? matrix.stride(0) : 0, matrix.stride(-2), matrix.stride(-1)}};
 }
 
-kernels::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
-                            std::string_view mode, const Numeric& fill,
-                            std::string_view interpolation) {
+kernels::image::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
+                                   std::string_view mode, const Numeric& fill,
+                                   std::string_view interpolation) {
   return {.x = to_images(x),
           .matrices = to_matrices(matrix),
           .size = {out.size(2), out.size(3)},

@@ -11,8 +11,8 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Moments;
-using kernels::PixelPair;
+using kernels::image::Moments;
+using kernels::image::PixelPair;
 
 constexpr int64_t kPixelsAtOnce = 1 << 18;
 constexpr int64_t kCostOfPixel = 8;
@@ -41,12 +41,12 @@ class MomentPlanes {
 template <class A>
 class Part {
  public:
-  const kernels::Similarity<A> similarity;
+  const kernels::image::Similarity<A> similarity;
   std::array<Tensor, 2> weights;
   Tensor moments;
 
   // `x` and `y` are the images from `first` on.
-  Part(const kernels::Ssim& s, int64_t first, const Tensor& x, const Tensor& y,
+  Part(const kernels::image::Ssim& s, int64_t first, const Tensor& x, const Tensor& y,
        std::string_view mode)
       : similarity(s.data_range.as<A>()),
         s_(s),
@@ -87,14 +87,14 @@ class Part {
   // Calls visit(index, image, statistics).
   template <class Visit>
   void for_each_window(const Visit& visit) const {
-    const kernels::Plane<int64_t> size = s_.map_size();
-    const kernels::Plane<int64_t> margin{s_.margin(s_.boundary.y), s_.margin(s_.boundary.x)};
+    const kernels::image::Plane<int64_t> size = s_.map_size();
+    const kernels::image::Plane<int64_t> margin{s_.margin(s_.boundary.y), s_.margin(s_.boundary.x)};
     for_each_row(size, [&](int64_t start, int64_t plane, int64_t row) {
       const PixelPair<A> pivot = pivots_[plane];
       const int64_t image = plane / s_.x.channels;
       const auto blurred = [start, uv = pivot.uv(),
                             all = MomentPlanes<A>(moments)](int64_t column) {
-        return kernels::WindowStatistics<A>(all[start + column], uv);
+        return kernels::image::WindowStatistics<A>(all[start + column], uv);
       };
       // A row without doubts takes a loop without a branch, which vectorises.
       int doubts = 0;
@@ -106,7 +106,7 @@ class Part {
         return;
       }
       for (int64_t column = 0; column < size.x; ++column) {
-        kernels::WindowStatistics<A> window = blurred(column);
+        kernels::image::WindowStatistics<A> window = blurred(column);
         if (!similarity.can_trust(window))
           window = source(plane).measure({margin.y + row, margin.x + column}, pivot);
         visit(start + column, image, window);
@@ -115,18 +115,18 @@ class Part {
   }
 
  private:
-  kernels::PlanePair<Types, A> source(int64_t plane) const {
+  kernels::image::PlanePair<Types, A> source(int64_t plane) const {
     return {s_, first_ + plane / s_.x.channels, plane % s_.x.channels};
   }
 
   // Calls visit(index of its first element, plane, row) for planes of that size.
   template <class Visit>
-  void for_each_row(kernels::Plane<int64_t> size, const Visit& visit) const {
+  void for_each_row(kernels::image::Plane<int64_t> size, const Visit& visit) const {
     parallel_tasks(std::ssize(pivots_) * size.y, kCostOfPixel * size.x,
                    [&](int64_t row) { visit(row * size.x, row / size.y, row % size.y); });
   }
 
-  const kernels::Ssim& s_;
+  const kernels::image::Ssim& s_;
   int64_t first_;
   Tensor x_;
   Tensor y_;
@@ -135,8 +135,8 @@ class Part {
 
 // Calls use(part, own) for each part, where own(tensor) is the part's slice of a batch.
 template <class Use>
-void for_each_part(const kernels::Ssim& s, const Tensor& x, const Tensor& y, std::string_view mode,
-                   const Use& use) {
+void for_each_part(const kernels::image::Ssim& s, const Tensor& x, const Tensor& y,
+                   std::string_view mode, const Use& use) {
   const int64_t step = ceil_div(kPixelsAtOnce, x.numel() / s.x.count);
   kernels::with_float_accumulator(s.compute(), [&]<class A>() {
     for (int64_t first = 0; first < s.x.count; first += step) {
@@ -165,7 +165,7 @@ Tensor ssim_cpu(const Tensor& x, const Tensor& y, const Value& data_range, int64
 
 // Returns the part's gradients of x and y, stacked. `gradient` is contiguous.
 template <class A>
-Tensor part_gradients(const kernels::Ssim& s, const Part<A>& part, const Tensor& gradient,
+Tensor part_gradients(const kernels::image::Ssim& s, const Part<A>& part, const Tensor& gradient,
                       std::string_view mode) {
   const A* seeds = gradient.const_data_ptr<A>();
   part.for_each_window(
@@ -178,8 +178,8 @@ Tensor part_gradients(const kernels::Ssim& s, const Part<A>& part, const Tensor&
   part.for_each_pixel([seeds, slopes = MomentPlanes<A>(blurred)](int64_t i, int64_t image,
                                                                  PixelPair<A> from_pivot) {
     // A score without a gradient sends none back, even to an image with a NaN.
-    const auto both =
-        seeds[image] == 0 ? std::array<A, 2>{} : kernels::pixel_gradients(slopes[i], from_pivot);
+    const auto both = seeds[image] == 0 ? std::array<A, 2>{}
+                                        : kernels::image::pixel_gradients(slopes[i], from_pivot);
     slopes.set(i, {{both[0], both[1]}});
   });
   return blurred.slice(0, 0, 2);

@@ -10,14 +10,14 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Affine;
-using kernels::Plane;
-using kernels::Taps;
-using kernels::Warp;
+using kernels::image::Affine;
+using kernels::image::Plane;
+using kernels::image::Taps;
+using kernels::image::Warp;
 
 constexpr int64_t kCostOfPixel = 8;
 
-Affine load_affine(const kernels::Matrices& m, int64_t image) {
+Affine load_affine(const kernels::image::Matrices& m, int64_t image) {
   Affine affine{};
   for (int k = 0; k < Affine::kEntries; ++k) {
     affine.entries[k] = Types::load<double>(m.values.data, m.values.dtype, m.offset(image, k));
@@ -65,12 +65,12 @@ Tensor warp_tangent_cpu(const Tensor& x, const Tensor& matrix, const Tensor& dir
   Tensor out = warp_tangent_meta(x, matrix, direction, size, mode, value);
   if (out.numel() == 0) return out;
   const Warp w = describe_warp(x, matrix, out, mode, at::Scalar(value));
-  const kernels::Matrices velocities = to_matrices(direction);
+  const kernels::image::Matrices velocities = to_matrices(direction);
   void* to = out.mutable_data_ptr();
   for_each_row(w, [&]<class T>(int64_t image, int64_t y, const Affine& affine) {
     const Affine velocity = load_affine(velocities, image);
     for (Plane<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
-      kernels::write_tangent(w, affine, velocity, image, pixel, static_cast<T*>(to));
+      kernels::image::write_tangent(w, affine, velocity, image, pixel, static_cast<T*>(to));
     }
   });
   return out;
@@ -81,7 +81,7 @@ Tensor warp_matrix_gradient_cpu(const Tensor& x, const Tensor& matrix, const Ten
   Tensor out = warp_matrix_gradient_meta(x, matrix, gradient, mode, value);
   if (gradient.numel() == 0) return out.zero_();
   const Warp w = describe_warp(x, matrix, gradient, mode, at::Scalar(value));
-  const kernels::Images pulls = to_images(gradient);
+  const kernels::image::Images pulls = to_images(gradient);
   // Short runs, which `sum` then adds pairwise.
   constexpr int64_t kRun = 64;
   const int64_t runs = ceil_div(w.size.x, kRun);
@@ -90,15 +90,15 @@ Tensor warp_matrix_gradient_cpu(const Tensor& x, const Tensor& matrix, const Ten
   for_each_row(w, [&]<class T>(int64_t image, int64_t y, const Affine& affine) {
     Affine* sums = rows + (image * w.size.y + y) * runs;
     for (Plane<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
-      kernels::add_matrix_gradient<T>(w, affine, pulls, image, pixel, sums[pixel.x / kRun]);
+      kernels::image::add_matrix_gradient<T>(w, affine, pulls, image, pixel, sums[pixel.x / kRun]);
     }
   });
   return cudacourse::sum(parts, 1);
 }
 
 template <class T>
-void spread_plane(const Warp& w, const kernels::Images& gradient, int64_t image, int64_t channel,
-                  Acc<T>* sums) {
+void spread_plane(const Warp& w, const kernels::image::Images& gradient, int64_t image,
+                  int64_t channel, Acc<T>* sums) {
   using A = Acc<T>;
   const Affine affine = load_affine(w.matrices, image);
   for (Plane<int64_t> pixel{}; pixel.y < w.size.y; ++pixel.y) {
@@ -118,7 +118,7 @@ Tensor warp_adjoint_cpu(const Tensor& gradient, const Tensor& matrix, c10::SymIn
   if (out.numel() == 0 || gradient.numel() == 0) return out;
   const Tensor sums = out.to(accumulator_dtype(out.scalar_type()));
   const Warp w = describe_warp(sums, matrix, gradient, mode, {}, interpolation);
-  const kernels::Images from = to_images(gradient);
+  const kernels::image::Images from = to_images(gradient);
   Types::floats(from.dtype, [&]<class T>() {
     auto* to = sums.mutable_data_ptr<Acc<T>>();
     parallel_tasks(w.x.count * w.x.channels, kCostOfPixel * w.size.y * w.size.x,

@@ -80,7 +80,7 @@ void reduce_rows(const ReducePass& pass, const Op& op) {
         with_simd([&] {
           for (int64_t task = begin; task < end; ++task) {
             int64_t line = task;
-            int64_t tile = inner.peel(line);
+            int64_t tile = inner.divmod(line);
             if (in_turns) std::swap(line, tile);
             const auto at = pass.locate(line, tile);
             const typename Op::Value total = reduce_tile(at, pass.length_of(tile), buffers);
@@ -94,8 +94,8 @@ void reduce_rows(const ReducePass& pass, const Op& op) {
 template <class Op>
 class Columns {  // NOLINT(*-member-init): only what is read has been written
  public:
-  void fold(const ReducePass& pass, const Op& op, ReducePass::Offsets at, int length,
-            int64_t count) {
+  void reduce(const ReducePass& pass, const Op& op, ReducePass::Offsets at, int length,
+              int64_t count) {
     for (int row = 0, depth = 0; row < length; row += depth) {
       auto& into = row == 0 ? totals_ : next_;
       depth = length - row >= kFew ? kFew : std::min(4, length - row);
@@ -114,7 +114,7 @@ class Columns {  // NOLINT(*-member-init): only what is read has been written
  private:
   using A = typename Op::Element;
   using Value = typename Op::Value;
-  static constexpr bool kMerges = kernels::kMerges<Op>;
+  static constexpr bool kMerges = kernels::reduce::kMerges<Op>;
 
   // Folds kDepth rows, and moves `at` past them.
   template <int kDepth>
@@ -134,7 +134,7 @@ class Columns {  // NOLINT(*-member-init): only what is read has been written
     const auto index = index_from(pass, at[ReducePass::kIndex]);
 #pragma GCC ivdep
     for (int64_t column = 0; column < count; ++column) {
-      kernels::Few<A, (kDepth > 4 ? kFew : 4), Op::kInputs> batch{{}, kDepth};
+      kernels::reduce::Few<A, (kDepth > 4 ? kFew : 4), Op::kInputs> batch{{}, kDepth};
       for (int n = 0; n < Op::kInputs; ++n) {
         for (int k = 0; k < kDepth; ++k) {
           batch.values[n][k] = rows[n][k][kMerges ? column * steps[n] : column];
@@ -166,11 +166,12 @@ void reduce_columns(const ReducePass& pass, const Op& op) {
         const int64_t tile = task / groups;
         for_each_run(pass.lines, first, std::min(first + kColumns, pass.lines.count),
                      [&](int64_t line, const auto& /*offsets*/, int64_t count) {
-                       columns.fold(pass, op, pass.locate(line, tile), pass.length_of(tile), count);
+                       columns.reduce(pass, op, pass.locate(line, tile), pass.length_of(tile),
+                                      count);
                      });
       }
     };
-    if constexpr (kernels::kMerges<Op>) {
+    if constexpr (kernels::reduce::kMerges<Op>) {
       loop();
     } else {
       with_simd(loop);
@@ -181,7 +182,7 @@ void reduce_columns(const ReducePass& pass, const Op& op) {
 struct Cpu {
   // Torch widens too, and float32 would be less accurate than that.
   template <class A>
-  using Moments = std::conditional_t<sizeof(A) == 4, WidenedMoments, kernels::Moments<A>>;
+  using Moments = std::conditional_t<sizeof(A) == 4, WidenedMoments, kernels::reduce::Moments<A>>;
 
   explicit Cpu(const Tensor& /*x*/) {}
 
@@ -190,8 +191,8 @@ struct Cpu {
   template <class Op>
   static int64_t tile_length(const ReducePass& pass) {
     // An extreme does not round, so only a buffer would limit its tile.
-    constexpr bool kExact =
-        std::is_same_v<Op, kernels::MinMax<float>> || std::is_same_v<Op, kernels::ArgMax<float>>;
+    constexpr bool kExact = std::is_same_v<Op, kernels::reduce::MinMax<float>> ||
+                            std::is_same_v<Op, kernels::reduce::ArgMax<float>>;
     const bool in_place = pass.in_dtype == DType::kFloat32 && pass.strides[ReducePass::kIn] == 1;
     const int64_t row_tile = kExact && in_place ? 4 * kRowTile : kRowTile;
     return std::min(pass.length, takes_rows(pass) ? row_tile : kColumnTile);
@@ -199,14 +200,14 @@ struct Cpu {
 
   template <class Op>
   void run(const ReducePass& pass, const Op& op) const {
-    if (pass.merges) return reduce_columns(pass, kernels::Merging<Op>{op});
+    if (pass.merges) return reduce_columns(pass, kernels::reduce::Merging<Op>{op});
     takes_rows(pass) ? reduce_rows(pass, op) : reduce_columns(pass, Branchless<Op>{op});
   }
 
-  void run(const ReducePass& pass, const kernels::MinMax<float>& both) const {
+  void run(const ReducePass& pass, const kernels::reduce::MinMax<float>& both) const {
     if (pass.results[0] == nullptr) return run(pass, OneEnd<float, true>{});
     if (pass.results[1] == nullptr) return run(pass, OneEnd<float, false>{});
-    run<kernels::MinMax<float>>(pass, both);
+    run<kernels::reduce::MinMax<float>>(pass, both);
   }
 };
 

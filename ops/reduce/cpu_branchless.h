@@ -10,34 +10,34 @@ template <class Op>
 struct Branchless : Op {};
 
 template <class A>
-struct Branchless<kernels::Mean<A>> : kernels::Mean<A> {
+struct Branchless<kernels::reduce::Mean<A>> : kernels::reduce::Mean<A> {
   template <class Batch, class Index>
   std::array<A, 2> of(const Batch& batch, Index /*index*/) const {
     const kernels::Sum<A> add;
-    return {fold_elements(batch, add),
-            batch.fold(add, [&](int k) { return batch.at(k) * this->shrink; })};
+    return {reduce_elements(batch, add),
+            batch.reduce(add, [&](int k) { return batch.at(k) * this->shrink; })};
   }
 };
 
 template <class A>
-struct Branchless<kernels::LogSumExp<A>> : kernels::LogSumExp<A> {
-  using Value = typename kernels::LogSumExp<A>::Value;
+struct Branchless<kernels::reduce::LogSumExp<A>> : kernels::reduce::LogSumExp<A> {
+  using Value = typename kernels::reduce::LogSumExp<A>::Value;
 
   Value operator()(const Value& a, const Value& b) const {
     const A peak = a.peak < b.peak ? b.peak : a.peak;
     const A high = a.peak < b.peak ? b.excess : a.excess;
     const A low = a.peak < b.peak ? a.excess : b.excess;
-    return {peak, high + (low + 1) * kernels::decay(-std::abs(a.peak - b.peak))};
+    return {peak, high + (low + 1) * kernels::exp_nonpositive(-std::abs(a.peak - b.peak))};
   }
   // Terms of 1 are added up apart from the others.
   template <class Batch, class Index>
   Value of(const Batch& batch, Index /*index*/) const {
     constexpr A kMost = std::numeric_limits<A>::max();
-    const A top = fold_elements(batch, kernels::Max<A>{});
+    const A top = reduce_elements(batch, kernels::Max<A>{});
     const A capped = top < kMost ? top : kMost;
     const A peak = capped > -kMost ? capped : -kMost;
-    const auto [small, ones] = batch.fold(kernels::SumEach<A>{}, [&](int k) {
-      const A term = kernels::decay(batch.at(k) - peak);
+    const auto [small, ones] = batch.reduce(kernels::reduce::SumEach<A>{}, [&](int k) {
+      const A term = kernels::exp_nonpositive(batch.at(k) - peak);
       const A one = term < 1 ? 0 : 1;
       return std::array{term - one, one};
     });
@@ -46,8 +46,8 @@ struct Branchless<kernels::LogSumExp<A>> : kernels::LogSumExp<A> {
 };
 
 template <class A>
-struct Branchless<kernels::Moments<A>> : kernels::Moments<A> {
-  using Value = typename kernels::Moments<A>::Value;
+struct Branchless<kernels::reduce::Moments<A>> : kernels::reduce::Moments<A> {
+  using Value = typename kernels::reduce::Moments<A>::Value;
 
   // As Moments::merge. Neither Value may be the identity.
   Value operator()(const Value& a, const Value& b) const {
@@ -66,7 +66,7 @@ struct Branchless<kernels::Moments<A>> : kernels::Moments<A> {
   }
   template <class Batch, class Index>
   Value of(const Batch& batch, Index /*index*/) const {
-    const A size = batch.fold(kernels::Sum<A>{}, [&](int k) { return std::abs(batch.at(k)); });
+    const A size = batch.reduce(kernels::Sum<A>{}, [&](int k) { return std::abs(batch.at(k)); });
     const A shrunk = this->shrink;
     const A scale = size > this->kHuge ? shrunk : 1;
     const A base = this->guess_mean(batch, scale);

@@ -1,5 +1,5 @@
 // Variance and mean of float32 and half types on the CPU. Float64 has the digits and the range to
-// do without the precautions of kernels::Moments, which keep a loop from vectorising.
+// do without the precautions of kernels::reduce::Moments, which keep a loop from vectorising.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 
 namespace cudacourse::ops {
 
-struct WidenedMoments : kernels::Reads<double> {
+struct WidenedMoments : kernels::reduce::Reads<double> {
   struct Value {
     double count;
     double sum;
@@ -30,7 +30,7 @@ struct WidenedMoments : kernels::Reads<double> {
   template <class Batch, class Index>
   Value of(const Batch& batch, Index /*index*/) const {
     const double base = kernels::is_finite(batch.at(0)) ? batch.at(0) : 0;
-    const auto [excess, squares] = batch.fold(kernels::SumEach<double>{}, [&](int k) {
+    const auto [excess, squares] = batch.reduce(kernels::reduce::SumEach<double>{}, [&](int k) {
       const double deviation = batch.at(k) - base;
       return std::array{deviation, deviation * deviation};
     });

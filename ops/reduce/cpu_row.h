@@ -9,10 +9,10 @@ constexpr int kLanes = 32;  // independent totals along a row, for the vectorise
 
 // One end of MinMax. Here, unlike on the GPU, the other would double the time.
 template <class A, bool kGreater>
-struct OneEnd : kernels::Reads<A>, kernels::Extreme<A, kGreater> {
+struct OneEnd : kernels::reduce::Reads<A>, kernels::Extreme<A, kGreater> {
   template <class Batch, class Index>
   A of(const Batch& batch, Index /*index*/) const {
-    return fold_elements(batch, kernels::Extreme<A, kGreater>{});
+    return reduce_elements(batch, kernels::Extreme<A, kGreater>{});
   }
   std::array<A, 2> results(A end) const { return {end, end}; }
 };
@@ -42,7 +42,7 @@ struct Row {
   E at(int k, int input = 0) const { return values[input][k]; }
 
   template <class Op, class Term>
-  auto fold(Op op, Term term) const {
+  auto reduce(Op op, Term term) const {
     std::array<typename Op::Value, kLanes> lanes{};
     lanes.fill(Op::identity());
     for (int first = 0; first + kLanes <= count; first += kLanes) {
@@ -53,8 +53,8 @@ struct Row {
 
   template <class Term>
   std::array<E, 2> sum_and_squares(Term term) const {
-    return fold(kernels::SumEach<E>{},
-                [&](int k) { return std::array{term(k), term(k) * term(k)}; });
+    return reduce(kernels::reduce::SumEach<E>{},
+                  [&](int k) { return std::array{term(k), term(k) * term(k)}; });
   }
 
   template <class Test>

@@ -36,7 +36,7 @@ namespace avx2 {
 
 constexpr int kVectors = kLanes / kEight;
 
-// The order is that of Row::fold, so the bits are too.
+// The order is that of Row::reduce, so the bits are too.
 template <class T>
 CUDACOURSE_F16C float sum(const T* x, int count) {
   __m256 totals[kVectors]{};
@@ -95,7 +95,7 @@ CUDACOURSE_F16C inline int find(const float* x, int count, float value) {
 }  // namespace avx2
 
 template <class Index>
-std::optional<float> shortcut(const kernels::Summation<float>& /*op*/, RowTile tile,
+std::optional<float> shortcut(const kernels::reduce::Summation<float>& /*op*/, RowTile tile,
                               Index /*index*/) {
   using enum kernels::DType;
   if (tile.in.dtype == kFloat16) return avx2::sum(tile.as<c10::Half>(), tile.count);
@@ -104,17 +104,17 @@ std::optional<float> shortcut(const kernels::Summation<float>& /*op*/, RowTile t
 }
 
 template <class Index>
-std::optional<std::array<float, 2>> shortcut(const kernels::Mean<float>& op, RowTile tile,
+std::optional<std::array<float, 2>> shortcut(const kernels::reduce::Mean<float>& op, RowTile tile,
                                              Index index) {
   const auto sum = tile.in.dtype == kernels::DType::kFloat32
                        ? avx2::sum(tile.as<float>(), tile.count)
-                       : shortcut(kernels::Summation<float>{}, tile, index);
+                       : shortcut(kernels::reduce::Summation<float>{}, tile, index);
   if (!sum || !kernels::is_finite(*sum)) return std::nullopt;
   return {{*sum, *sum * op.shrink}};
 }
 
 template <class Index>
-auto shortcut(const kernels::MinMax<float>& /*op*/, RowTile tile, Index /*index*/) {
+auto shortcut(const kernels::reduce::MinMax<float>& /*op*/, RowTile tile, Index /*index*/) {
   return avx2::ends<true, true>(tile);
 }
 
@@ -126,8 +126,8 @@ std::optional<float> shortcut(const OneEnd<float, kGreater>& /*op*/, RowTile til
 }
 
 template <class Index>
-std::optional<kernels::ArgMax<float>::Value> shortcut(const kernels::ArgMax<float>& op,
-                                                      RowTile tile, Index index) {
+std::optional<kernels::reduce::ArgMax<float>::Value> shortcut(
+    const kernels::reduce::ArgMax<float>& op, RowTile tile, Index index) {
   const auto best = op.sign > 0 ? shortcut(OneEnd<float, true>{}, tile, index)
                                 : shortcut(OneEnd<float, false>{}, tile, index);
   if (!best) return std::nullopt;

@@ -9,7 +9,7 @@ namespace {
 class Gpu {
  public:
   template <class A>
-  using Moments = kernels::Moments<A>;
+  using Moments = kernels::reduce::Moments<A>;
 
   explicit Gpu(const Tensor& x) : device_(x) {}
 
@@ -17,12 +17,12 @@ class Gpu {
 
   template <class Op>
   static int64_t tile_length(const ReducePass& pass) {
-    return kernels::GpuReduction<Op>::tile_length(pass);
+    return kernels::reduce::GpuReduction<Op>::tile_length(pass);
   }
 
   template <class Op>
   void run(const ReducePass& pass, const Op& op) const {
-    device_.launch(kernels::GpuReduction<Op>::run, pass, op);
+    device_.launch(kernels::reduce::GpuReduction<Op>::run, pass, op);
   }
 
  private:

@@ -9,7 +9,7 @@
 
 namespace cudacourse::ops {
 
-using kernels::ReducePass;
+using kernels::reduce::ReducePass;
 
 struct Reduction {
   std::array<Tensor, 2> inputs;  // they broadcast; the second may be undefined

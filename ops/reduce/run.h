@@ -54,7 +54,7 @@ class Reductions {
                     OptionalDtype dtype) {
     const Reduced out = sum_meta(x, dim, keepdim, dtype);
     if constexpr (kRuns) {
-      const auto add = [&]<class A>() { run(kernels::Summation<A>{}, {{x}, out}); };
+      const auto add = [&]<class A>() { run(kernels::reduce::Summation<A>{}, {{x}, out}); };
       if (out.first.scalar_type() == at::kBool) {
         add.template operator()<bool>();
       } else {
@@ -69,7 +69,7 @@ class Reductions {
     const Reduced out = mean_meta(x, dim, keepdim, dtype);
     if constexpr (kRuns) {
       kernels::with_float_accumulator(dtype_of(out.first), [&]<class A>() {
-        run(kernels::Mean<A>(count(x, out)), {{x}, out, kNan});
+        run(kernels::reduce::Mean<A>(count(x, out)), {{x}, out, kNan});
       });
     }
     return out.first;
@@ -78,7 +78,7 @@ class Reductions {
   static void find_ends(const Tensor& x, const Reduced& out) {
     if constexpr (kRuns) {
       kernels::with_accumulator(dtype_of(x),
-                                [&]<class A>() { run(kernels::MinMax<A>{}, {{x}, out}); });
+                                [&]<class A>() { run(kernels::reduce::MinMax<A>{}, {{x}, out}); });
     }
   }
 
@@ -100,7 +100,8 @@ class Reductions {
     const Reduced out = arg_extreme_meta(arg_extreme_check(kEnd), x, dim, keepdim);
     if constexpr (kRuns) {
       kernels::with_accumulator(dtype_of(x), [&]<class A>() {
-        run(kernels::ArgMax<A>{{}, kEnd == End::kMax ? 1 : -1}, {{x}, out, 0, /*indexed=*/true});
+        run(kernels::reduce::ArgMax<A>{{}, kEnd == End::kMax ? 1 : -1},
+            {{x}, out, 0, /*indexed=*/true});
       });
     }
     return out.first;
@@ -123,7 +124,7 @@ class Reductions {
     const Reduced out = logsumexp_meta(x, dim, keepdim, dtype);
     if constexpr (kRuns) {
       kernels::with_float_accumulator(dtype_of(out.first), [&]<class A>() {
-        run(kernels::LogSumExp<A>{}, {{x}, out, -std::numeric_limits<double>::infinity()});
+        run(kernels::reduce::LogSumExp<A>{}, {{x}, out, -std::numeric_limits<double>::infinity()});
       });
     }
     return out.first;
@@ -133,7 +134,7 @@ class Reductions {
     const Reduced out = dot_meta(a, b, dim);
     if constexpr (kRuns) {
       kernels::with_float_accumulator(
-          dtype_of(a), [&]<class A>() { run(kernels::DotProduct<A>{}, {{a, b}, out}); });
+          dtype_of(a), [&]<class A>() { run(kernels::reduce::DotProduct<A>{}, {{a, b}, out}); });
     }
     return out.first;
   }

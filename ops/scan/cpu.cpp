@@ -10,7 +10,7 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Scan;
+using kernels::scan::Scan;
 
 constexpr int64_t kFewestColumns = 8;  // fewer are better gathered one by one
 constexpr int64_t kShortestRow = 16;   // shorter ones are better taken side by side

@@ -9,7 +9,7 @@ namespace {
 struct Gpu {
   template <template <class> class Op, class A>
   static void run(const ScanProblem& problem) {
-    using Launcher = kernels::GpuScan<Op<A>>;
+    using Launcher = kernels::scan::GpuScan<Op<A>>;
     const OnDevice device(problem.tensors.out);
     const size_t bytes = Launcher::scratch_bytes(problem.scan);
     const Tensor scratch = bytes > 0 ? device.scratch(bytes) : Tensor();

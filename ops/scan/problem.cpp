@@ -6,7 +6,7 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Scan;
+using kernels::scan::Scan;
 
 Dims<4> find_lines(const ScanProblem::Tensors& t, int64_t dim) {
   const Tensor initial = t.initial.defined() ? t.initial.unsqueeze(dim) : Tensor();

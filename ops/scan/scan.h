@@ -31,7 +31,7 @@ struct ScanProblem {
   ScanProblem(Tensors given, int64_t dim, bool exclusive, bool reverse);
 
   Tensors tensors;
-  kernels::Scan scan;
+  kernels::scan::Scan scan;
 };
 
 // Runs the scans on one device's kernels. A Device has a static `run<Op, A>(problem)`.
@@ -40,8 +40,8 @@ class Scans {
  public:
   static void implement(torch::Library& m) {
     m.impl("cumsum", &cumsum);
-    m.impl("linear_scan", &linear_scan<kernels::Recurrence>);
-    m.impl("_chain_scan", &linear_scan<kernels::DerivativeRecurrence>);
+    m.impl("linear_scan", &linear_scan<kernels::scan::Recurrence>);
+    m.impl("_chain_scan", &linear_scan<kernels::scan::DerivativeRecurrence>);
   }
 
  private:
@@ -51,7 +51,7 @@ class Scans {
     if (out.numel() == 0) return out;
     const ScanProblem problem({x, {}, out, {}, or_undefined(offsets)}, dim, exclusive, reverse);
     kernels::with_accumulator(problem.scan.out_dtype, [&]<class A>() {
-      Device::template run<kernels::RunningSum, A>(problem);
+      Device::template run<kernels::scan::RunningSum, A>(problem);
     });
     return out;
   }

@@ -10,17 +10,17 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Axis;
 using kernels::kOutside;
-using kernels::kX;
-using kernels::kY;
-using kernels::kZ;
-using kernels::Site;
-using kernels::Sites;
-using kernels::Stencil;
+using kernels::stencil::Axis;
+using kernels::stencil::kX;
+using kernels::stencil::kY;
+using kernels::stencil::kZ;
+using kernels::stencil::Site;
+using kernels::stencil::Sites;
+using kernels::stencil::Stencil;
 
 template <class A>
-using At = kernels::Pointwise<Types, A>;
+using At = kernels::stencil::Pointwise<Types, A>;
 
 // The longest piece of a row that is computed at once.
 constexpr int64_t kPiece = 1024;
@@ -42,7 +42,7 @@ void load_line(const Stencil& s, const Site& site, int64_t tap_z, int64_t tap_y,
     return;
   }
   const Axis& axis = s.axes[kX];
-  const kernels::Field& input = s.fields[Stencil::kInput];
+  const kernels::stencil::Field& input = s.fields[Stencil::kInput];
   const int64_t step = input.strides[kX];
   const int64_t left = site.point[kX] - axis.origin;
   const int64_t begin = std::clamp<int64_t>(-left, 0, length);
@@ -112,8 +112,8 @@ void correlate_range(const Stencil& s, const Sites& outputs, int64_t begin, int6
 }
 
 template <class A>
-double sum_weight_gradient(const Stencil& s, const Sites& outputs, const kernels::Point& tap,
-                           int64_t begin, int64_t end) {
+double sum_weight_gradient(const Stencil& s, const Sites& outputs,
+                           const kernels::stencil::Point& tap, int64_t begin, int64_t end) {
   double sum = 0;
   for (int64_t group = begin; group < end; group += kTermsPerGroup) {
     double terms = 0;

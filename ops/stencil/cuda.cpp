@@ -8,7 +8,7 @@
 namespace cudacourse::ops {
 namespace {
 
-using kernels::Stencil;
+using kernels::stencil::Stencil;
 
 class Gpu final : public StencilDevice {
  public:
@@ -16,12 +16,12 @@ class Gpu final : public StencilDevice {
 
   bool takes_separable(const Stencil& s) const override {
     const OnDevice device(input_);
-    return kernels::takes_separable(s);
+    return kernels::stencil::takes_separable(s);
   }
 
   int64_t plan(const Stencil& s) override {
     const OnDevice device(input_);
-    schedule_ = kernels::schedule(s);
+    schedule_ = kernels::stencil::schedule(s);
     if (schedule_.needs_upload) {
       uploaded_ = device.scratch(s.weights.count * size_of(s.compute));
       device.launch(kernels::upload, s.weights.data, uploaded_.nbytes(),
@@ -33,16 +33,16 @@ class Gpu final : public StencilDevice {
   void correlate(const Stencil& pass) override {
     Stencil s = pass;
     if (schedule_.needs_upload) s.weights = {uploaded_.const_data_ptr(), s.weights.count, false};
-    OnDevice(input_).launch(kernels::correlate, s, schedule_);
+    OnDevice(input_).launch(kernels::stencil::correlate, s, schedule_);
   }
 
   void weight_gradient(const Stencil& s, int64_t chunks) override {
-    OnDevice(input_).launch(kernels::correlate_weight_gradient, s, chunks);
+    OnDevice(input_).launch(kernels::stencil::correlate_weight_gradient, s, chunks);
   }
 
  private:
   Tensor input_;
-  kernels::Schedule schedule_;
+  kernels::stencil::Schedule schedule_;
   Tensor uploaded_;
 };
 

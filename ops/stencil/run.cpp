@@ -16,7 +16,7 @@ namespace cudacourse::ops {
 namespace {
 
 using kernels::Boundary;
-using kernels::Stencil;
+using kernels::stencil::Stencil;
 
 // The weights' gradient is summed over chunks of the output, and then over the chunks.
 constexpr int64_t kShortestChunk = 8192;
@@ -48,9 +48,9 @@ Tensor as_taps(const Tensor& weights, at::ScalarType compute, bool transposed) {
   return taps.contiguous();
 }
 
-kernels::Taps describe_taps(const Tensor& taps) {
-  return taps.defined() ? kernels::Taps{taps.const_data_ptr(), taps.numel(), taps.is_cpu()}
-                        : kernels::Taps{};
+kernels::stencil::Taps describe_taps(const Tensor& taps) {
+  return taps.defined() ? kernels::stencil::Taps{taps.const_data_ptr(), taps.numel(), taps.is_cpu()}
+                        : kernels::stencil::Taps{};
 }
 
 // Steps that end in `shape`. It may replace the fields with copies in a simpler layout.
@@ -59,19 +59,19 @@ Stencil describe(Problem& problem, at::IntArrayRef shape, int64_t steps) {
   const Window& window = problem.window;
   const int64_t rank = x.dim();
   const int64_t batch_rank = rank - std::ssize(window.sizes);
-  const auto fold = [&] {
+  const auto merged = [&] {
     const auto is_batch = [&](int64_t d) { return d < batch_rank; };
     return std::apply(
         [&](const auto&... fields) { return Dims<3>(shape, is_batch, fields...).merge(); },
         problem.fields);
   };
-  Dims<3> batch = fold();
+  Dims<3> batch = merged();
   if (!batch.fits()) {
     x = x.contiguous();
     for (Tensor* field : {&source, &hold}) {
       if (field->defined()) *field = field->expand(shape).contiguous();
     }
-    batch = fold();
+    batch = merged();
   }
 
   Stencil s;

@@ -14,14 +14,14 @@ class StencilDevice {
   virtual ~StencilDevice() = default;
 
   // Whether it takes this separable stencil in one pass.
-  virtual bool takes_separable(const kernels::Stencil& /*stencil*/) const { return false; }
+  virtual bool takes_separable(const kernels::stencil::Stencil& /*stencil*/) const { return false; }
 
   // Sees all the steps first, and returns how many of them it takes in a pass.
-  virtual int64_t plan(const kernels::Stencil& /*stencil*/) { return 1; }
-  virtual void correlate(const kernels::Stencil& pass) = 0;
+  virtual int64_t plan(const kernels::stencil::Stencil& /*stencil*/) { return 1; }
+  virtual void correlate(const kernels::stencil::Stencil& pass) = 0;
 
-  // As kernels::correlate_weight_gradient.
-  virtual void weight_gradient(const kernels::Stencil& stencil, int64_t chunks) = 0;
+  // As kernels::stencil::correlate_weight_gradient.
+  virtual void weight_gradient(const kernels::stencil::Stencil& stencil, int64_t chunks) = 0;
 };
 
 // These check their arguments and allocate their results.

@@ -10,11 +10,11 @@
 
 namespace cudacourse::kernels {
 
-CUDACOURSE_SHARED double decay(double x) {
+CUDACOURSE_HOST_DEVICE double exp_nonpositive(double x) {
   return std::exp(x);
 }
 
-CUDACOURSE_SHARED float decay(float x) {
+CUDACOURSE_HOST_DEVICE float exp_nonpositive(float x) {
   constexpr float kLog2E = 1.44269504F;
 #ifdef __CUDA_ARCH__
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2E));
