@@ -1,7 +1,7 @@
 // One step of the library's stencil on a dense float32 grid, for the two lessons that end in it.
 #pragma once
 
-#include "kernels/stencil/stencil.h"
+#include "kernels/stencil/launchers.h"
 #include "lesson.cuh"
 
 inline library::stencil::Axis centred_axis(int size, int window, library::Boundary boundary) {
@@ -18,7 +18,8 @@ inline void climb_library_stencil(const Ladder<float>& ladder, const float* x,
   s.out = ladder.out.data();
   s.out_pitch = across.out;
   s.weights = {weights.data(), std::ssize(weights), /*on_host=*/true};
-  const library::stencil::Schedule schedule = library::stencil::schedule(s);
+  const library::stencil::Schedule schedule =
+      library::stencil::schedule(s, library::current_card());
   const DeviceArray<float> uploaded(weights);
   if (schedule.needs_upload) s.weights = {uploaded.data(), s.weights.count, /*on_host=*/false};
   ladder.climb("cudacourse", [&] { check(library::stencil::correlate(s, schedule, nullptr)); });

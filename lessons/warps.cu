@@ -73,9 +73,10 @@ int main(int argc, char** argv) {
   scan.lines = line<4>(count / kWarp, {kWarp, 0, kWarp, 0});
   scan.length = kWarp;
   scan.strides = {1, 0, 1, 0};
-  using Launcher = library::scan::GpuScan<library::scan::RunningSum<int64_t>>;
-  const DeviceArray<char> scratch(Launcher::scratch_bytes(scan));
-  summing.climb("cudacourse", [&] { check(Launcher::run(scan, scratch.data(), nullptr)); });
+  const library::scan::RunningSum<int64_t> add;
+  const DeviceArray<char> scratch(library::scan::scratch_bytes(scan, add));
+  summing.climb("cudacourse",
+                [&] { check(library::scan::run(scan, add, scratch.data(), nullptr)); });
 
   const Ladder<int> sorting("bitonic sort", sorted);
   rung(sorting, "shared memory", bitonic_sort<ByMemory>);

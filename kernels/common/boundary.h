@@ -24,13 +24,19 @@ constexpr bool mirrors(Boundary boundary) {
 // The position holds the fill value, not an element.
 constexpr int64_t kOutside = -1;
 
+// After how many positions a circular or mirrored axis repeats. A mirrored one runs backwards in
+// the second half of them.
+CUDACOURSE_HOST_DEVICE int64_t period(int64_t size, Boundary boundary) {
+  if (boundary == Boundary::kCircular) return size;
+  return 2 * (size - (boundary == Boundary::kSymmetric ? 0 : 1));
+}
+
 // The element that a position beyond an end repeats. Kept out of line, or the GPU would work this
 // out for every position and then select.
 CUDACOURSE_HOST_DEVICE_NOINLINE int64_t repeated(int64_t i, int64_t size, Boundary boundary) {
   if (boundary == Boundary::kReplicate || size == 1) return i < 0 ? 0 : size - 1;
-  // The axis repeats with this period. A mirrored one runs backwards in the second half of it.
   const int64_t repeats_edge = boundary == Boundary::kSymmetric ? 1 : 0;
-  const int64_t period = boundary == Boundary::kCircular ? size : 2 * (size - 1 + repeats_edge);
+  const int64_t period = kernels::period(size, boundary);
   // A long division, by shifts: the GPU's own would cost every caller registers.
   CUDACOURSE_NO_UNROLL
   while (!within(i, period)) {

@@ -49,7 +49,7 @@ template <class T>
 using Acc =
     std::conditional_t<kIsFloat<T>, std::conditional_t<sizeof(T) == 8, double, float>, int64_t>;
 
-// Calls `f.operator()<A>()` with that type for a dtype.
+// Calls `f.operator()<A>()` with the Acc of a dtype.
 template <class F>
 auto with_float_accumulator(DType dtype, F&& f) {
   return dtype == DType::kFloat64 ? f.template operator()<double>()
@@ -77,7 +77,7 @@ CUDACOURSE_HOST_DEVICE To cast(From value) {
 }
 
 // Turns a DType into a call of `f.operator()<T>()`. CUDA and LibTorch each bring their own 16-bit
-// floats, so each side names its table once.
+// floats, so the GPU and the CPU each have their own table.
 template <class Float16, class BFloat16>
 struct TypeTable {
   CUDACOURSE_NO_EXEC_CHECK

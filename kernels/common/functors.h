@@ -69,7 +69,7 @@ using Max = Extreme<A, true>;
 template <class A>
 using Min = Extreme<A, false>;
 
-// For a quotient that may be an ulp or two off.
+// a / b, where an error of an ulp or two does not matter.
 template <class A>
 CUDACOURSE_HOST_DEVICE A rough_ratio(A a, A b) {
 #ifdef __CUDA_ARCH__

@@ -8,7 +8,7 @@
 
 namespace cudacourse::kernels {
 
-// One from the host.
+// A number from the host, in each of those types.
 struct Number {
   double real = 0;
   int64_t integer = 0;
@@ -22,7 +22,8 @@ struct Number {
   }
 };
 
-// One from the host, or one that only the device has. The kernel reads that, so no one waits.
+// A number from the host, or one in device memory. The kernel reads that itself, so the host need
+// not wait for it.
 struct AnyNumber {
   Number given;
   const void* stored = nullptr;  // if not null, it replaces `given`, and has the type asked for

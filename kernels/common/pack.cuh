@@ -1,4 +1,4 @@
-// Sixteen-byte memory access at any element address.
+// Packs: 16 bytes of elements that a thread moves in one access, at any element address.
 //
 // The hardware moves 16 bytes at once only from an address that is a multiple of 16. A pack that
 // lies anywhere else straddles two such words: we load both and shift. The second word is the
@@ -34,12 +34,12 @@ CUDACOURSE_HOST_DEVICE int elements_to_alignment(const T* address) {
   return (kPackBytes - misalignment(address)) % kPackBytes / sizeof(T);
 }
 
-// What one access of that many bytes moves.
+// The built-in type of that many bytes.
 template <size_t kBytes>
 using Bits = std::tuple_element_t<std::countr_zero(kBytes),
                                   std::tuple<uint8_t, uint16_t, uint32_t, uint2, uint4>>;
 
-// For values in registers: it would read memory byte by byte.
+// A bit cast, for values in registers only: from memory it would read byte by byte.
 template <class To, class From>
 __device__ To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -1,9 +1,9 @@
 // Passes totals from tile to tile within one launch, in an order that timing cannot change.
 //
 // The tiles of a line are the leaves of a tree. Each posts its total for its later siblings. The
-// last child of a node folds their totals with its own, and posts the node's. What precedes a tile
-// is then the fold of the earlier siblings at each level. No tile waits for another's prefix, so
-// delays do not add up along the line, and the rounding error grows only with the depth.
+// last child of a node combines their totals with its own, and posts the node's. What precedes a
+// tile is then the total of the earlier siblings at each level. No tile waits for another's prefix,
+// so delays do not add up along the line, and the rounding error grows only with the depth.
 //
 // A tile waits for earlier tiles alone, and blocks take their tiles from a counter once they run.
 // So the earliest unfinished tile is always running, however few blocks the GPU has room for.
@@ -12,24 +12,24 @@
 #include <cuda/atomic>
 
 #include "kernels/common/warp.cuh"
-#include "kernels/scan/plan.cuh"
+#include "kernels/scan/plan.h"
 
 namespace cudacourse::kernels::scan {
 
-// The fold of some positions since the last segment start among them, if there is one.
-template <class Op, bool = Op::kHasSegments>
+// The total of some positions since the last segment start among them, if there is one.
+template <class Op, bool kHasSegments = !kIsRecurrence<Op>>
 struct Carry {
-  typename Op::Value folded;
-  std::conditional_t<sizeof(typename Op::Element) == 4, uint32_t, uint64_t> restarted;
+  typename Op::Value value;
+  std::conditional_t<alignof(typename Op::Value) == 4, uint32_t, uint64_t> restarted;
 };
 
 // Without segments there is a word less to shuffle.
 template <class Op>
 struct Carry<Op, false> {
   Carry() = default;
-  __device__ Carry(typename Op::Value value, bool) : folded(value) {}
+  __device__ Carry(typename Op::Value total, bool) : value(total) {}
 
-  typename Op::Value folded;
+  typename Op::Value value;
   static constexpr bool restarted = false;
 };
 
@@ -39,7 +39,7 @@ struct Segmented {
 
   static __device__ Value identity() { return {Op::identity(), false}; }
   __device__ Value operator()(Value first, Value then) const {
-    return then.restarted ? then : Value{Op{}(first.folded, then.folded), first.restarted};
+    return then.restarted ? then : Value{Op{}(first.value, then.value), first.restarted};
   }
 };
 
@@ -48,9 +48,9 @@ struct Segmented {
 template <class Op>
 class Post {
  public:
-  __device__ void write(Carry<Op> value) {
-    const auto parts = std::bit_cast<Parts>(value.folded);
-    const uint64_t state = kPosted | (value.restarted ? kRestarted : 0);
+  __device__ void write(Carry<Op> total) {
+    const auto parts = std::bit_cast<Parts>(total.value);
+    const uint64_t state = kPosted | (total.restarted ? kRestarted : 0);
     if constexpr (kParts == 1) {
       first_word().store(state | parts[0], cuda::memory_order_relaxed);
     } else {
@@ -113,7 +113,7 @@ __device__ inline unsigned take_ticket(unsigned* counter) {
   return ticket;
 }
 
-// Returns the fold of the tiles before `tile`. A whole warp calls this, with one lane for each
+// Returns the total of the tiles before `tile`. A whole warp calls this, with one lane for each
 // sibling. `posts` is the line's own first post, and `total` the tile's.
 template <class Op, class Value = Carry<Op>>
 __device__ Value look_back(const ScanPlan& plan, Post<Op>* posts, unsigned tile, Value total) {

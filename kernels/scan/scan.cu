@@ -1,11 +1,16 @@
 // The scan engine: one read and one write of memory, which is its limit.
 //
-// A block brings a tile into shared memory, and each thread folds a run of neighbouring positions.
+// A block brings a tile into shared memory, and each thread totals a run of neighbouring positions.
 // The block scans those totals, and learns from earlier tiles what came before it (chain.cuh). Each
 // thread then goes over its run again, to write the results. For rows, the runs and tiles follow
 // from the length and dtype, so a row gives the same bits in any batch.
+//
+// For a long row of float32, a tile is 8,192 positions. Thread 3 loads and stores positions 3, 259,
+// 515 and so on, which coalesces, but its run is positions 96 to 127. It gets the total of
+// positions 0 to 95 from the block's scan, and that of all earlier tiles from the chain.
 #include "kernels/common/assert.cuh"
 #include "kernels/common/block.cuh"
+#include "kernels/common/launch.cuh"
 #include "kernels/scan/chain.cuh"
 #include "kernels/scan/stage.cuh"
 #include "kernels/scan/stepwise.cuh"
@@ -13,12 +18,9 @@
 namespace cudacourse::kernels::scan {
 namespace {
 
-template <class Op>
-constexpr bool kIsRecurrence = std::is_base_of_v<Recurrence<typename Op::Element>, Op>;
-
 // A launch's own scratch, which starts as zeros.
 template <class Op>
-struct Ledger {
+struct Workspace {
   Post<Op>* posts;   // [node][line]
   unsigned* ticket;  // the next tile
   uint32_t* starts;  // bit p says that a segment starts at position p; null without offsets
@@ -26,7 +28,7 @@ struct Ledger {
   size_t bytes = 0;
 
   // With null `scratch`, this only works out `bytes`.
-  Ledger(const Scan& scan, const ScanPlan& plan, void* scratch) {
+  Workspace(const Scan& scan, const ScanPlan& plan, void* scratch) {
     const auto carve = [&]<class T>(T*& part, int64_t count) {
       const size_t start = std::exchange(bytes, bytes + count * sizeof(T));
       part = scratch && count > 0 ? reinterpret_cast<T*>(static_cast<char*>(scratch) + start)
@@ -43,7 +45,7 @@ __global__ void mark_segments(const __grid_constant__ Scan scan, uint32_t* start
   const int64_t i = global_thread();
   if (i >= scan.offsets.count) return;
   const bool in_order = i == 0 || scan.offsets[i - 1] <= scan.offsets[i];
-  assert(in_order && "cudacourse::cumsum: offsets must ascend");
+  assert(in_order && "cudacourse: offsets must ascend");
   const int64_t position = scan.boundary(i);
   if (within(position, scan.length)) atomicOr(starts + position / 32, 1U << position % 32);
 }
@@ -61,37 +63,37 @@ class Run {
     for (int n = 0; n < Op::kInputs; ++n) inputs_[n] = stages[n].at(threadIdx.x * kItems<Op>);
   }
 
-  // Folds what comes before a line into the slot that starts it, which then ignores the past.
+  // Takes the first step of a recurrence from `initial`, and makes that slot ignore the past.
   __device__ void seed(int i, A initial) {
     inputs_[0][i] = Op::next(initial, at(i));
-    if constexpr (kIsRecurrence<Op>) inputs_[1][i] = 0;
+    inputs_[1][i] = 0;
   }
 
-  __device__ Carry<Op> fold() const {
+  __device__ Carry<Op> reduce() const {
     Value total = Op::identity();
 #pragma unroll 8
     for (int i = 0; i < kItems<Op>; ++i) {
-      // Only a run within one line is folded.
-      total = Op::extend(Op::kHasSegments && restarts(i) ? Op::identity() : total, at(i));
+      // This run lies within one line, so only a segment can start in it.
+      total = Op::extend(!kIsRecurrence<Op> && restarts(i) ? Op::identity() : total, at(i));
     }
     return {total, restarts_ != 0};
   }
 
-  // Replaces the first input by the sums. Each takes `before` last, so that a large prefix is
+  // Replaces the input by its running totals. Each takes `before` last, so that a large prefix is
   // rounded once and not at every step.
-  __device__ void add_up(A before, bool exclusive) {
-    A own = 0;
+  __device__ void accumulate(Value before, bool exclusive) {
+    Value own = Op::identity();
 #pragma unroll 8
     for (int i = 0; i < kItems<Op>; ++i) {
-      if (restarts(i)) own = before = 0;
-      const A through = Op::next(own, at(i));
-      inputs_[0][i] = Op{}(before, exclusive ? own : through);
+      if (restarts(i)) own = before = Op::identity();
+      const Value through = Op::extend(own, at(i));
+      inputs_[0][i] = Op::result(Op{}(before, exclusive ? own : through));
       own = through;
     }
   }
 
-  // Replaces it by the steps of a recurrence from `y`. Each step waits for the one before, so a
-  // round's inputs are loaded from shared memory ahead of it.
+  // Replaces the first input by the steps of a recurrence from `y`. Each step waits for the one
+  // before, so a round's inputs are loaded from shared memory ahead of it.
   __device__ void step(A y) {
     constexpr int kRound = 8;
 #pragma unroll
@@ -134,24 +136,24 @@ constexpr int kResidentBlocks = resident_blocks(5, ScanTuning::kThreads);
 template <class Op>
 __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
     scan_tiles(const __grid_constant__ Scan scan, const __grid_constant__ ScanPlan plan,
-               Ledger<Op> ledger) {
+               Workspace<Op> workspace) {
   __shared__ typename Run<Op>::Stages stages;
   __shared__ Carry<Op> carries[ScanTuning::kMostColumns];
 
   const bool chained = plan.tiles > 1;
-  const int64_t ticket = chained ? take_ticket(ledger.ticket) : blockIdx.x;
+  const int64_t ticket = chained ? take_ticket(workspace.ticket) : blockIdx.x;
   const Spot<int64_t> corner = plan.corner(ticket);
 #pragma unroll
   for (int n = 0; n < Op::kInputs; ++n) {
-    stages[n].load(scan.in[n], Trip(scan, plan, corner, n, kItems<Op>));
+    stages[n].load(scan.in[n], Slots(scan, plan, corner, n, kItems<Op>, threadIdx.x));
   }
   __pipeline_commit();
   // A tile waits for the slowest load of those before it, and loads from L2 vary much less.
-  if (plan.lead > 0) {
-    const Spot<int64_t> later = plan.corner(ticket + plan.lead);
+  if (plan.prefetch_distance > 0) {
+    const Spot<int64_t> later = plan.corner(ticket + plan.prefetch_distance);
 #pragma unroll
     for (int n = 0; n < Op::kInputs; ++n) {
-      prefetch(scan.in[n], Trip(scan, plan, later, n, kItems<Op>), kItems<Op>);
+      prefetch(scan.in[n], Slots(scan, plan, later, n, kItems<Op>, threadIdx.x), kItems<Op>);
     }
   }
 
@@ -159,13 +161,14 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
   const int slot = threadIdx.x * kItems<Op>;
   const int line = slot >> plan.position_bits;
   const int64_t position = corner.position + (slot & (positions - 1));
-  Run<Op> run(stages, find_restarts<kItems<Op>>(scan, plan, ledger.starts, position));
+  Run<Op> run(stages, find_restarts<kItems<Op>>(scan, plan, workspace.starts, position));
   __pipeline_wait_prior(0);
   __syncthreads();
 
-  if (scan.initial.data != nullptr && position == 0) {
+  if constexpr (kIsRecurrence<Op>) {
+    const bool seeds = scan.initial.data != nullptr && position == 0;
     int64_t own = corner.line + line;
-    for (int i = 0; i < kItems<Op> && own < scan.lines.count; i += positions, ++own) {
+    for (int i = 0; seeds && i < kItems<Op> && own < scan.lines.count; i += positions, ++own) {
       const int64_t offset = scan.lines.offsets(own)[Scan::kInitial];
       run.seed(i, Types::load<typename Op::Element>(scan.initial.data, scan.initial.dtype, offset));
     }
@@ -173,12 +176,13 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
 
   Carry<Op> before = Segmented<Op>::identity();
   if (const int group = positions / kItems<Op>; group > 1) {
-    const Prefix<Carry<Op>> prefix = block_scan(run.fold(), Segmented<Op>{}, group);
+    const Prefix<Carry<Op>> prefix = block_scan(run.reduce(), Segmented<Op>{}, group);
     before = prefix.before;
     if (chained) {
       if (const int rank = threadIdx.x & (group - 1); rank < kWarpSize) {
         const int64_t tile = corner.position >> plan.position_bits;
-        const auto carry = look_back(plan, ledger.posts + corner.line + line, tile, prefix.total);
+        const auto carry =
+            look_back(plan, workspace.posts + corner.line + line, tile, prefix.total);
         if (rank == 0) carries[line] = carry;
       }
       __syncthreads();
@@ -186,51 +190,50 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
     }
   }
   if constexpr (kIsRecurrence<Op>) {
-    run.step(before.folded.b);
-    // No step leads back to a finite number, so the last of a run speaks for them all.
+    run.step(before.value.b);
+    // A failure shows in the run's start, or in its last step.
     const int64_t count = least(scan.length - position, kItems<Op>);
-    if (ledger.failed != nullptr && count > 0 && corner.line + line < scan.lines.count &&
-        !is_finite(run.result(count - 1))) {
-      ledger.failed[corner.line + line] = true;
+    if (workspace.failed != nullptr && count > 0 && corner.line + line < scan.lines.count &&
+        !(is_finite(before.value.b) && is_finite(run.result(count - 1)))) {
+      workspace.failed[corner.line + line] = true;
     }
   } else {
-    run.add_up(before.folded, scan.exclusive);
+    run.accumulate(before.value, scan.exclusive);
   }
   __syncthreads();
-  const Trip trip(scan, plan, corner, Scan::kOut, kItems<Op>);
-  stages[0].store(scan.out, scan.out_dtype, trip, /*streaming=*/plan.lead > 0);
-}
-
-}  // namespace
-
-template <class Op>
-size_t GpuScan<Op>::scratch_bytes(const Scan& scan) {
-  return Ledger<Op>(scan, plan_scan(scan, kItems<Op>), nullptr).bytes;
+  const Slots slots(scan, plan, corner, Scan::kOut, kItems<Op>, threadIdx.x);
+  stages[0].store(scan.out, scan.out_dtype, slots, /*streaming=*/plan.prefetch_distance > 0);
 }
 
 template <class Op>
-cudaError_t GpuScan<Op>::run(const Scan& scan, void* scratch, cudaStream_t stream) {
-  const ScanPlan plan = plan_scan(scan, kItems<Op>);
-  const Ledger<Op> ledger(scan, plan, scratch);
-  if (ledger.bytes > 0) CUDACOURSE_TRY(cudaMemsetAsync(scratch, 0, ledger.bytes, stream));
+cudaError_t launch_scan(const Scan& scan, void* scratch, cudaStream_t stream) {
+  const ScanPlan plan = plan_scan(scan, kItems<Op>, current_card());
+  const Workspace<Op> workspace(scan, plan, scratch);
+  if (workspace.bytes > 0) CUDACOURSE_TRY(cudaMemsetAsync(scratch, 0, workspace.bytes, stream));
   if (scan.offsets.count > 0) {
     CUDACOURSE_TRY(
-        launch(mark_segments, thread_for_each(scan.offsets.count), stream, scan, ledger.starts));
+        launch(mark_segments, thread_for_each(scan.offsets.count), stream, scan, workspace.starts));
   }
   const Grid grid{plan.blocks_across.divisor() * plan.tiles, ScanTuning::kThreads};
-  CUDACOURSE_TRY(launch(scan_tiles<Op>, grid, stream, scan, plan, ledger));
+  CUDACOURSE_TRY(launch(scan_tiles<Op>, grid, stream, scan, plan, workspace));
   if constexpr (kIsRecurrence<Op>) {
-    if (ledger.failed != nullptr) return redo_stepwise<Op>(scan, ledger.failed, stream);
+    if (workspace.failed != nullptr) return redo_stepwise<Op>(scan, workspace.failed, stream);
   }
   return cudaSuccess;
 }
 
-template struct GpuScan<RunningSum<int64_t>>;
-template struct GpuScan<RunningSum<float>>;
-template struct GpuScan<RunningSum<double>>;
-template struct GpuScan<Recurrence<float>>;
-template struct GpuScan<Recurrence<double>>;
-template struct GpuScan<DerivativeRecurrence<float>>;
-template struct GpuScan<DerivativeRecurrence<double>>;
+}  // namespace
+
+size_t scratch_bytes(const Scan& scan, AnyFunctor op) {
+  return std::visit(
+      [&]<class Op>(Op) {
+        return Workspace<Op>(scan, plan_scan(scan, kItems<Op>, current_card()), nullptr).bytes;
+      },
+      op);
+}
+
+cudaError_t run(const Scan& scan, AnyFunctor op, void* scratch, cudaStream_t stream) {
+  return std::visit([&]<class Op>(Op) { return launch_scan<Op>(scan, scratch, stream); }, op);
+}
 
 }  // namespace cudacourse::kernels::scan

@@ -1,5 +1,5 @@
 // Takes a recurrence one step at a time, on the lines where combining its steps has failed (see
-// Recurrence in scan.h). So a result is infinite or NaN only if the plain loop makes it so.
+// Recurrence in functors.h). So a result is infinite or NaN only if the plain loop makes it so.
 //
 // A warp has one line. Its lanes load neighbouring steps, and pass them round by shuffle. Every
 // lane runs the whole loop, and keeps the results of the steps that it loaded. Each step waits for

@@ -1,10 +1,13 @@
-// The folds of one step of a star, added to a pass that left them out.
+// Adds the folds (stencil.h) of one step of a star to a pass that left them out.
 //
-// Beyond the end of an axis, only one arm of a star still reaches into the grid. So a fold needs
-// just the first few cells of its own line, and a thread takes both ends of one line. The limit is
-// memory, which moves a whole sector for each end of a row.
-#include "kernels/stencil/point.h"
-#include "kernels/stencil/windows.cuh"
+// A star's arms are its taps along each axis. For an output beyond the end of an axis, only one arm
+// still reaches into the grid. So a fold needs just the first few cells of its own line, and a
+// thread takes both ends of one line. With 3 taps and "reflect", the output at -1 is weights[2] *
+// in[0], and is added to out[1]. The limit is memory, which moves a whole sector for each end of a
+// row.
+#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/step/point.h"
+#include "kernels/stencil/step/windows.cuh"
 
 namespace cudacourse::kernels::stencil {
 namespace {
@@ -60,22 +63,7 @@ __global__ void fold_arms(const __grid_constant__ Stencil s, Sites outputs, int 
   fold_end<A>(axis, {centre, -1}, in.from_other_end(axis.in), out.from_other_end(axis.out));
 }
 
-int64_t count_lines(const Stencil& s, int a) {
-  return Sites(s, &Axis::out).count() / s.axes[a].out;
-}
-
 }  // namespace
-
-std::optional<double> arms_clocks(const Stencil& s, Pattern pattern, int a) {
-  // A narrower output would be rounded twice.
-  if (!pattern.star || s.converts() || s.has(Stencil::kHold)) return std::nullopt;
-  if (std::ranges::count(s.axes, Boundary::kValid, &Axis::boundary) > 0) return std::nullopt;
-  // The ends of rows are scattered, and cost as much as copying this many sectors.
-  constexpr int kSectors = 10;
-  const double points = a == kX ? kSectors * kSectorBytes / cell_bytes(s) : 3 * pattern.radius;
-  return kLaunchClocks +
-         memory_clocks(s, points * count_lines(s, a)) / current_card().multiprocessors;
-}
 
 cudaError_t launch_arms(const Stencil& s, Pattern pattern, int a, cudaStream_t stream) {
   int64_t across = 1;

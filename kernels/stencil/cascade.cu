@@ -5,50 +5,43 @@
 // that on as the next level's plane above. Neighbours on a row come by shuffle. Those in other
 // warps passed through shared memory a turn earlier, so one barrier serves all levels. The limit is
 // how fast one block can issue its multiply-adds. No registers are left to convert half types.
-#include "kernels/stencil/columns.h"
-#include "kernels/stencil/fields.cuh"
-#include "kernels/stencil/ghosts.cuh"
-#include "kernels/stencil/planes.cuh"
-#include "kernels/stencil/windows.cuh"
+//
+// With float32 and 4 steps, a plane is 34 rows by 128 cells, and lane 3 of warp 2 has cells 12 to
+// 15 of rows 9 to 12 at every level. In the turn that brings input plane 7, level 0 completes step
+// 1 of plane 6, level 1 step 2 of plane 5, and so on. Level 3 completes plane 3, which is written.
+#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/step/plane_step.cuh"
+#include "kernels/stencil/step/windows.cuh"
+#include "kernels/stencil/tile/ghosts.cuh"
+#include "kernels/stencil/tile/planes.cuh"
 
 namespace cudacourse::kernels::stencil {
 namespace {
 
 using Star = Star3<1>;
 
-// A warp takes kRows rows of a plane, one pack of each to a lane. Registers hold many levels only
-// for one block. With `source` and `hold`, it takes a second block to hide their loads.
-template <class A, int kMostSteps>
+template <class A, int kLevels>
 struct Cascade {
-  static constexpr int kLevels = kMostSteps;
   static constexpr bool kGeneral = kLevels == 2;  // takes fields, and a single step
-
-  static constexpr int kRows = kGeneral ? 2 : 4;
-  static constexpr int kWarps = 8;
-  static constexpr int kBlocks = kGeneral ? 2 : 1;
-  static constexpr int kRing = 4;
-
-  static constexpr int kHeight = kWarps * kRows + 2;
-  static constexpr int kWidth = kWarpSize * kPackSize<A>;
+  static constexpr ColumnBlock kBlock = cascade_block(kPackSize<A>, kLevels);
+  static constexpr int kRows = kBlock.rows, kWarps = ColumnBlock::kWarps, kRing = kBlock.ring;
+  static constexpr int kWidth = kBlock.width, kHeight = kBlock.height;
 
   struct Shared {
     using Plane = A[kHeight * kWidth];
     alignas(kPackBytes) Plane ring[kRing];
-    Plane seams[kLevels - 1][2];  // each later level's plane, for this turn and the next
-    Plane result;                 // for rows of the output that are not aligned
+    // Each later level's plane, for this turn and the next. Only the rows at the edges of each
+    // warp's strips are written, unless there are ghosts to refresh.
+    Plane edges[kLevels - 1][2];
+    Plane result;  // for output that is not aligned
   };
-
-  // What held cells absorb may follow, for this turn's plane and the last.
-  static size_t shared_bytes(const Stencil& s) {
-    return sizeof(Shared) + (s.absorbs ? 2 * sizeof(typename Shared::Plane) : 0);
-  }
+  static_assert(sizeof(Shared) == kBlock.cells * sizeof(A));
 };
 
 template <class A, class W, int kRows>
 struct Level {
   Strip<A, kRows> centre;
-  Strip<A, kRows> sums;  // so far, of the plane below
-  StripFields<A, kRows, false> fields;
+  Strip<A, kRows> sums;  // its correlation so far, which has only the taps on the plane below
 
   // Returns the correlation of the centre plane, which `cells` holds too.
   __device__ Strip<A, kRows> complete(const Strip<A, kRows>& above, const A* cells,
@@ -63,13 +56,6 @@ struct Level {
     }
     add_plane(above, 2, weights, result);
     return result;
-  }
-
-  // Where `hold` is transposed, what a plane has absorbed travels in the place of its source.
-  __device__ void absorb(Strip<A, kRows>& result, bool is_last) {
-    if (is_last) return add_where(result, kAllCells, fields.source);
-    add_where(fields.source, fields.held, result);
-    replace(result, fields.held, [](int, int) { return A{}; });
   }
 
   __device__ void advance(const Strip<A, kRows>& above, const W* weights) {
@@ -89,14 +75,14 @@ struct Level {
   }
 };
 
-template <class A, class W, int kLevels, bool kAbsorbs>
-__global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
-                                  Cascade<A, kLevels>::kBlocks)
+template <class A, class W, class Step, int kLevels = Step::kLevels>
+__global__ void __launch_bounds__(ColumnBlock::kWarps* kWarpSize,
+                                  Cascade<A, kLevels>::kBlock.blocks)
     cascade(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
             const __grid_constant__ HostWeights<A> host_weights) {
   using C = Cascade<A, kLevels>;
   constexpr int kRows = C::kRows, kRing = C::kRing, kPitch = C::kWidth;
-  const Tile& tile = block_tile<A, true>(s, tiling, blockIdx.x, C::kGeneral && s.has_fields());
+  const Tile& tile = block_tile<A, true>(s, tiling, blockIdx.x, Step::has_fields(s));
   auto& shared = *reinterpret_cast<typename C::Shared*>(first_cell<A>(tiling, tile));
   const W* weights = host_weights.template read_by<Star, W>(nullptr);
   const int y = threadIdx.x / kWarpSize * kRows + 1;
@@ -113,8 +99,7 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
   const int planes = tile[kZ].core.hi + steps;
   const Range inside = tile[kZ].bounds;
   const auto ring = [&](int plane) { return shared.ring[(plane + 2U * kRing) % kRing]; };
-  auto* absorbed = reinterpret_cast<typename C::Shared::Plane*>(&shared + 1);
-  if constexpr (kAbsorbs) fill_cells(s, absorbed[0], 2 * C::kHeight * kPitch);
+  Step step(s, reinterpret_cast<A*>(&shared + 1));
 
   // The first turns only fill the ring and the levels, and what they add up is never written.
   Level<A, W, kRows> levels[kLevels]{};
@@ -126,45 +111,31 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
     if (const int next = turn + kRing - 2; next < planes) loader.start(s, tile, next, ring(next));
     __pipeline_commit();
 
-    if (C::kGeneral && s.has_fields() && turn > 1) {
-#pragma unroll
-      for (int level = kLevels - 1; level > 0; --level)
-        levels[level].fields = levels[level - 1].fields;
-      levels[0].fields.read(s, tiling, tile, {y, kRows, x, turn - 1}, tile[kX].computed(steps - 1));
-    }
-
+    step.prepare(s, tiling, tile, turn, ring(turn), own, {y, kRows, x, turn - 1});
     const int now = turn & 1;
-    if (kAbsorbs && turn >= 0) {
-      levels[0].fields.source = take_absorbed<kRows>(absorbed[now ^ 1] + own, kPitch);
-      absorb_plane<kRows>(s, tiling, tile, turn, ring(turn), absorbed[now]);
-    }
     if (ghosts.any()) {
-      ghosts.refresh<kLevels - 1>(s, tiling, tile, shared.seams[0][now], 2 * C::kHeight * kPitch);
+      ghosts.refresh<kLevels - 1>(s, tiling, tile, shared.edges[0][now], 2 * C::kHeight * kPitch);
       __syncthreads();
 #pragma unroll
       for (int level = 1; level < kLevels; ++level)
-        levels[level].centre = kept_strip<kRows>(shared.seams[level - 1][now] + own, kPitch);
+        levels[level].centre = load_strip<kRows>(shared.edges[level - 1][now] + own, kPitch);
     }
 
-    auto above = kept_strip<kRows>(ring(turn) + own, kPitch);
+    auto above = load_strip<kRows>(ring(turn) + own, kPitch);
 #pragma unroll
     for (int level = 0; level < kLevels; ++level) {
       if (level >= steps) break;
       const int z = turn - 1 - level;
-      const A* cells = level == 0 ? ring(z) : shared.seams[level - 1][now];
+      const A* cells = level == 0 ? ring(z) : shared.edges[level - 1][now];
       auto result = levels[level].complete(above, cells + own, weights);
-      if constexpr (kAbsorbs) {
-        levels[level].absorb(result, level == steps - 1);
-      } else if constexpr (C::kGeneral) {
-        levels[level].fields.apply(s, result, [&] { return levels[level].centre; });
-      }
+      step.finish(s, level, levels[level].centre, result);
       levels[level].advance(above, weights);
       if (level > 0) {
-        A* seams = shared.seams[level - 1][now ^ 1] + own;
+        A* edges = shared.edges[level - 1][now ^ 1] + own;
 #pragma unroll
         for (int row = 0; row < kRows; ++row) {
           if (row == 0 || row == kRows - 1 || ghosts.any())
-            store_shared_pack(seams + row * kPitch, above[row]);
+            store_shared_pack(edges + row * kPitch, above[row]);
         }
       }
       above = result;
@@ -175,42 +146,21 @@ __global__ void __launch_bounds__(Cascade<A, kLevels>::kWarps* kWarpSize,
   }
 }
 
-// Calls `f.operator()<A, levels>()`.
-template <class F>
-auto with_kernel(const Stencil& s, int64_t steps, F f) {
-  return with_float_type(s, [&]<class A>() {
-    if (steps <= 2) return f.template operator()<A, 2>();
-    return steps == 3 ? f.template operator()<A, 3>() : f.template operator()<A, 4>();
-  });
-}
+template <class A, int kLevels, bool kTransposed = false>
+using Steps =
+    PlaneSteps<A, Cascade<A, kLevels>::kBlock, Cascade<A, kLevels>::kGeneral, kTransposed>;
 
 }  // namespace
 
-std::optional<Schedule> schedule_cascade(const Stencil& s, Pattern pattern, int64_t depth) {
-  if (pattern.rank != 3 || pattern.radius != 1 || !pattern.star || s.converts() ||
-      depth > (s.has_fields() ? 2 : 4))
-    return std::nullopt;
-  return with_kernel(s, depth, [&]<class A, int kLevels>() {
-    using C = Cascade<A, kLevels>;
-    const double clocks = C::kWarps * C::kRows * (20 + depth * 16 + 25 * s.field_count());
-    return schedule_columns(s,
-                            {Schedule::Kernel::kCascade, C::kHeight, C::kWidth, C::kBlocks,
-                             C::shared_bytes(s), clocks, 1 << 12},
-                            depth);
-  });
-}
-
-cudaError_t launch_cascade(const Stencil& s, Pattern pattern, const Schedule& schedule,
+cudaError_t launch_cascade(const Stencil& s, const Schedule& schedule, const Launch& plan,
                            cudaStream_t stream) {
-  return with_kernel(s, s.steps, [&]<class A, int kLevels>() {
-    using C = Cascade<A, kLevels>;
-    const Tiling tiling = column_tiling(s, schedule, C::kHeight, C::kWidth, kLevels);
-    const Grid grid{tiling.tiles(s), C::kWarps * kWarpSize,
-                    tiling.front_bytes + C::shared_bytes(s)};
-    const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
-      return s.absorbs ? cascade<A, W, kLevels, C::kGeneral> : cascade<A, W, kLevels, false>;
+  return with_float_type(s, [&]<class A>() {
+    const auto kernel = with_weight_type<A>(schedule.pattern, [&]<class W>() {
+      if (s.steps > 2)
+        return s.steps == 3 ? cascade<A, W, Steps<A, 3>> : cascade<A, W, Steps<A, 4>>;
+      return s.edits_input() ? cascade<A, W, Steps<A, 2, true>> : cascade<A, W, Steps<A, 2>>;
     });
-    return launch(kernel, grid, stream, s, tiling, HostWeights<A>(s, pattern));
+    return launch(kernel, plan.grid, stream, s, plan.tiling, HostWeights<A>(s, schedule.pattern));
   });
 }
 

@@ -4,39 +4,32 @@
 // shared memory. A thread reads its strip of each plane once, and adds it to the sums of every
 // output plane whose window covers it; those wait in registers. So there is next to no halo in z,
 // and memory bandwidth is the limit.
-#include "kernels/stencil/columns.h"
-#include "kernels/stencil/fields.cuh"
-#include "kernels/stencil/planes.cuh"
-#include "kernels/stencil/windows.cuh"
+//
+// With float32 and a radius of 1, a column is 16 rows by 128 outputs, and lane 3 of warp 2 has
+// outputs 12 to 15 of rows 4 and 5. When plane 7 arrives, it starts those sums for output plane 8,
+// adds to those for plane 7, and completes and writes those for plane 6. Planes 8 and 9 are
+// loading.
+#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/step/plane_step.cuh"
+#include "kernels/stencil/step/windows.cuh"
+#include "kernels/stencil/tile/planes.cuh"
 
 namespace cudacourse::kernels::stencil {
 namespace {
 
-// A warp takes kRows rows of a plane, one pack of each to a lane.
 template <class A, class F>
 struct March {
   static constexpr int kRadius = F::kDeep / 2;
-  static constexpr int kRows = 2;
-  static constexpr int kWarps = 8;
-  static constexpr int kBlocks = kRadius == 1 ? 3 : 2;
-  static constexpr int kRing = 3;
-  static constexpr int kLongest = kRadius > 1 ? 16 * kRadius : F::kStar ? 6 : 12;  // planes
-
-  static constexpr int kMargin = round_up(kRadius, kPackSize<A>);
-  static constexpr int kWidth = kWarpSize * kPackSize<A> + 2 * kMargin;
-  static constexpr int kHeight = kWarps * kRows + 2 * kRadius;
+  static constexpr ColumnBlock kBlock = march_block(kPackSize<A>, kRadius, false);
+  static constexpr int kRows = kBlock.rows, kWarps = ColumnBlock::kWarps, kRing = kBlock.ring;
+  static constexpr int kWidth = kBlock.width, kHeight = kBlock.height;
 
   struct Shared {
     alignas(kPackBytes) A ring[kRing][kHeight * kWidth];
-    A result[kWarps * kRows * kWarpSize *
-             kPackSize<A>];  // for rows of the output that are not aligned
+    A result[kWarps * kRows * kWarpSize * kPackSize<A>];  // for output that is not aligned
     A weights[3 * 3 * 3];
   };
-
-  // A plane for what held cells absorb may follow.
-  static size_t shared_bytes(const Stencil& s) {
-    return sizeof(Shared) + (s.absorbs ? sizeof(Shared::ring[0]) : 0);
-  }
+  static_assert(sizeof(Shared) == kBlock.cells * sizeof(A));
 
   // Adds a plane to the sums that it reaches, and returns those that are now complete.
   template <class W>
@@ -57,25 +50,24 @@ struct March {
   }
 };
 
-template <class A, class W, class F, bool kFields>
-__global__ void __launch_bounds__(March<A, F>::kWarps* kWarpSize,
-                                  kFields ? 2 : March<A, F>::kBlocks)
+template <class A, class W, class F, class Step>
+__global__ void __launch_bounds__(ColumnBlock::kWarps* kWarpSize,
+                                  march_block(kPackSize<A>, F::kDeep / 2, Step::kHasFields).blocks)
     march(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
           const __grid_constant__ HostWeights<A> host_weights) {
   using M = March<A, F>;
-  const Tile& tile = block_tile<A, true>(s, tiling, blockIdx.x, kFields);
+  const Tile& tile = block_tile<A, true>(s, tiling, blockIdx.x, Step::kHasFields);
   auto& shared = *reinterpret_cast<typename M::Shared*>(first_cell<A>(tiling, tile));
   host_weights.stage(s, shared.weights);
   const W* weights = host_weights.template read_by<F, W>(shared.weights);
   const int y = threadIdx.x / kWarpSize * M::kRows + M::kRadius;
-  const int x = M::kMargin + lane_id() * kPackSize<A>;
+  const int x = round_up(M::kRadius, kPackSize<A>) + lane_id() * kPackSize<A>;
   const int own = y * M::kWidth + x;
   const int planes = tile[kZ].loaded.hi;
   const PlaneLoader<A, M::kHeight, M::kWidth, M::kWarps, 4 * M::kRadius> loader(s, tiling, tile,
                                                                                 shared.ring);
   const StripWriter<A, M::kRows> writer(s, tiling, tile, y, x);
-  A* absorbed = reinterpret_cast<A*>(&shared + 1);
-  if (kFields && s.absorbs) fill_cells(s, absorbed, M::kHeight * M::kWidth);
+  const Step step(s, reinterpret_cast<A*>(&shared + 1));
 
   // The first turns only fill the ring, and what they add up is never written.
   Strip<A, M::kRows> waiting[2 * M::kRadius]{};
@@ -89,66 +81,30 @@ __global__ void __launch_bounds__(March<A, F>::kWarps* kWarpSize,
     __pipeline_commit();
 
     A* plane = shared.ring[(turn + M::kRing + 0U) % M::kRing];
-    if (kFields && s.absorbs && turn >= 0) {
-      absorb_plane<M::kRows>(s, tiling, tile, turn, plane, absorbed);
-      add_where(waiting[M::kRadius - 1], kAllCells,
-                take_absorbed<M::kRows>(absorbed + own, M::kWidth));
-    }
+    step.prepare(s, tiling, tile, turn, plane, own, waiting[M::kRadius - 1]);
     auto sums = M::add_plane(plane + own, weights, waiting);
     const int z = turn - M::kRadius;
     if (z < M::kRadius) continue;
-    if constexpr (kFields) {
-      const Place place{y, M::kRows, x, z};
-      StripFields<A, M::kRows> fields;
-      if (!s.absorbs) fields.read(s, tiling, tile, place, tile[kX].core);
-      fields.apply(s, sums, [&] {
-        return read_values<A, M::kRows>(s, tiling, tile, Stencil::kInput, place, tile[kX].core);
-      });
-    }
+    step.finish(s, tiling, tile, {y, M::kRows, x, z}, sums);
     writer.write(s, sums, z, 0, shared.result);
   }
 }
 
-// Calls `f.operator()<A, Footprint>()`.
-template <class F>
-auto with_kernel(const Stencil& s, Pattern pattern, F f) {
-  return with_float_type(s, [&]<class A>() {
-    const auto call = [&]<class Window>() { return f.template operator()<A, Window>(); };
-    return pattern.star ? with_radius<Star3>(pattern.radius, call)
-                        : call.template operator()<Box3<1>>();
-  });
-}
-
 }  // namespace
 
-std::optional<Schedule> schedule_march(const Stencil& s, Pattern pattern) {
-  if (pattern.rank != 3) return std::nullopt;
-  return with_kernel(s, pattern, [&]<class A, class F>() {
-    using M = March<A, F>;
-    const bool converts = s.converts();
-    const double clocks = M::kWarps * M::kRows *
-                          ((converts ? 30 : 10) + 1.1 * pattern.taps(s) + 10 * s.field_count());
-    // Blocks that stay close to each other in memory get the most bandwidth, if nothing else binds.
-    const bool ragged = s.axes[kX].out % kPackSize<A> != 0;
-    const int longest = M::kLongest * (s.has_fields() || converts ? 8 : ragged ? 2 : 1);
-    return schedule_columns(s,
-                            {Schedule::Kernel::kMarch, M::kHeight, M::kWidth,
-                             s.has_fields() ? 2 : M::kBlocks, M::shared_bytes(s), clocks, longest},
-                            1);
-  });
-}
-
-cudaError_t launch_march(const Stencil& s, Pattern pattern, const Schedule& schedule,
+cudaError_t launch_march(const Stencil& s, const Schedule& schedule, const Launch& plan,
                          cudaStream_t stream) {
-  return with_kernel(s, pattern, [&]<class A, class F>() {
-    using M = March<A, F>;
-    const Tiling tiling = column_tiling(s, schedule, M::kHeight, M::kWidth, M::kRadius);
-    const Grid grid{tiling.tiles(s), M::kWarps * kWarpSize,
-                    tiling.front_bytes + M::shared_bytes(s)};
-    const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
-      return s.has_fields() ? march<A, W, F, true> : march<A, W, F, false>;
-    });
-    return launch(kernel, grid, stream, s, tiling, HostWeights<A>(s, pattern));
+  const Pattern pattern = schedule.pattern;
+  return with_float_type(s, [&]<class A>() {
+    const auto kernel_for = [&]<class F>() {
+      return with_weight_type<A>(pattern, [&]<class W>() {
+        return s.has_fields() ? march<A, W, F, PlaneStep<A, March<A, F>::kBlock, true>>
+                              : march<A, W, F, PlaneStep<A, March<A, F>::kBlock, false>>;
+      });
+    };
+    const auto kernel = pattern.star ? with_radius<Star3>(pattern.radius, kernel_for)
+                                     : kernel_for.template operator()<Box3<1>>();
+    return launch(kernel, plan.grid, stream, s, plan.tiling, HostWeights<A>(s, pattern));
   });
 }
 

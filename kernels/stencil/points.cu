@@ -1,12 +1,12 @@
 // Stencil kernels for windows too large for shared memory.
 //
-// A thread computes one point straight from global memory, with the functions of point.h, and the
-// caches supply the reuse between neighbours. Index arithmetic for each tap is the limit.
+// A thread computes one point straight from global memory, with the functions of step/point.h, and
+// the caches supply the reuse between neighbours. Index arithmetic for each tap is the limit.
 #include "kernels/common/block.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/types.cuh"
 #include "kernels/stencil/launchers.h"
-#include "kernels/stencil/point.h"
+#include "kernels/stencil/step/point.h"
 
 namespace cudacourse::kernels::stencil {
 namespace {
@@ -39,6 +39,20 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x == 0) static_cast<A*>(s.out)[blockIdx.x] = sum;
 }
 
+// One block. Usually every weight is finite, and it returns at once.
+template <class A>
+__global__ void clear_weights(const __grid_constant__ Stencil s, Sites inputs, A* weights) {
+  bool finite = true;
+  for (int64_t i = threadIdx.x; i < s.weights.count; i += blockDim.x)
+    finite &= is_finite(weights[i]);
+  if (__syncthreads_and(finite)) return;
+  for (int64_t i = threadIdx.x; i - threadIdx.x < inputs.count(); i += blockDim.x) {
+    if (__syncthreads_or(i < inputs.count() && Pointwise<Types, A>::spreads(s, inputs.at(s, i))))
+      return;
+  }
+  for (int64_t i = threadIdx.x; i < s.weights.count; i += blockDim.x) weights[i] = 0;
+}
+
 }  // namespace
 
 cudaError_t launch_points(const Stencil& s, cudaStream_t stream) {
@@ -55,6 +69,13 @@ cudaError_t launch_weight_gradient_points(const Stencil& s, int64_t chunks, cuda
       s.compute == DType::kFloat32 ? weight_gradient_points<float> : weight_gradient_points<double>,
       {chunks * s.taps(), kThreads}, stream, s, outputs, Sites(s, &Axis::window),
       ceil_div(outputs.count(), chunks));
+}
+
+cudaError_t clear_unused_weights(const Stencil& s, cudaStream_t stream) {
+  return with_float_type(s, [&]<class A>() {
+    return launch(clear_weights<A>, {1, 1024}, stream, s, Sites(s, &Axis::in),
+                  static_cast<A*>(const_cast<void*>(s.weights.data)));
+  });
 }
 
 }  // namespace cudacourse::kernels::stencil

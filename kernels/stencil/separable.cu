@@ -4,18 +4,17 @@
 // shared memory. A lane correlates its pack of each row with the row of weights, and adds the
 // result to the sums of every output row whose window covers it; those wait in registers. Memory
 // bandwidth is the limit for short windows, and the multiply-adds for long ones.
+//
+// With float32 and 5 taps each way, a strip is 128 outputs wide, and lane 3 has outputs 12 to 15.
+// From row 7 it reads cells 10 to 17 and makes four sums across. Those start output row 9, add to
+// rows 8, 7 and 6, and complete row 5.
 #include "kernels/common/column_sums.cuh"
-#include "kernels/stencil/planes.cuh"
-#include "kernels/stencil/windows.cuh"
+#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/step/windows.cuh"
+#include "kernels/stencil/tile/planes.cuh"
 
 namespace cudacourse::kernels::stencil {
 namespace {
-
-struct SeparableTuning {
-  static constexpr int kRows = 4;  // in a turn
-  static constexpr int kRing = 3;  // turns
-  static constexpr int kLargestRadius = 15;
-};
 
 template <class A, class W, int kRadius>
 struct Separable {
@@ -54,7 +53,7 @@ class RowLoader {
     for (int k = 0, i = lane_id(); k < kSides; ++k, i += kWarpSize) {
       side_x_[k] = columns.side(i);
       const int64_t column =
-          i < columns.beside ? tile[kX].offset(s.axes[kX], side_x_[k], 1) : kBeyond;
+          i < columns.beside ? tile[kX].offset(s.axes[kX], side_x_[k], 1) : kNoOffset;
       side_columns_[k] = column < 0 ? -1 : column;
     }
   }
@@ -140,47 +139,14 @@ auto kernel_for(int radius, std::integer_sequence<int, kIndex...>) {
 
 }  // namespace
 
-std::optional<Schedule> schedule_separable(const Stencil& s) {
-  const int64_t taps = s.column.count, radius = taps / 2;
-  if (taps % 2 == 0 || taps != s.weights.count ||
-      !within(radius - 1, SeparableTuning::kLargestRadius) || !is_float(s.compute) ||
-      !has_plain_planes(s)) {
-    return std::nullopt;
-  }
-  // Long enough to make up for the halo, if that leaves enough strips to fill the device.
-  const int across = kWarpSize * pack_cells(s);
-  const int64_t columns = s.batch.count * s.axes[kZ].out * ceil_div(s.axes[kX].out, across);
-  const int64_t wanted = std::clamp<int64_t>(
-      columns * s.axes[kY].out / (16 * current_card().multiprocessors), 8, 8 + 12 * radius);
-  const int64_t pieces = ceil_div(s.axes[kY].out, wanted);
-  const int down = ceil_div(s.axes[kY].out, pieces);
-  const double strip =
-      std::max((down + 2 * radius + 12) * (2.5 * taps + 14), memory_clocks(s, down * across));
-  const int64_t turns =
-      std::max<int64_t>(ceil_div(columns * pieces, current_card().multiprocessors), 12);
-  return Schedule{
-      Schedule::Kernel::kSeparable, 1, {1, down, across}, 0, kLaunchClocks + turns * strip};
-}
-
-cudaError_t launch_separable(const Stencil& s, Pattern pattern, const Schedule& schedule,
+cudaError_t launch_separable(const Stencil& s, const Schedule& schedule, const Launch& plan,
                              cudaStream_t stream) {
-  constexpr int kRows = SeparableTuning::kRows;
-  const int radius = s.column.count / 2, margin = round_up(radius, pack_cells(s));
-  const auto [deep, down, across] = schedule.core;
-  const Tiling tiling =
-      make_tiling(s,
-                  {cover(s.axes[kZ], 1, 1, 0),
-                   cover(s.axes[kY], down, round_up(down + 2 * radius, kRows), radius),
-                   cover(s.axes[kX], across, across + 2 * margin, margin)},
-                  0);
   return with_float_type(s, [&]<class A>() {
-    const size_t cells = kRows * (SeparableTuning::kRing * tiling.pitch() + across);
-    const auto kernel = with_weight_type<A>(pattern, [&]<class W>() {
-      return kernel_for<A, W>(radius,
+    const auto kernel = with_weight_type<A>(schedule.pattern, [&]<class W>() {
+      return kernel_for<A, W>(s.column.count / 2,
                               std::make_integer_sequence<int, SeparableTuning::kLargestRadius>());
     });
-    return launch(kernel, {tiling.tiles(s), kWarpSize, tiling.front_bytes + cells * sizeof(A)},
-                  stream, s, tiling, HostWeights<A>(s, {}));
+    return launch(kernel, plan.grid, stream, s, plan.tiling, HostWeights<A>(s, {}));
   });
 }
 

@@ -1,8 +1,11 @@
-// Steps of a stencil: the problem description and the launchers.
+// Steps of a stencil: the description of the problem, for the CPU and the GPU.
 //
 // Every kernel adds a point's taps in row-major order with fused multiply-adds, starting from zero.
 // So all give the same bits, however many steps they fuse. A weight of zero is no tap: it brings in
 // no NaN or infinity.
+//
+// plan/ picks a kernel and its tiles, tile/ moves a tile to and from shared memory, and step/ says
+// what is computed at each point. The kernels beside this file put those together.
 #pragma once
 
 #include <array>
@@ -11,7 +14,6 @@
 #include "kernels/common/dtype.h"
 #include "kernels/common/layout.h"
 #include "kernels/common/number.h"
-#include "kernels/common/stream.h"
 
 namespace cudacourse::kernels::stencil {
 
@@ -23,9 +25,10 @@ using Point = std::array<int64_t, 3>;
 
 // Along an axis, a step makes out[i] the sum over k of weights[k] * in[i + k - origin].
 //
-// The transpose of a step is a step with flipped weights. Where the boundary mirrors, that axis is
-// `folded`: it reads zeros beyond the ends, computes outputs there too, and adds each of those to
-// the element that its position stands for.
+// A gradient takes the transpose of that, which is a step with flipped weights. Where the boundary
+// mirrors, an element was also read at positions beyond the ends, its mirror images. So the
+// transposed axis is `folded`: it reads zeros beyond the ends, computes outputs there too, and adds
+// each of those to the element that its position mirrors. That addition is called a fold.
 struct Axis {
   int64_t in = 1;   // the length before the first step
   int64_t out = 1;  // and after the last
@@ -82,18 +85,20 @@ struct Stencil {
   static constexpr int kInput = 0;
   static constexpr int kSource = 1;
   static constexpr int kHold = 2;
+  static constexpr int kFields = 3;
+  static constexpr int kOutputGradient = kSource;  // where the weights' gradient is computed
 
   std::array<Axis, 3> axes;
-  std::array<Field, 3> fields;  // source and hold may be null
-  Layout<3> batch;              // where each grid starts in each field
-  void* out = nullptr;          // dense, but for the padding of its rows
+  std::array<Field, kFields> fields;  // source and hold may be null
+  Layout<kFields> batch;              // where each grid starts in each field
+  void* out = nullptr;                // dense, but for the padding of its rows
   int64_t out_pitch = 1;
   DType out_dtype{};
   DType compute{};  // float32, float64, int32 or int64
   int64_t steps = 1;
-  // `hold` is transposed: x = correlate(hold ? 0 : x, weights) + (hold ? x : 0). There is then no
-  // source, and the fill value is zero.
-  bool absorbs = false;
+  // For gradients: x = correlate(hold ? 0 : x, weights) + (hold ? x : 0). There is then no source,
+  // and the fill value is zero.
+  bool transposed_hold = false;
 
   Taps weights;
   Taps column;  // if not empty, the window is the outer product of this and the row `weights`
@@ -101,16 +106,19 @@ struct Stencil {
 
   CUDACOURSE_HOST_DEVICE bool has(int field) const { return fields[field].data != nullptr; }
 
+  // All that the code outside step/ knows of a step: how many fields it reads beside the input,
+  // whether it keeps an extra value for each point, whether it may replace a point's correlation,
+  // and whether it changes the cells before it correlates them.
+  int field_count() const { return (has(kSource) ? 1 : 0) + (has(kHold) ? 1 : 0); }
   CUDACOURSE_HOST_DEVICE bool has_fields() const { return has(kSource) || has(kHold); }
-
-  // Whether a kernel keeps one more value for each point: its source, or what it has absorbed.
-  CUDACOURSE_HOST_DEVICE bool has_extra() const { return has(kSource) || absorbs; }
+  CUDACOURSE_HOST_DEVICE bool has_extra() const { return has(kSource) || transposed_hold; }
+  bool masks_points() const { return has(kHold); }
+  CUDACOURSE_HOST_DEVICE bool edits_input() const { return transposed_hold; }
 
   CUDACOURSE_HOST_DEVICE bool folds() const {
     return axes[kZ].folded || axes[kY].folded || axes[kX].folded;
   }
 
-  int field_count() const { return (has(kSource) ? 1 : 0) + (has(kHold) ? 1 : 0); }
   bool converts() const { return fields[kInput].dtype != compute || out_dtype != compute; }
 
   CUDACOURSE_HOST_DEVICE int64_t taps() const {
@@ -139,33 +147,5 @@ auto with_float_type(const Stencil& stencil, F&& f) {
   if (stencil.compute == DType::kFloat32) return f.template operator()<float>();
   return f.template operator()<double>();
 }
-
-// How the GPU runs a stencil: in passes over memory, each of up to `depth` steps.
-struct Schedule {
-  enum class Kernel : uint8_t { kPoints, kSweep, kResident, kMarch, kCascade, kSeparable };
-
-  Kernel kernel = Kernel::kPoints;
-  int64_t depth = 1;
-  std::array<int, 3> core{};  // the outputs of one block
-  int strip_rows = 0;         // of one thread, where the kernel offers a choice
-  double clocks = 0;          // an estimate for one step, to compare schedules by
-  bool needs_upload = false;  // the weights must be on the device
-  bool skips_zeros = true;    // unless the host has seen that the kernel's taps have none
-  // Where not 0, the kernel leaves the ends of that axis to a sweep with this core.
-  std::array<std::array<int, 3>, 3> repairs{};
-  bool folds_arms = false;  // the kernel leaves every fold to arms.cu
-};
-
-// The others take a separable stencil only if this says so.
-bool takes_separable(const Stencil& stencil);
-
-Schedule schedule(const Stencil& stencil);
-
-// One pass. The stencil has at most `schedule.depth` steps.
-cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStream_t stream);
-
-// The source field holds the gradient of one step's output. stencil.out takes [chunks][taps]
-// partial sums, in the type that the stencil computes in.
-cudaError_t correlate_weight_gradient(const Stencil& stencil, int64_t chunks, cudaStream_t stream);
 
 }  // namespace cudacourse::kernels::stencil

@@ -4,20 +4,19 @@
 // A block loads a tile and its halo, and its threads share out the strips. Each step goes from one
 // copy of the tile to the other. The input crosses the memory bus once, since halos come from L2,
 // so one step of a small window runs at copy bandwidth. Fused steps are limited by shared memory's.
+//
+// With float32, a 3x3 window and a core of 16 rows by 128 outputs, there are 128 strips of 4 by 4,
+// one for each thread. Thread 35 has the fourth strip of the second row of them: outputs 12 to 15
+// of rows 4 to 7. For those it reads cells 11 to 16 of rows 3 to 8 from shared memory.
 #pragma once
 
-#include "kernels/stencil/fields.cuh"
-#include "kernels/stencil/ghosts.cuh"
-#include "kernels/stencil/load.cuh"
-#include "kernels/stencil/windows.cuh"
+#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/step/tile_step.cuh"
+#include "kernels/stencil/step/windows.cuh"
+#include "kernels/stencil/tile/ghosts.cuh"
+#include "kernels/stencil/tile/load.cuh"
 
 namespace cudacourse::kernels::stencil {
-
-struct SweepTuning {
-  static constexpr int kMostThreads = 512;
-  static constexpr int kFewestThreads = 128;
-  static constexpr int kPacksPerThread = 6;
-};
 
 // Correlates each strip of a box, and calls finish(sums, offset, rows). The sums then go to the
 // tile `to`, or if that is null to the output.
@@ -31,32 +30,30 @@ __device__ void correlate_box(const Stencil& s, const Tiling& tiling, const Tile
     auto sums = Window::correlate(s, from + at, tiling.pitch(), tiling.slice, weights);
     finish(sums, at, rows);
     if (to == nullptr) return write_strip(s, tiling, sums, tiling.row(cell), rows, out + cell[kX]);
-    keep_strip(sums, to + at, tiling.pitch(), rows);
+    store_strip(sums, to + at, tiling.pitch(), rows);
   });
 }
 
-// The most that a kernel can do. Each takes more registers than the one before.
-enum class Work : uint8_t { kOneStep, kStepsAndFolds, kFields };
-
-// `first_half` picks the row of a separable window, or is -1.
-template <class A, class W, class Windows, class FirstHalves, Work kWork>
+// `window` picks one of Windows. A separable window is a row from FirstHalves and then a column,
+// and any other has a `first_half` of -1. With kPlain, which takes fewer registers, there is one
+// step and no fold.
+template <class A, class W, class Windows, class FirstHalves, class Step, bool kPlain>
 __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
     sweep_tiles(const __grid_constant__ Stencil s, const __grid_constant__ Tiling tiling,
                 const __grid_constant__ HostWeights<A> host_weights, int window, int first_half,
-                int buffers) {
-  constexpr bool kPlain = kWork == Work::kOneStep, kFields = kWork == Work::kFields;
-  const Tile& tile = block_tile<A>(s, tiling, blockIdx.x, kFields);
+                int copies) {
+  const Tile& tile = block_tile<A>(s, tiling, blockIdx.x, Step::kHasFields);
   const Rows rows{tiling.rows, tiling.pitch(), tiling.row_packs, static_cast<int>(blockDim.x)};
   A* from = first_cell<A>(tiling, tile);
   A* to = from + tiling.buffer;
-  A* staged = from + buffers * tiling.buffer;
-  const TileFields<A> fields(tiling, to + tiling.buffer,
-                             reinterpret_cast<uint8_t*>(staged + host_weights.staged()));
+  A* staged = from + copies * tiling.buffer;
+  const Step step(tiling, to + tiling.buffer,
+                  reinterpret_cast<uint8_t*>(staged + host_weights.staged()));
   start_load(s, tiling, tile, rows, from);
   host_weights.stage(s, staged);
-  if constexpr (kFields) fields.stage(s, tile);
+  step.start_load(s, tile);
   await_loads();
-  if (kFields && s.absorbs) fields.absorb(tile, from);
+  step.prepare(s, tile, from);
 
   const auto box_at = [&](int left) {
     return kPlain ? tile.box(&Extent::core) : tile.computed(left);
@@ -75,7 +72,7 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
   const Ghosts ghosts = !kPlain && s.steps > 1 ? Ghosts(tiling, s, tile) : Ghosts();
   for (int left = s.steps - 1;; --left) {
     const auto finish = [&](auto& sums, int at, int rows) {
-      if constexpr (kFields) fields.apply(s, sums, from, at, rows, left == 0);
+      step.finish(s, sums, from, at, rows, left == 0);
     };
     Windows::pick(window, [&]<class Window>() {
       const W* weights = host_weights.template read_by<Window, W>(staged);
@@ -88,8 +85,7 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
 
     if (s.folds()) {
       fold_ghosts(s, tiling, tile, to, [&](const Cell& cell, A ghost) {
-        const int at = tiling.offset(cell);
-        if (!kFields || !fields.intercepts(s, at, ghost, left == 0)) to[at] += ghost;
+        step.add_fold(s, to, tiling.offset(cell), ghost, left == 0);
       });
     }
     if (left == 0) break;
@@ -102,25 +98,6 @@ __global__ void __launch_bounds__(SweepTuning::kMostThreads, Windows::kBlocks)
   store(s, tiling, tile, rows, to);
 }
 
-template <class A, class W, class Windows, class FirstHalves, Work kWork>
-cudaError_t launch_tiles(const Stencil& s, Pattern pattern, const Tiling& tiling, int window,
-                         int first_half, cudaStream_t stream) {
-  const bool direct = kWork == Work::kOneStep && tiling.is_packed(Tiling::kOutput) &&
-                      s.axes[kX].out % kPackSize<A> == 0;
-  const int buffers = direct && s.column.count == 0 ? 1 : tile_copies(s);
-  const HostWeights<A> weights(s, pattern);
-  const bool doubled = s.steps > 1 || s.has_fields();
-  const unsigned wanted =
-      tiling.buffer * (doubled ? 2 : 1) / (SweepTuning::kPacksPerThread * kPackSize<A>);
-  const unsigned threads = std::clamp<unsigned>(std::bit_floor(wanted), SweepTuning::kFewestThreads,
-                                                SweepTuning::kMostThreads);
-  const Grid grid{tiling.tiles(s), threads,
-                  static_cast<size_t>(tiling.front_bytes +
-                                      sweep_bytes(s, tiling.buffer, buffers, weights.staged()))};
-  return launch(sweep_tiles<A, W, Windows, FirstHalves, kWork>, grid, stream, s, tiling, weights,
-                window, first_half, buffers);
-}
-
 using SmallWindows =
     WindowSet<2, Line1<1>, Line1<2>, Line1<3>, Line1<4>, Star2<1>, Star2<2>, Star2<3>, Star2<4>,
               Star3<1>, Star3<2>, Star3<3>, Star3<4>, Box3<1>, Box2<1>, Box2<2>>;
@@ -129,7 +106,7 @@ using IntegerWindows = WindowSet<1, AnyWindow<1>, AnyWindow<4>, AnyColumn>;
 using NoWindows = WindowSet<0>;
 
 template <class A, class W>
-cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling,
+cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Launch& plan,
                          cudaStream_t stream) {
   const bool separable = s.column.count > 0;
   const auto run = [&]<class Window>() {
@@ -138,14 +115,16 @@ cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling
                                        std::conditional_t<kSmall, SmallWindows, OtherWindows>>;
     using FirstHalves = std::conditional_t<kSmall, NoWindows, WindowSet<1, AnyRow>>;
     // Integer stencils are box sums, which take one step.
-    auto* launcher = launch_tiles<A, W, Windows, FirstHalves, Work::kOneStep>;
+    auto* kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, false>, true>;
     if constexpr (kIsFloat<A>) {
       if (s.steps > 1 || s.folds())
-        launcher = launch_tiles<A, W, Windows, FirstHalves, Work::kStepsAndFolds>;
-      if (s.has_fields()) launcher = launch_tiles<A, W, Windows, FirstHalves, Work::kFields>;
+        kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, false>, false>;
+      if (s.has_fields())
+        kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, true>, false>;
     }
-    return launcher(s, pattern, tiling, Windows::template find<Window>(), separable ? 0 : -1,
-                    stream);
+    return launch(kernel, plan.grid, stream, s, plan.tiling, HostWeights<A>(s, pattern),
+                  Windows::template find<Window>(), separable ? 0 : -1,
+                  tile_copies(s, plan.tiling));
   };
   if (separable) return run.template operator()<AnyColumn>();
   if constexpr (kIsFloat<A>) {
@@ -156,7 +135,7 @@ cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Tiling& tiling
     if (rank == 3 && star) return with_radius<Star3>(radius, run);
     if (rank == 3) return run.template operator()<Box3<1>>();
   }
-  if (tiling.axes[kY].core == 1) return run.template operator()<AnyWindow<1>>();
+  if (plan.tiling.axes[kY].core == 1) return run.template operator()<AnyWindow<1>>();
   return run.template operator()<AnyWindow<4>>();
 }
 

@@ -4,7 +4,7 @@
 
 namespace cudacourse::kernels::stencil {
 
-template cudaError_t launch_sweep<double, double>(const Stencil&, Pattern, const Tiling&,
+template cudaError_t launch_sweep<double, double>(const Stencil&, Pattern, const Launch&,
                                                   cudaStream_t);
 
 }  // namespace cudacourse::kernels::stencil

@@ -5,13 +5,17 @@
 // For each patch, every thread sums over its strips, and each warp adds its totals to places of its
 // own. Blocks take tiles in a fixed order and write one partial sum for each tap, so there are no
 // atomics. Small windows run near read bandwidth, and multiply-adds limit larger ones.
-#include "kernels/stencil/load.cuh"
-#include "kernels/stencil/windows.cuh"
+//
+// A 3x3 window is one patch, so a thread has 9 sums. For each 4 by 4 strip of the gradient that it
+// takes, it reads the 6 by 6 inputs around it, and adds 16 products to each sum.
+#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/step/windows.cuh"
+#include "kernels/stencil/tile/load.cuh"
 
 namespace cudacourse::kernels::stencil {
 namespace {
 
-constexpr int kWarps = 4;
+constexpr int kWarps = SweepTuning::kGradientWarps;
 // The last one covers any window, a few rows at a time.
 using Patches = WindowSet<1, Line1<4>, Box2<1>, Box2<2>, Box3<1>, Footprint<0, 1, 4, false>>;
 
@@ -23,7 +27,7 @@ __device__ void sum_patch(const Stencil& s, const Tiling& tiling, const Tile& ti
   Strips<F::kRows, kPackSize<A>>(core).share([&](const Cell& cell) {
     const Place place{tiling.row(cell), core[kY].hi - cell[kY], cell[kX]};
     const auto gradient =
-        read_values<A, F::kRows>(s, tiling, tile, Stencil::kSource, place, core[kX]);
+        read_values<A, F::kRows>(s, tiling, tile, Stencil::kOutputGradient, place, core[kX]);
 #pragma unroll
     for (int z = 0; z < F::kDeep; ++z) {
 #pragma unroll
@@ -119,23 +123,16 @@ int choose_patch(const Stencil& s) {
 
 cudaError_t correlate_weight_gradient(const Stencil& stencil, int64_t chunks, cudaStream_t stream) {
   Stencil s = stack_batch(stencil);
-  s.weights.count = kWarps * s.taps();  // room for the totals
-  const auto schedule = schedule_sweep(s, {}, 1);
-  if (!schedule) return launch_weight_gradient_points(stencil, chunks, stream);
-
   // Tiles count cells as the input does, which a valid axis shifts against the gradient.
-  Field& gradient = s.fields[Stencil::kSource];
+  Field& gradient = s.fields[Stencil::kOutputGradient];
   const int64_t shift =
       gradient.offset({s.axes[kZ].shift(), s.axes[kY].shift(), s.axes[kX].shift()});
   gradient.data = static_cast<const char*>(gradient.data) - shift * size_of(gradient.dtype);
-  Tiling tiling = sweep_tiling(s, schedule->core);
-  // The last patches stick out of the window.
-  tiling.buffer += (s.axes[kY].window > 1 ? 2 * tiling.pitch() : 0);
+  const auto plan = plan_weight_gradient(s, current_card(), chunks);
+  if (!plan) return launch_weight_gradient_points(stencil, chunks, stream);
   return with_float_type(s, [&]<class A>() {
-    const Grid grid{chunks, kWarps * kWarpSize,
-                    tiling.front_bytes + (tiling.buffer + s.weights.count) * sizeof(A)};
-    return launch(weight_gradient_tiles<A>, grid, stream, s, tiling, choose_patch(s),
-                  tiling.tiles(s));
+    return launch(weight_gradient_tiles<A>, plan->grid, stream, s, plan->tiling, choose_patch(s),
+                  plan->tiling.tiles(s));
   });
 }
 

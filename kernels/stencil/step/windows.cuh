@@ -2,19 +2,13 @@
 // value that it reads from shared memory serves several outputs.
 //
 // A window type has kRows, the height of its strips, and correlate(), whose `cells` points at the
-// strip's first cell. A is the type of a cell, and W that of a weight (weight.cuh).
+// strip's first cell. A is the type of a cell, and W that of a weight (weights.cuh).
 #pragma once
 
-#include <algorithm>
-
-#include "kernels/common/functors.h"
-#include "kernels/common/launch.cuh"
-#include "kernels/stencil/access.cuh"
-#include "kernels/stencil/weight.cuh"
+#include "kernels/stencil/step/weights.cuh"
+#include "kernels/stencil/tile/access.cuh"
 
 namespace cudacourse::kernels::stencil {
-
-constexpr int kLongestArm = 2 * kLargestRadius + 1;
 
 // A window that is known at compile time, by its radius along each axis. A star has only the taps
 // on its axes. Every loop unrolls, and loads that no tap uses vanish.
@@ -234,56 +228,8 @@ struct AnyColumn {
   }
 };
 
-// The weights that were given on the host, as a kernel argument.
-template <class A>
-class HostWeights {
- public:
-  HostWeights(const Stencil& s, Pattern pattern)
-      : staged_(pattern.star ? 0 : s.weights.count + s.column.count) {
-    const A* weights = static_cast<const A*>(s.weights.data);
-    if (pattern.star) {
-      for (int64_t a = kX, stride = 1; a > kX - pattern.rank; stride *= s.axes[a--].window) {
-        const A* arm = weights + s.taps() / 2 - pattern.radius * stride;
-        for (int k = 0; k <= 2 * pattern.radius; ++k)
-          values_[a * kLongestArm + k] = arm[k * stride];
-      }
-      return;
-    }
-    if (s.weights.on_host) std::copy_n(weights, s.weights.count, values_);
-    if (s.column.count > 0 && s.column.on_host) {
-      std::copy_n(static_cast<const A*>(s.column.data), s.column.count, values_ + s.weights.count);
-    }
-  }
-
-  // How many weights `stage` copies.
-  CUDACOURSE_HOST_DEVICE int staged() const { return staged_; }
-
-  // Brings the weights from either side to shared memory. They are ready after the next barrier.
-  __device__ void stage(const Stencil& s, A* shared) const {
-    const int first = s.weights.count;
-#pragma unroll 1
-    for (int i = threadIdx.x; i < staged_; i += blockDim.x) {
-      const Taps& taps = i < first ? s.weights : s.column;
-      shared[i] =
-          taps.on_host ? values_[i] : static_cast<const A*>(taps.data)[i < first ? i : i - first];
-    }
-  }
-
-  // The taps of a star along an axis.
-  __device__ const A* arm(int a) const { return values_ + a * kLongestArm; }
-
-  // A star's weights come from the host, and stay in constant memory, where they take no registers.
-  template <class Window, class W>
-  __device__ const W* read_by(const A* shared) const {
-    return reinterpret_cast<const W*>(Window::kStar ? values_ : shared);
-  }
-
- private:
-  A values_[kMostHostTaps]{};
-  int staged_;
-};
-
-// The windows of one kernel, which picks among them at run time. That compiles the rest of it once.
+// The windows that one kernel picks among at run time, so that its other code is compiled only
+// once.
 template <int kFullBlocks, class... Windows>
 struct WindowSet {
   static constexpr int kBlocks = kFullBlocks;  // that must fit in a multiprocessor's registers

@@ -5,11 +5,12 @@
 #include <utility>
 
 #include "kernels/common/dtype.h"
-#include "kernels/stencil/tile.cuh"
+#include "kernels/stencil/tile/tile.cuh"
 
 namespace cudacourse::kernels::stencil {
 
-// Gives each ghost the value that it stands for. Most threads have one at most, and remember it.
+// Copies to each ghost the cell that it repeats, or the fill value. Finding that cell is slow, so a
+// thread remembers its first ghost, which is usually its only one.
 class Ghosts {
  public:
   Ghosts() = default;
@@ -20,7 +21,7 @@ class Ghosts {
 
   __device__ bool any() const { return count_ > 0; }
 
-  // Does so in several copies of the tile that lie `apart`.
+  // In each of kCopies copies of the tile, which lie `apart`.
   template <int kCopies = 1, class A>
   __device__ void refresh(const Stencil& s, const Tiling& tiling, const Tile& tile, A* cells,
                           int apart = 0) const {
@@ -28,7 +29,7 @@ class Ghosts {
       A values[kCopies];
 #pragma unroll
       for (int k = 0; k < kCopies; ++k)
-        values[k] = link.source == kOutside ? s.fill.as<A>() : cells[k * apart + link.source];
+        values[k] = link.original == kOutside ? s.fill.as<A>() : cells[k * apart + link.original];
 #pragma unroll
       for (int k = 0; k < kCopies; ++k) cells[k * apart + link.ghost] = values[k];
     };
@@ -41,10 +42,11 @@ class Ghosts {
  private:
   struct Link {
     int ghost;
-    int source;
+    int original;
   };
 
-  // A tile that is kept one plane at a time has the same ghosts in each. A fold sees to its own.
+  // A tile that streams its planes has the same ghosts in each, so this lists one plane's. A folded
+  // axis has none to refresh, since fold_ghosts leaves zeros there.
   static __device__ Shell shell(const Tiling& tiling, const Tile& tile) {
     Shell shell;
 #pragma unroll
@@ -60,16 +62,16 @@ class Ghosts {
   static __device__ __noinline__ Link find(const Stencil& s, const Tiling& tiling, const Tile& tile,
                                            int index) {
     const Cell ghost = shell(tiling, tile)[index];
-    Cell source = ghost;
+    Cell original = ghost;
     bool outside = false;
 #pragma unroll
     for (int a = kZ; a <= kX; ++a) {
       if (tile[a].bounds.has(ghost[a])) continue;
       const int64_t at = s.axes[a].resolve(tile[a].corner + ghost[a]);
       outside |= at == kOutside;
-      source[a] = at - tile[a].corner;
+      original[a] = at - tile[a].corner;
     }
-    return {tiling.offset(ghost), outside ? static_cast<int>(kOutside) : tiling.offset(source)};
+    return {tiling.offset(ghost), outside ? static_cast<int>(kOutside) : tiling.offset(original)};
   }
 
   int count_ = 0;

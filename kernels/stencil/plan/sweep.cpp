@@ -1,13 +1,12 @@
-// Chooses the shape of the sweep kernel's tiles.
+// Plans the sweep kernel. A tile starts as one strip and doubles one side at a time, and the best
+// shape that fits shared memory wins.
 #include <algorithm>
+#include <bit>
 
-#include "kernels/common/launch.cuh"
-#include "kernels/stencil/launchers.h"
+#include "kernels/stencil/plan/kernels.h"
 
 namespace cudacourse::kernels::stencil {
 namespace {
-
-using Core = std::array<int, 3>;
 
 struct TileTuning {
   static constexpr int kTallestStrip = 4;
@@ -20,7 +19,7 @@ struct TileTuning {
 };
 
 // The most cells that any tile needs along an axis.
-int64_t span(const Stencil& s, int a, int core, int64_t depth) {
+int64_t span(const Stencil& s, int a, int64_t core, int64_t depth) {
   const Axis& axis = s.axes[a];
   const int64_t ends = 2 * axis.radius();
   const int64_t reach = core + depth * ends;
@@ -30,7 +29,7 @@ int64_t span(const Stencil& s, int a, int core, int64_t depth) {
     cells = least(cells, axis.in + (axis.folded ? 2 : 1) * ends);
   if (a != kX) return cells;
   // The core starts on a pack.
-  const int pack = pack_cells(s);
+  const int64_t pack = pack_cells(s);
   if (cells == reach && !axis.folded) return core + 2 * round_up(depth * axis.radius(), pack);
   return round_up(cells + pack - 1, pack);
 }
@@ -40,6 +39,16 @@ int64_t buffer_cells(const Stencil& s, const Point& spans) {
   const bool tall_strips = spans[kY] > 1 || s.column.count > 0;
   const int64_t rows = spans[kZ] * spans[kY] + (tall_strips ? TileTuning::kTallestStrip - 1 : 0);
   return round_up(rows * spans[kX] + 8 * pack_cells(s), kSectorBytes / cell_bytes(s));
+}
+
+// Steps go from one copy of a tile to another.
+int most_copies(const Stencil& s) {
+  return s.has_extra() ? 3 : 2;
+}
+
+// After the copies come the weights, and with fields a byte for each pack.
+int64_t sweep_bytes(const Stencil& s, int64_t cells, int copies, int64_t weights) {
+  return (copies * cells + weights) * cell_bytes(s) + (s.has_fields() ? cells / pack_cells(s) : 0);
 }
 
 // A candidate for the tiles of a pass. `ends` is as for schedule_sweep.
@@ -60,18 +69,18 @@ class Shape {
   double bytes(int64_t weights) const {
     if (cells() > INT_MAX) return cells();
     return front_bytes(*s_, spans_[kZ] * spans_[kY]) +
-           sweep_bytes(*s_, buffer_cells(*s_, spans_), tile_copies(*s_), weights);
+           sweep_bytes(*s_, buffer_cells(*s_, spans_), most_copies(*s_), weights);
   }
 
-  // In an average step.
+  // The cells that an average step computes.
   double computed() const {
     double cells = 1;
     for (int a = kZ; a <= kX; ++a) cells *= (core_[a] + spans_[a]) / 2.0 - s_->axes[a].radius();
     return cells;
   }
 
-  // Doubles the side that saves the most halo, unless the tile holds all. A single step gets its
-  // rows first.
+  // Doubles the side that saves the most halo, and returns false if the tile already holds the
+  // whole grid. For a single step, rows first grow to a warp's width.
   bool grow() {
     std::optional<Shape> best;
     for (int a = kX; a >= kZ; --a) {
@@ -86,14 +95,14 @@ class Shape {
     return best.has_value();
   }
 
-  // As many rows of tiles, but even ones. Fused steps move whole rows, so those get the length that
-  // suits.
+  // The same number of tiles along z and y, but of equal size. With fused steps the halo is loaded
+  // with the core, so the core shrinks until the two together are a power of two wide.
   Shape trimmed() const {
     Shape shape = *this;
     for (int a = kZ; a <= kY; ++a) {
       if (a != ends_) shape.resize(a, round_up(ceil_div(length(a), count(a)), unit(a)));
     }
-    const int halo = spans_[kX] - core_[kX];
+    const int64_t halo = spans_[kX] - core_[kX];
     if (depth_ > 1 && ends_ != kX && count(kX) > 1 && core_[kX] >= 4 * halo) {
       shape.resize(kX, core_[kX] - halo);
     }
@@ -101,7 +110,7 @@ class Shape {
   }
 
  private:
-  int unit(int a) const {
+  int64_t unit(int a) const {
     return a == kX ? pack_cells(*s_) : a == kY ? TileTuning::kTallestStrip : 1;
   }
   int64_t length(int a) const { return s_->steps > 1 ? s_->axes[a].longest() : s_->axes[a].out; }
@@ -124,28 +133,29 @@ class Shape {
 };
 
 // The clocks for one step, if `fit` blocks share a multiprocessor.
-double estimate(const Stencil& s, Pattern pattern, int64_t depth, const Shape& shape, int fit) {
+double estimate(const Stencil& s, Pattern pattern, const Card& card, int64_t depth,
+                const Shape& shape, int fit) {
   const double per_cell =
-      (pattern.rank > 0 ? 1.3 : 2) * pattern.taps(s) + 16 + 8 * (s.field_count() + s.absorbs);
+      (pattern.rank > 0 ? 1.3 : 2) * pattern.taps(s) + 16 + 8 * (s.field_count() + s.edits_input());
   const double per_step =
       (depth > 1 ? 800 : 200) + (s.folds() ? 400 + 200 * s.axes[kX].radius() : 0);
   const double stepping =
       (depth * shape.computed() * per_cell + (20 + 20 * s.field_count()) * shape.cells()) /
           (32 * pack_cells(s)) +
       depth * per_step;
-  const double moving = memory_clocks(s, shape.outputs());
-  const int64_t turns = ceil_div(shape.tiles(), current_card().multiprocessors);
-  const double overlap = std::min(stepping, moving) * (1 - 1.0 / least(fit * fit, turns));
+  const double moving = memory_clocks(s, static_cast<int64_t>(shape.outputs()));
+  const int64_t turns = ceil_div(shape.tiles(), card.multiprocessors);
+  const double overlap = std::min(stepping, moving) * (1 - 1.0 / least(int64_t{fit} * fit, turns));
   const double waiting = (depth * 1000 + 3000) * (fit > 1 ? 1 : turns);
   return (kLaunchClocks + waiting + turns * (stepping + moving - overlap)) / depth;
 }
 
 // Whether a single step gains by going from one shape to the next. Its time hardly depends on the
 // shape, so this takes rules that were measured, not the estimate.
-bool is_worth_growing(const Stencil& s, Pattern pattern, const Shape& shape, const Shape& next,
-                      int fit) {
+bool is_worth_growing(const Stencil& s, Pattern pattern, const Card& card, const Shape& shape,
+                      const Shape& next, int fit) {
   const double packs = next.outputs() / pack_cells(s);
-  if (packs > TileTuning::kFewestPacks && next.tiles() < 2 * current_card().multiprocessors)
+  if (packs > TileTuning::kFewestPacks && next.tiles() < int64_t{2} * card.multiprocessors)
     return false;
   const bool light = pattern.rank < 3 && pattern.taps(s) <= 9 && size_of(s.out_dtype) >= 4 &&
                      !s.has_fields() && !s.folds();
@@ -154,8 +164,6 @@ bool is_worth_growing(const Stencil& s, Pattern pattern, const Shape& shape, con
   return (packs <= (light ? TileTuning::kLightPacks : TileTuning::kPacks) && fit >= 3) ||
          (pattern.rank < 3 && halo > 1.3 && saves_halo && fit >= 2) || halo > 6;
 }
-
-}  // namespace
 
 Tiling sweep_tiling(const Stencil& s, const Core& core, int ends) {
   std::array<TileAxis, 3> axes;
@@ -172,13 +180,15 @@ Tiling sweep_tiling(const Stencil& s, const Core& core, int ends) {
   return make_tiling(s, axes, buffer_cells(s, spans));
 }
 
-std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, int64_t depth, int ends) {
-  const int room = current_card().shared_bytes_per_block;
-  if (s.taps() > INT_MAX / 1024) return std::nullopt;
-  const int64_t weights = pattern.star ? 0 : s.weights.count + s.column.count;
+}  // namespace
 
-  const auto blocks = [&](const Shape& shape) -> int {
-    return least(room / shape.bytes(weights), 8);
+std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, const Card& card,
+                                       int64_t depth, int ends) {
+  const int room = card.shared_bytes_per_block;
+  if (s.taps() > INT_MAX / 1024) return std::nullopt;
+
+  const auto blocks = [&](const Shape& shape) {
+    return static_cast<int>(std::min(room / shape.bytes(pattern.staged_taps(s)), 8.0));
   };
 
   std::optional<Shape> chosen;
@@ -187,10 +197,11 @@ std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, int64_
   do {
     const Shape shape = growing.trimmed();
     const int fit = blocks(shape);
-    if (depth == 1 && (fit == 0 || (chosen && !is_worth_growing(s, pattern, *chosen, shape, fit))))
+    if (depth == 1 &&
+        (fit == 0 || (chosen && !is_worth_growing(s, pattern, card, *chosen, shape, fit))))
       break;
     if (fit == 0) continue;
-    const double estimated = depth == 1 ? 0 : estimate(s, pattern, depth, shape, fit);
+    const double estimated = depth == 1 ? 0 : estimate(s, pattern, card, depth, shape, fit);
     if (chosen && estimated > clocks) continue;
     chosen = shape;
     clocks = estimated;
@@ -198,7 +209,38 @@ std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, int64_
 
   if (!chosen) return std::nullopt;
   return Schedule{Schedule::Kernel::kSweep, depth, chosen->core(), 0,
-                  estimate(s, pattern, depth, *chosen, blocks(*chosen))};
+                  estimate(s, pattern, card, depth, *chosen, blocks(*chosen))};
+}
+
+int tile_copies(const Stencil& s, const Tiling& tiling) {
+  // One plain step can write its sums from registers straight to an aligned output.
+  const bool direct = s.steps == 1 && !s.folds() && !s.has_fields() && s.column.count == 0 &&
+                      tiling.is_packed(Tiling::kOutput) && s.axes[kX].out % pack_cells(s) == 0;
+  return direct ? 1 : most_copies(s);
+}
+
+Launch plan_sweep(const Stencil& s, Pattern pattern, const Core& core, int ends) {
+  using Tuning = SweepTuning;
+  const Tiling tiling = sweep_tiling(s, core, ends);
+  const int64_t packs =
+      int64_t{tiling.buffer} * (s.steps > 1 || s.has_fields() ? 2 : 1) / pack_cells(s);
+  const unsigned threads =
+      std::max(round_down_bits(packs / Tuning::kPacksPerThread, Tuning::kMostThreads),
+               Tuning::kFewestThreads);
+  const size_t bytes =
+      sweep_bytes(s, tiling.buffer, tile_copies(s, tiling), pattern.staged_taps(s));
+  return {tiling, {tiling.tiles(s), threads, tiling.front_bytes + bytes}};
+}
+
+std::optional<Launch> plan_weight_gradient(Stencil s, const Card& card, int64_t chunks) {
+  s.weights.count = SweepTuning::kGradientWarps * s.taps();  // their room holds each warp's totals
+  const auto schedule = schedule_sweep(s, {}, card, 1);
+  if (!schedule) return std::nullopt;
+  Tiling tiling = sweep_tiling(s, schedule->core, kNoAxis);
+  // The last patches stick out of the window.
+  tiling.buffer += s.axes[kY].window > 1 ? 2 * tiling.pitch() : 0;
+  const size_t bytes = tiling.front_bytes + (tiling.buffer + s.weights.count) * cell_bytes(s);
+  return Launch{tiling, {chunks, SweepTuning::kGradientWarps * kWarpSize, bytes}};
 }
 
 }  // namespace cudacourse::kernels::stencil

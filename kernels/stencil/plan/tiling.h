@@ -1,5 +1,6 @@
 // How a pass cuts its output into tiles, one for each block. A tile's `core` is the outputs that it
-// writes, and its `span` is the cells that it keeps in shared memory: the core and its halo.
+// writes, and its `span` is the cells that it keeps in shared memory: the core and its halo. A cell
+// is one point of a tile, in the type that the stencil computes in.
 #pragma once
 
 #include "kernels/common/card.h"
@@ -17,14 +18,14 @@ struct TileAxis {
 };
 
 struct Tiling {
-  static constexpr int kOutput = -1;  // comes before the stencil's fields
+  static constexpr int kOutput = -1;  // numbers the output as one more tensor, before the fields
 
   std::array<TileAxis, 3> axes;
   unsigned packed = 0;  // a bit for each tensor whose rows can move in aligned packs
   int slice = 0;        // the cells from one plane to the next, or 0 for one plane
   int buffer = 0;       // and from one copy of a tile to the next
   int rows = 0;         // of all planes
-  int row_packs = 0;    // in the body of a row
+  int row_packs = 0;    // in the body of a row: the part that is loaded in bulk
   int front_bytes = 0;
   // Otherwise the body of a row is the core, which more often starts a cache line.
   bool halo_in_body = false;
@@ -46,30 +47,37 @@ struct Tiling {
   }
 };
 
+struct Launch {
+  Tiling tiling;
+  Grid grid;
+};
+
 // The bytes of a cell, and the cells of a 16-byte pack.
-inline int cell_bytes(const Stencil& s) {
-  return static_cast<int>(size_of(s.compute));
+inline int64_t cell_bytes(const Stencil& s) {
+  return size_of(s.compute);
 }
 
-inline int pack_cells(const Stencil& s) {
-  return 16 / cell_bytes(s);
+inline int64_t pack_cells(const Stencil& s) {
+  return kPackBytes / cell_bytes(s);
 }
 
 // The room before a tile's cells: the tables of its rows, and slack to move the cells in.
 inline int64_t front_bytes(const Stencil& s, int64_t rows) {
-  return (s.has_fields() ? 4 : 2) * rows * static_cast<int64_t>(sizeof(int64_t)) + 2 * kSectorBytes;
+  return (s.has_fields() ? 4 : 2) * rows * static_cast<int64_t>(sizeof(int64_t)) +
+         int64_t{2} * kSectorBytes;
 }
 
-// A circular axis needs no ghosts if its halo wraps. One that a tile holds whole can do without
-// that halo.
+// On a bounded axis, a tile keeps one radius of ghosts (tile/ghosts.cuh) beyond each end. A
+// circular axis needs none, since a halo can just be loaded from the other end, unless the tile
+// holds the `whole` axis, where ghosts take less room than a halo for every step.
 inline bool is_bounded(const Axis& axis, bool whole) {
   return axis.boundary != Boundary::kValid && (axis.boundary != Boundary::kCircular || whole);
 }
 
 // Tiles that cover an axis with no gaps.
-TileAxis cover(const Axis& axis, int core, int span, int lead);
+TileAxis cover(const Axis& axis, int64_t core, int64_t span, int64_t lead);
 
 // Completes a tiling by looking at the alignment of the stencil's tensors.
-Tiling make_tiling(const Stencil& s, const std::array<TileAxis, 3>& axes, int buffer);
+Tiling make_tiling(const Stencil& s, const std::array<TileAxis, 3>& axes, int64_t buffer);
 
 }  // namespace cudacourse::kernels::stencil

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/common/opaque.cuh"
-#include "kernels/stencil/tile.cuh"
+#include "kernels/stencil/tile/tile.cuh"
 
 namespace cudacourse::kernels::stencil {
 
@@ -34,6 +34,8 @@ struct Team {
   }
 };
 
+// How a thread moves its share: as an aligned pack, as that many cells a warp apart, or as one
+// cell.
 enum class Access : uint8_t { kPack, kSpread, kSingle };
 
 // What one thread moves of each of its rows.
@@ -77,7 +79,7 @@ __device__ void for_each_batch(Team team, Rows rows, const int64_t* table, Move 
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
       const int row = first + k * team.row_step;
-      offsets[k] = row < rows.count ? table[row] : kBeyond;
+      offsets[k] = row < rows.count ? table[row] : kNoOffset;
     }
     move(first, offsets);
   }

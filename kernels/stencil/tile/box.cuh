@@ -3,28 +3,9 @@
 
 #include <array>
 
-#include "kernels/stencil/stencil.h"
+#include "kernels/stencil/tile/extent.h"
 
 namespace cudacourse::kernels::stencil {
-
-// The cells from `lo` up to, but not including, `hi`.
-struct Range {
-  int lo;
-  int hi;
-
-  __device__ int size() const { return hi - lo; }
-  __device__ bool has(int cell) const { return static_cast<unsigned>(cell - lo) < size(); }
-  __device__ Range grown(int by) const { return {lo - by, hi + by}; }
-  __device__ Range moved(int by) const { return {lo + by, hi + by}; }
-  // To multiples of `unit`, a power of two.
-  __device__ Range rounded_out(int unit) const { return {lo & -unit, (hi + unit - 1) & -unit}; }
-
-  // The part that is in `other` too. Even an empty one lies inside this range.
-  __device__ Range clipped(Range other) const {
-    const int first = min(max(other.lo, lo), hi);
-    return {first, min(max(other.hi, first), hi)};
-  }
-};
 
 using Cell = std::array<int, 3>;
 using Box = std::array<Range, 3>;
@@ -33,8 +14,9 @@ __device__ inline int volume(const Box& box) {
   return box[kZ].size() * box[kY].size() * box[kX].size();
 }
 
-// Takes the last digit off a flat index. A float reciprocal is several times cheaper than integer
-// division, and exact for indices below 2^20, which is more cells than shared memory holds.
+// Leaves index / size in `index`, and returns the remainder. A float reciprocal is several times
+// cheaper than integer division, and exact for indices below 2^20, which is more cells than shared
+// memory holds.
 __device__ inline int divmod(int& index, int size) {
   const float reciprocal = __fdividef(1, static_cast<float>(size));
   const int whole = index;

@@ -1,11 +1,11 @@
 // How a scan is cut into tiles, and how a block's threads move one.
 //
 // A tile is a rectangle of lines by positions, with sides that are powers of two: part of one long
-// row, many short ones, or a stretch of neighbouring columns. Its slots are numbered line by line.
+// row, many short ones, or a stretch of neighbouring columns. A slot is the place of one element,
+// and slots are numbered line by line.
 #pragma once
 
-#include "kernels/common/launch.cuh"
-#include "kernels/common/warp.cuh"
+#include "kernels/common/card.h"
 #include "kernels/scan/scan.h"
 
 namespace cudacourse::kernels::scan {
@@ -28,7 +28,8 @@ struct ScanTuning {
 struct Route {
   bool across_lines = false;
   int gap_bits = 0;
-  std::array<int, ScanTuning::kMostItems> places{};  // of a thread's slots, from its first
+  int step_bits = 0;  // so they are 2^step_bits lines or positions apart
+  std::array<int, ScanTuning::kMostItems> places{};  // in shared memory, from a thread's first
 };
 
 constexpr int bits_of(int power_of_two) {
@@ -51,8 +52,8 @@ struct Spot {
 struct ScanPlan {
   int line_bits = 0;
   int position_bits = 0;
-  Divider blocks_across;
-  int64_t tiles = 1;  // along a line
+  Divider blocks_across;  // tiles side by side
+  int64_t tiles = 1;      // along a line
   std::array<Route, 3> routes;
 
   // Where a thread's slots hold several lines, bit i says that slot i starts one. Bit 0 is set.
@@ -63,14 +64,14 @@ struct ScanPlan {
   int64_t posts = 0;  // for each line
 
   // How many tiles ahead a block prefetches, or 0.
-  int lead = 0;
+  int prefetch_distance = 0;
 
   CUDACOURSE_HOST_DEVICE int64_t padded_lines() const {
     return blocks_across.divisor() << line_bits;
   }
 
-  // Within a level of the tree. A last child needs no post, but keeps its place in a family as wide
-  // as a warp, which then starts on a cache line.
+  // How many posts come before a node's, within its level of the tree. A last child needs none.
+  // With 32 siblings it keeps its place anyway, so that each group of them starts on a cache line.
   CUDACOURSE_HOST_DEVICE unsigned posts_before(unsigned node) const {
     return 1 << radix_bits == kWarpSize ? node : node - (node >> radix_bits);
   }
@@ -86,7 +87,8 @@ struct ScanPlan {
     return (at.line << position_bits) + at.position;
   }
 
-  // Tiles side by side come first, which gives each line's previous tile a head start.
+  // The first line and position of a tile. Tiles side by side come first, which gives each line's
+  // previous tile a head start.
   CUDACOURSE_HOST_DEVICE Spot<int64_t> corner(int64_t tile) const {
     const int64_t across = blocks_across.divmod(tile);
     return {across << line_bits, tile << position_bits};
@@ -94,6 +96,35 @@ struct ScanPlan {
 };
 
 // `items` is the number of slots of each thread.
-ScanPlan plan_scan(const Scan& scan, int items);
+ScanPlan plan_scan(const Scan& scan, int items, const Card& card);
+
+// How many slots of each input a thread has.
+template <class Op>
+constexpr int kItems = ScanTuning::kBytesPerThread / sizeof(typename Op::Element) / Op::kInputs;
+
+// The slots of tensor `n` that one thread moves.
+struct Slots {
+  const Route& route;
+  int count;       // that lie inside the tensor
+  int slot;        // the first
+  int64_t offset;  // of the first, in the tensor
+  int64_t step;
+
+  CUDACOURSE_HOST_DEVICE Slots(const Scan& scan, const ScanPlan& plan, Spot<int64_t> corner, int n,
+                               int items, int thread)
+      : route(plan.routes[n]) {
+    const int low = thread & ((1 << route.gap_bits) - 1);
+    const Spot<int> own = plan.spot(route, low + (thread - low) * items);
+    const Spot<int> gap = plan.spot(route, 1 << route.gap_bits);
+    const int64_t line = corner.line + own.line, position = corner.position + own.position;
+    const int64_t left = gap.line > 0 ? scan.lines.count - line : scan.length - position;
+    const int64_t steps = ((left - 1) >> route.step_bits) + 1;
+    const bool inside = line < scan.lines.count && position < scan.length;
+    count = inside ? static_cast<int>(least(steps, items)) : 0;
+    slot = plan.slot(own);
+    offset = scan.lines.offsets(line)[n] + position * scan.strides[n];
+    step = gap.line * scan.lines.strides[0][n] + gap.position * scan.strides[n];
+  }
+};
 
 }  // namespace cudacourse::kernels::scan

@@ -6,7 +6,7 @@
 // call.
 #pragma once
 
-#include "kernels/stencil/load.cuh"
+#include "kernels/stencil/tile/load.cuh"
 
 namespace cudacourse::kernels::stencil {
 
@@ -38,7 +38,8 @@ class PlaneLoader {
     if (tile[kY].fills || tile[kX].fills) fill_cells(s, ring[0], kRing * kHeight * kWidth);
     const int64_t grid = s.batch.offsets(tile.grid)[Stencil::kInput];
     const auto locate = [&](int row, int64_t column) {
-      const int64_t at = row < kHeight ? row_table(tiling, Stencil::kInput)[row] + column : kBeyond;
+      const int64_t at =
+          row < kHeight ? row_table(tiling, Stencil::kInput)[row] + column : kNoOffset;
       return at < 0 ? -1 : static_cast<int>(at - grid);
     };
     const Columns<A> columns(s, tiling, tile);
@@ -50,7 +51,7 @@ class PlaneLoader {
     cell_ = warp * kWidth + x;
 #pragma unroll
     for (int k = 0; k < kRows; ++k)
-      rows_[k] = locate(warp + k * kWarps, room_ > 0 ? tile[kX].corner + x : kBeyond);
+      rows_[k] = locate(warp + k * kWarps, room_ > 0 ? tile[kX].corner + x : kNoOffset);
 #pragma unroll
     for (int k = 0; k < kSides; ++k) {
       int row = threadIdx.x + k * kThreads;
@@ -108,7 +109,8 @@ class StripWriter {
     rows_ = core.has(column) ? tile[kY].core.moved(-y) : Range{};
   }
 
-  // Rows that are not aligned are turned in `scratch`, which has a strip for each thread.
+  // Writes the strip `down` rows lower, in plane z. If rows are not aligned, the warp's strips go
+  // through `scratch`, so that neighbouring lanes can write neighbouring cells.
   __device__ void write(const Stencil& s, const Strip<A, kRows>& strip, int z, int down,
                         A* scratch) const {
     const int pitch = s.out_pitch;
@@ -117,7 +119,7 @@ class StripWriter {
         first_ + int64_t{z} * (static_cast<int>(s.axes[kY].out) * pitch) + down * pitch;
     scratch += threadIdx.x / kWarpSize * kRows * kPitch;
     if (!packed_) {
-      keep_strip(strip, scratch + lane_id() * kPack, kPitch);
+      store_strip(strip, scratch + lane_id() * kPack, kPitch);
       __syncwarp();
     }
     with_output<A, kConverts>(s, [&]<class T>(T* out) {

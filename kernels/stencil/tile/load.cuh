@@ -1,13 +1,13 @@
 // Loads the input into a tile. Cells have the type A that the stencil computes in, so kernels need
 // not know how the input is stored. All threads of a block make each call.
 //
-// The body of each row lies inside the grid. The columns beside it, which are halo or ghosts, go
-// one by one through the boundary rule.
+// The body of each row lies inside the grid, and moves in bulk (rows.cuh). The columns beside it,
+// which are halo or lie beyond the grid, go one by one through the boundary rule.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
 
-#include "kernels/stencil/access.cuh"
+#include "kernels/stencil/tile/access.cuh"
 
 namespace cudacourse::kernels::stencil {
 
@@ -49,8 +49,8 @@ __device__ std::pair<bool, int> spread_cell(int i, int room) {
   return {true, exists ? i * kWarpSize : 0};
 }
 
-// Copies a thread's share of the rows that the input has. `column` points at it in a row at offset
-// 0.
+// Copies a thread's share of the rows that the input has. Adding a row's offset to `column` gives
+// the address of that share.
 template <int kBatch, class A, class T, class Share>
 __device__ void copy_share(const Tiling& tiling, Rows rows, Team team, Share share, const T* column,
                            A* cells) {
@@ -80,7 +80,7 @@ __device__ void fill_cells(const Stencil& s, A* cells, int count) {
     store_shared_pack(cells + i, value);
 }
 
-// Gives the fill value to a column, where fill_rows does not.
+// Gives the fill value to a column, in the rows that the input has.
 template <class A>
 __device__ void fill_column(const Stencil& s, const Tiling& tiling, Rows rows, Team team,
                             A* cells) {
@@ -90,7 +90,7 @@ __device__ void fill_column(const Stencil& s, const Tiling& tiling, Rows rows, T
   }
 }
 
-// Gives it to each row that the input lacks.
+// Gives the fill value to each row that lies beyond the input.
 template <class A>
 __device__ void fill_rows(const Stencil& s, const Tiling& tiling, Rows rows, A* cells) {
   const Pack<A> fill = repeat(s.fill.as<A>());
@@ -130,7 +130,8 @@ struct Columns {
   }
 };
 
-// A converting load waits for the body before it asks for the cells beside it. This sends for them.
+// A load that converts waits for the body before it asks for the cells beside it. Prefetching them
+// saves that second trip to memory.
 template <class A, class T>
 __device__ void prefetch_sides(const Tiling& tiling, const Tile& tile, Rows rows,
                                const Columns<A>& columns, const T* data, int64_t stride) {

@@ -16,7 +16,7 @@ struct Site {
 // Numbers the points of a batch of grids in row-major order.
 class Sites {
  public:
-  // `size` is &Axis::out or &Axis::window.
+  // `size` is &Axis::in, &Axis::out or &Axis::window.
   Sites(const Stencil& stencil, int64_t Axis::* size) : count_(stencil.batch.count) {
     for (int a = kZ; a <= kX; ++a) {
       sizes_[a] = Divider(stencil.axes[a].*size);
@@ -43,8 +43,7 @@ class Sites {
   int64_t count_;
 };
 
-// Calls visit(p) with `i`, and on a folded axis with each position beyond the ends that stands for
-// it.
+// Calls visit(p) with `i`, and on a folded axis with each of its mirror images beyond the ends.
 CUDACOURSE_NO_EXEC_CHECK
 template <class Visit>
 CUDACOURSE_HOST_DEVICE void for_each_image(const Axis& axis, int64_t i, Visit visit) {
@@ -73,7 +72,7 @@ struct Pointwise {
       site.point[a] = s.axes[a].resolve(site.point[a] + tap[a] - s.axes[a].origin);
       if (site.point[a] == kOutside) return s.fill.as<A>();
     }
-    return s.absorbs && is_held(s, site) ? 0 : read(s, Stencil::kInput, site);
+    return s.transposed_hold && is_held(s, site) ? 0 : read(s, Stencil::kInput, site);
   }
 
   static CUDACOURSE_HOST_DEVICE A add_window(const Stencil& s, const Site& site, A sum) {
@@ -114,16 +113,22 @@ struct Pointwise {
   static CUDACOURSE_HOST_DEVICE A finish(const Stencil& s, const Site& site, A sum) {
     if (is_held(s, site)) {
       const A before = read(s, Stencil::kInput, site);
-      return s.absorbs ? sum + before : before;
+      return s.transposed_hold ? sum + before : before;
     }
     return s.has(Stencil::kSource) ? sum + read(s, Stencil::kSource, site) : sum;
+  }
+
+  // Whether a transposed step would multiply by the weights anything but zero from this point.
+  static CUDACOURSE_HOST_DEVICE bool spreads(const Stencil& s, const Site& site) {
+    if (s.has(Stencil::kSource) && read(s, Stencil::kSource, site) != 0) return true;
+    return read(s, Stencil::kInput, site) != 0 && !(s.transposed_hold && is_held(s, site));
   }
 
   // One output's term in the gradient of the weight at `tap`. An output without a gradient, such as
   // a held one, adds nothing even if its window covers a NaN.
   static CUDACOURSE_HOST_DEVICE A weight_gradient(const Stencil& s, const Site& site,
                                                   const Point& tap) {
-    const A gradient = read(s, Stencil::kSource, site);
+    const A gradient = read(s, Stencil::kOutputGradient, site);
     return gradient == 0 ? 0 : gradient * under_tap(s, site, tap);
   }
 };

@@ -1,9 +1,10 @@
-// Moves strips and tiles of cells between a block and tensors of any type: it reads `source` and
-// `hold`, and writes the output. A strip is one pack wide and a few rows high.
+// Moves cells between a block and tensors of any type: it reads strips of a field, and writes
+// strips or whole tiles to the output. A strip is one thread's work: one pack wide and a few rows
+// high.
 #pragma once
 
 #include "kernels/common/types.cuh"
-#include "kernels/stencil/rows.cuh"
+#include "kernels/stencil/tile/rows.cuh"
 
 namespace cudacourse::kernels::stencil {
 
@@ -12,7 +13,7 @@ using Strip = std::array<Pack<A>, kRows>;
 
 // The first `rows` of a strip, to and from shared memory.
 template <class A, size_t kRows>
-__device__ void keep_strip(const Strip<A, kRows>& strip, A* cells, int pitch, int rows = kRows) {
+__device__ void store_strip(const Strip<A, kRows>& strip, A* cells, int pitch, int rows = kRows) {
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
     if (row < rows) store_shared_pack(cells + row * pitch, strip[row]);
@@ -20,7 +21,7 @@ __device__ void keep_strip(const Strip<A, kRows>& strip, A* cells, int pitch, in
 }
 
 template <size_t kRows, class A>
-__device__ Strip<A, kRows> kept_strip(const A* cells, int pitch, int rows = kRows) {
+__device__ Strip<A, kRows> load_strip(const A* cells, int pitch, int rows = kRows) {
   Strip<A, kRows> strip{};
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
@@ -88,9 +89,9 @@ __device__ void with_output(const Stencil& s, F f) {
       s.out_dtype, [&]<class T>() { f(static_cast<T*>(s.out)); });
 }
 
-// Where a strip lies. A tile that streams its planes has z in `plane`, not in `row`.
+// Where a strip lies in its tile. A tile that streams its planes has z in `plane`, not in `row`.
 struct Place {
-  int row;   // in the tables
+  int row;   // in the row tables of tile.cuh
   int rows;  // that exist from there on
   int x;
   int plane = -1;
@@ -105,7 +106,7 @@ __device__ Strip<A, kRows> read_strip(const Stencil& s, const Tiling& tiling, co
   const Extent& across = tile[kX];
   const int64_t plane = place.plane < 0 ? 0 : field_plane(s, tile, field, place.plane);
   const auto start = [&](int row) {
-    return row < place.rows ? row_table(tiling, field)[place.row + row] + plane : kBeyond;
+    return row < place.rows ? row_table(tiling, field)[place.row + row] + plane : kNoOffset;
   };
   const Range inside = columns.clipped(across.grid);
   if (place.x + kPack <= columns.lo || place.x >= columns.hi) return {};
@@ -129,7 +130,7 @@ __device__ Strip<A, kRows> read_strip(const Stencil& s, const Tiling& tiling, co
   for (int i = 0; i < kPack; ++i) {
     offsets[i] = columns.has(place.x + i)
                      ? across.offset(s.axes[kX], place.x + i, s.fields[field].strides[kX])
-                     : kBeyond;
+                     : kNoOffset;
   }
   T stored[kRows][kPack]{};
 #pragma unroll
@@ -153,21 +154,6 @@ __device__ Strip<A, kRows> read_values(const Stencil& s, const Tiling& tiling, c
   return strip;
 }
 
-// A bit for each cell of the strip. Whole packs are far faster to read, so some bits beside
-// `columns` may be set too.
-template <class A, size_t kRows>
-__device__ unsigned read_hold(const Stencil& s, const Tiling& tiling, const Tile& tile, Place place,
-                              Range columns) {
-  constexpr int kPack = kPackSize<A>;
-  const auto hold = read_strip<A, kRows, Bool>(s, tiling, tile, Stencil::kHold, place,
-                                               columns.rounded_out(kPack));
-  unsigned bits = 0;
-#pragma unroll
-  for (int bit = 0; bit < kRows * kPack; ++bit)
-    bits |= (hold[bit / kPack][bit % kPack] != 0) << bit;
-  return bits;
-}
-
 constexpr unsigned kAllCells = ~0U;
 
 // Sets each cell of a strip whose bit is set to value(row, i).
@@ -185,30 +171,6 @@ __device__ void add_where(Strip<A, kRows>& strip, unsigned bits, const Strip<A, 
   replace(strip, bits, [&](int row, int i) { return strip[row][i] + more[row][i]; });
 }
 
-// The `source` and `hold` of a strip.
-template <class A, size_t kRows, bool kConverts = true>
-struct StripFields {
-  Strip<A, kRows> source{};
-  unsigned held = 0;
-
-  __device__ void read(const Stencil& s, const Tiling& tiling, const Tile& tile, Place place,
-                       Range columns) {
-    if (s.has(Stencil::kSource))
-      source = read_values<A, kRows, kConverts>(s, tiling, tile, Stencil::kSource, place,
-                                                columns.rounded_out(kPackSize<A>));
-    if (s.has(Stencil::kHold)) held = read_hold<A, kRows>(s, tiling, tile, place, columns);
-  }
-
-  // Turns correlations into the result of a step. before() is the strip before it.
-  template <class Before>
-  __device__ void apply(const Stencil& s, Strip<A, kRows>& sums, Before before) const {
-    if (s.has(Stencil::kSource)) add_where(sums, kAllCells, source);
-    if (held == 0) return;
-    const Strip<A, kRows> old = before();
-    replace(sums, held, [&](int row, int i) { return old[row][i]; });
-  }
-};
-
 // Whether strips can go from registers straight to the output.
 template <class A>
 __device__ bool writes_packs(const Tiling& tiling, const Tile& tile) {
@@ -225,7 +187,7 @@ __device__ void write_strip(const Stencil& s, const Tiling& tiling, const Strip<
     out = opaque(out + first);
     int64_t offsets[kRows];
 #pragma unroll
-    for (int k = 0; k < kRows; ++k) offsets[k] = k < rows ? table[k] : kBeyond;
+    for (int k = 0; k < kRows; ++k) offsets[k] = k < rows ? table[k] : kNoOffset;
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
       if (offsets[k] >= 0) write_pack(out + offsets[k], strip[k]);

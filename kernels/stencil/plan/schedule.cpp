@@ -1,14 +1,18 @@
 // Chooses the kernel for a stencil and how many steps it fuses, by the least estimated time.
+//
+// A folded axis (stencil.h) can be done in three ways. The sweep and the resident kernel fold
+// inside their tiles. Any kernel can ignore the folds, after which a sweep computes the ends again.
+// Or for one step of a star, arms.cu adds just what the folds contribute.
 #include <algorithm>
+#include <utility>
 
-#include "kernels/common/launch.cuh"
-#include "kernels/stencil/weight.cuh"
+#include "kernels/stencil/plan/kernels.h"
 
 namespace cudacourse::kernels::stencil {
 namespace {
 
 // Deeper passes pay only where a tile holds its whole grid.
-constexpr int64_t kSweepDepths[] = {1, 2, 3, 4, 6, 8, 16, 32, 128, 1024};
+constexpr std::array kSweepDepths = {1, 2, 3, 4, 6, 8, 16, 32, 128, 1024};
 
 // Whether all weights off the axes of the window are zero.
 template <class A>
@@ -47,12 +51,12 @@ Stencil unfolded(Stencil s) {
 }
 
 // Completes a schedule for the unfolded stencil with sweeps over the ends that it gets wrong.
-std::optional<Schedule> with_repairs(const Stencil& s, Pattern pattern,
+std::optional<Schedule> with_repairs(const Stencil& s, Pattern pattern, const Card& card,
                                      std::optional<Schedule> schedule) {
   for (int a = kZ; a <= kX && schedule; ++a) {
     const bool cascades = a == kZ && schedule->kernel == Schedule::Kernel::kCascade;
     if (!s.axes[a].folded && !(cascades && mirrors(s.axes[a].boundary))) continue;
-    const auto repair = schedule_sweep(s, pattern, schedule->depth, a);
+    const auto repair = schedule_sweep(s, pattern, card, schedule->depth, a);
     if (!repair) return std::nullopt;
     schedule->clocks += repair->clocks;
     schedule->repairs[a] = repair->core;
@@ -60,47 +64,23 @@ std::optional<Schedule> with_repairs(const Stencil& s, Pattern pattern,
   return schedule;
 }
 
-// Likewise for one step, by adding only what the folds change.
-std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern,
+// Completes one for a single step with arms.cu instead.
+std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern, const Card& card,
                                   std::optional<Schedule> schedule) {
-  for (int a = kZ; a <= kX && schedule; ++a) {
+  // A narrower output would be rounded twice.
+  if (!schedule || !pattern.star || s.converts() || s.masks_points()) return std::nullopt;
+  if (std::ranges::count(s.axes, Boundary::kValid, &Axis::boundary) > 0) return std::nullopt;
+  // The ends of rows are scattered, and cost as much as copying this many sectors.
+  constexpr int kSectors = 10;
+  for (int a = kZ; a <= kX; ++a) {
     if (!s.axes[a].folded) continue;
-    const auto clocks = arms_clocks(s, pattern, a);
-    if (!clocks) return std::nullopt;
-    schedule->clocks += *clocks;
+    const int64_t points =
+        a == kX ? kSectors * (kSectorBytes / cell_bytes(s)) : int64_t{3} * pattern.radius;
+    schedule->clocks +=
+        kLaunchClocks + memory_clocks(s, points * count_lines(s, a)) / card.multiprocessors;
     schedule->folds_arms = true;
   }
   return schedule;
-}
-
-cudaError_t sweep(const Stencil& s, Pattern pattern, const Tiling& tiling, cudaStream_t stream) {
-  return with_compute_type(s, [&]<class A>() {
-    return with_weight_type<A>(
-        pattern, [&]<class W>() { return launch_sweep<A, W>(s, pattern, tiling, stream); });
-  });
-}
-
-cudaError_t launch_pass(const Stencil& s, Pattern pattern, const Schedule& schedule,
-                        cudaStream_t stream) {
-  switch (schedule.kernel) {
-    case Schedule::Kernel::kResident:
-      return launch_resident(s, pattern, schedule, stream);
-    case Schedule::Kernel::kMarch:
-      return launch_march(s, pattern, schedule, stream);
-    case Schedule::Kernel::kCascade:
-      return launch_cascade(s, pattern, schedule, stream);
-    case Schedule::Kernel::kSeparable:
-      return launch_separable(s, pattern, schedule, stream);
-    default:
-      return sweep(s, pattern, sweep_tiling(s, schedule.core), stream);
-  }
-}
-
-}  // namespace
-
-int Pattern::taps(const Stencil& s) const {
-  if (s.column.count > 0) return s.weights.count + s.column.count;
-  return star ? 2 * rank * radius + 1 : s.taps();
 }
 
 Pattern find_pattern(const Stencil& s) {
@@ -117,26 +97,34 @@ Pattern find_pattern(const Stencil& s) {
   return pattern.rank == 3 && pattern.radius > 1 && !pattern.star ? Pattern{} : pattern;
 }
 
+}  // namespace
+
+int64_t Pattern::taps(const Stencil& s) const {
+  if (s.column.count > 0) return s.weights.count + s.column.count;
+  return star ? int64_t{2} * rank * radius + 1 : s.taps();
+}
+
 Stencil stack_batch(Stencil s) {
   const auto is_free = [&](int a) { return s.axes[a].in == 1 && s.axes[a].window == 1; };
   if (s.batch.rank > 1 || !is_free(kZ)) return s;
   const int a = is_free(kY) ? kY : kZ;
   s.axes[a] = {s.batch.count, s.batch.count};
-  for (int n = Stencil::kInput; n <= Stencil::kHold; ++n) {
+  for (int n = Stencil::kInput; n < Stencil::kFields; ++n) {
     s.fields[n].strides[a] = s.batch.strides[0][n];
   }
   s.batch = {};
   return s;
 }
 
-bool takes_separable(const Stencil& s) {
-  return s.weights.count + s.column.count <= kMostHostTaps && schedule_sweep(stack_batch(s), {}, 1);
+bool takes_separable(const Stencil& s, const Card& card) {
+  return s.weights.count + s.column.count <= kMostHostTaps &&
+         schedule_sweep(stack_batch(s), {}, card, 1);
 }
 
-Schedule schedule(const Stencil& stencil) {
+Schedule schedule(const Stencil& stencil, const Card& card) {
   const Stencil s = stack_batch(stencil);
   const Pattern pattern = find_pattern(s);
-  std::optional<Schedule> best = schedule_resident(s, pattern);
+  std::optional<Schedule> best = schedule_resident(s, pattern, card);
   for (int64_t previous = 0; const int64_t wanted : kSweepDepths) {
     const int64_t passes = ceil_div(s.steps, wanted);
     const int64_t depth = ceil_div(s.steps, passes);
@@ -147,37 +135,32 @@ Schedule schedule(const Stencil& stencil) {
       if (!best || found->clocks < best->clocks) best = found;
     };
     const auto consider_unfolded = [&](std::optional<Schedule> found) {
-      consider(with_repairs(s, pattern, found));
-      if (s.folds() && depth == 1) consider(with_arms(s, pattern, found));
+      consider(with_repairs(s, pattern, card, found));
+      if (s.folds() && depth == 1) consider(with_arms(s, pattern, card, found));
     };
-    consider(schedule_sweep(s, pattern, depth));
-    if (pattern.rank == 3) {
-      consider_unfolded(depth == 1 ? schedule_march(s, pattern)
-                                   : schedule_cascade(s, pattern, depth));
-    }
-    if (s.column.count > 0) consider_unfolded(schedule_separable(s));
-    if (s.folds() && depth == 1) consider_unfolded(schedule_sweep(unfolded(s), pattern, 1));
+    consider(schedule_sweep(s, pattern, card, depth));
+    consider_unfolded(depth == 1 ? schedule_march(s, pattern, card)
+                                 : schedule_cascade(s, pattern, card, depth));
+    consider_unfolded(schedule_separable(s, card));
+    if (s.folds() && depth == 1) consider_unfolded(schedule_sweep(unfolded(s), pattern, card, 1));
   }
   Schedule chosen = best.value_or(Schedule{});
   chosen.needs_upload =
       s.weights.on_host && (!best || (!pattern.star && s.weights.count > kMostHostTaps));
-  chosen.skips_zeros = may_have_zeros(s, pattern);
+  chosen.pattern = pattern;
+  chosen.pattern.may_have_zeros = may_have_zeros(s, pattern);
   return chosen;
 }
 
-cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStream_t stream) {
-  if (schedule.kernel == Schedule::Kernel::kPoints) return launch_points(stencil, stream);
-  const Stencil s = stack_batch(stencil);
-  Pattern pattern = find_pattern(s);
-  pattern.skips_zeros = schedule.skips_zeros;
-  const bool repairs = schedule.folds_arms || schedule.repairs != decltype(schedule.repairs){};
-  CUDACOURSE_TRY(launch_pass(repairs ? unfolded(s) : s, pattern, schedule, stream));
-  for (int a = kZ; a <= kX; ++a) {
-    if (schedule.folds_arms && s.axes[a].folded) CUDACOURSE_TRY(launch_arms(s, pattern, a, stream));
-    if (schedule.repairs[a][a] == 0) continue;
-    CUDACOURSE_TRY(sweep(s, pattern, sweep_tiling(s, schedule.repairs[a], a), stream));
-  }
-  return cudaSuccess;
+Stencil before_repairs(const Stencil& s, const Schedule& schedule) {
+  return schedule.folds_arms || schedule.repairs != std::array<Core, 3>{} ? unfolded(s) : s;
+}
+
+Launch plan_launch(const Stencil& s, const Schedule& schedule) {
+  using enum Schedule::Kernel;
+  if (schedule.kernel == kSweep) return plan_sweep(s, schedule.pattern, schedule.core);
+  if (schedule.kernel == kResident) return plan_resident(s, schedule);
+  return schedule.kernel == kSeparable ? plan_separable(s, schedule) : plan_columns(s, schedule);
 }
 
 }  // namespace cudacourse::kernels::stencil

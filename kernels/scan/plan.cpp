@@ -1,7 +1,7 @@
 // Picks the shape of a scan's tiles.
 #include <cstdlib>
 
-#include "kernels/scan/plan.cuh"
+#include "kernels/scan/plan.h"
 
 namespace cudacourse::kernels::scan {
 namespace {
@@ -19,14 +19,17 @@ Route plan_route(const ScanPlan& plan, bool across_lines, bool even, int items) 
   const int inner_bits = across_lines ? plan.line_bits : plan.position_bits;
   const bool along_outer = inner_bits <= thread_bits && (across_lines || even);
   Route route{across_lines, along_outer ? thread_bits : inner_bits - bits_of(items)};
-  const int step = plan.slot(plan.spot(route, 1 << route.gap_bits));
-  for (int k = 0; k < items; ++k) route.places[k] = padded(k * step, bits_of(items));
+  const Spot<int> gap = plan.spot(route, 1 << route.gap_bits);
+  route.step_bits = bits_of(gap.line + gap.position);
+  const int step = plan.slot(gap);
+  for (int k = 0; k < items; ++k)
+    route.places[k] = static_cast<int>(padded(k * step, bits_of(items)));
   return route;
 }
 
 }  // namespace
 
-ScanPlan plan_scan(const Scan& scan, int items) {
+ScanPlan plan_scan(const Scan& scan, int items, const Card& card) {
   const int slots = ScanTuning::kThreads * items;
   const bool columns = lies_across(scan, Scan::kX) || lies_across(scan, Scan::kOut);
   const int widest = ScanTuning::tile_columns(scan.lines.count);
@@ -46,12 +49,11 @@ ScanPlan plan_scan(const Scan& scan, int items) {
     plan.radix_bits = bits_of(std::min(positions / items, kWarpSize));
     for (int64_t last = plan.tiles - 1; last > 0; last >>= plan.radix_bits)
       plan.posts += plan.posts_before(last + 1);
-    // A longer lead outgrows L2. With many tiles side by side, none waits long enough to need one,
-    // unless they are the widest.
-    const int multiprocessors = current_card().multiprocessors;
-    if (2 * plan.blocks_across.divisor() <= multiprocessors ||
+    // Prefetching further ahead would outgrow L2. With many tiles side by side, none waits long
+    // enough to need it, unless they are the widest.
+    if (2 * plan.blocks_across.divisor() <= card.multiprocessors ||
         fewest_lines == ScanTuning::kMostColumns)
-      plan.lead = multiprocessors * 3 / 2;
+      plan.prefetch_distance = card.multiprocessors * 3 / 2;
   }
   return plan;
 }
