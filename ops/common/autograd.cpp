@@ -22,13 +22,20 @@ namespace compiled = torch::dynamo::autograd;
 
 class BackwardNode : public autograd::Node {
  public:
-  BackwardNode(const char* name, detail::BoxedBackward backward, std::vector<c10::IValue> saved)
-      : name_(name), backward_(backward), constants_(std::move(saved)) {
+  BackwardNode(const char* name, detail::BoxedBackward backward)
+      : name_(name), backward_(backward) {}
+
+  // The outputs must already have this node as their history. A saved output does not own the node,
+  // or neither would ever be freed.
+  void save(std::vector<c10::IValue> values, c10::ArrayRef<Tensor> outs) {
+    constants_ = std::move(values);
     for (size_t i = 0; i < constants_.size(); ++i) {
       if (!constants_[i].isTensor()) continue;
       const Tensor tensor = std::exchange(constants_[i], {}).toTensor();
       if (!tensor.defined()) continue;
-      tensors_.emplace_back(tensor, /*is_output=*/false);
+      const bool is_output =
+          std::ranges::any_of(outs, [&](const Tensor& out) { return out.is_same(tensor); });
+      tensors_.emplace_back(tensor, is_output);
       tensor_slots_.push_back(i);
     }
   }
@@ -48,7 +55,7 @@ class BackwardNode : public autograd::Node {
   // Compiled autograd keys its cache on what this collects...
   void compiled_args(compiled::CompiledNodeArgs& args) const override {
     args.collect(name());
-    args.collect(tensors_, /*is_output=*/false);
+    args.collect(tensors_, /*is_output=*/true);  // which makes no difference to an input
     for (const size_t slot : tensor_slots_) args.collect(static_cast<uint64_t>(slot));
     for (const auto& constant : constants_) args.collect(constant, /*nested=*/true);
   }
@@ -77,9 +84,10 @@ class BackwardNode : public autograd::Node {
 
  private:
   // What was saved, then which gradients are needed.
-  std::vector<c10::IValue> arguments() const {
+  std::vector<c10::IValue> arguments() {
     auto values = constants_;
-    for (size_t i = 0; i < tensors_.size(); ++i) values[tensor_slots_[i]] = tensors_[i].unpack();
+    for (size_t i = 0; i < tensors_.size(); ++i)
+      values[tensor_slots_[i]] = tensors_[i].unpack(getptr());
     Needs needs;
     for (size_t i = 0; i < num_outputs(); ++i) needs[i] = task_should_compute_output(i);
     values.emplace_back(static_cast<int64_t>(needs.to_ulong()));
@@ -89,8 +97,8 @@ class BackwardNode : public autograd::Node {
   autograd::functional_apply_t functional() const {
     return [backward = backward_, outputs = num_outputs()](const autograd::variable_list& gradients,
                                                            const std::vector<c10::IValue>& values) {
-      if (!gradients[0].defined()) return Gradients(outputs);
-      return backward(gradients[0], values.back().toInt(), values);
+      if (std::ranges::none_of(gradients, &Tensor::defined)) return Gradients(outputs);
+      return backward(gradients, values.back().toInt(), values);
     };
   }
 
@@ -113,18 +121,17 @@ at::DimVector repeated_dims(const Tensor& result, c10::SymIntArrayRef shape) {
 
 }  // namespace
 
-void detail::record(const char* name, BoxedBackward backward, const Tensor& out,
+void detail::record(const char* name, BoxedBackward backward, c10::ArrayRef<Tensor> outs,
                     c10::ArrayRef<Tensor> inputs, std::vector<c10::IValue> saved) {
-  if (!autograd::isDifferentiableType(out.scalar_type())) return;
+  if (!autograd::isDifferentiableType(outs[0].scalar_type())) return;
 #if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13
-  const std::shared_ptr<autograd::Node> node(new BackwardNode(name, backward, std::move(saved)),
-                                             autograd::deleteNode);
+  const std::shared_ptr<BackwardNode> node(new BackwardNode(name, backward), autograd::deleteNode);
 #else
-  const c10::intrusive_ptr<autograd::Node> node =
-      c10::make_intrusive<BackwardNode>(name, backward, std::move(saved));
+  const auto node = c10::make_intrusive<BackwardNode>(name, backward);
 #endif
   node->set_next_edges(autograd::collect_next_edges(inputs));
-  autograd::set_history(out, node);
+  for (const Tensor& out : outs) autograd::set_history(out, node);
+  node->save(std::move(saved), outs);
 }
 
 Tensor tangent(const Tensor& input) {

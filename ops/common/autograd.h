@@ -4,6 +4,10 @@
 //   if (needs_gradient(x)) record<backward>("OpBackward", out, {x}, what backward needs...);
 //   if (has_tangent(x)) set_tangent(out, ...);
 //
+// `backward` takes the gradient of `out`. For several outputs, pass them as {first, second}: it
+// then takes Gradients, which are undefined for outputs that no one used. What it needs may include
+// an output, which is then saved with the tangent that it has at that point.
+//
 // Unlike torch::autograd::Function, this works under torch.func and has a forward mode. Backward
 // functions call differentiable operators, which gives the higher orders.
 #pragma once
@@ -75,9 +79,9 @@ inline Tensor chain_to(const Tensor& gradient, const Tensor& slope, c10::SymIntA
 
 namespace detail {
 
-using BoxedBackward = Gradients (*)(const Tensor&, Needs, c10::ArrayRef<c10::IValue>);
+using BoxedBackward = Gradients (*)(const Gradients&, Needs, c10::ArrayRef<c10::IValue>);
 
-void record(const char* name, BoxedBackward backward, const Tensor& out,
+void record(const char* name, BoxedBackward backward, c10::ArrayRef<Tensor> outs,
             c10::ArrayRef<Tensor> inputs, std::vector<c10::IValue> saved);
 
 template <class T>
@@ -91,25 +95,27 @@ T unbox(const c10::IValue& value) {
   }
 }
 
-template <class... Saved>
-Gradients call_unboxed(Gradients (*backward)(const Tensor&, Needs, Saved...),
-                       const Tensor& gradient, Needs needs, c10::ArrayRef<c10::IValue> saved) {
+template <class Given, class... Saved>
+Gradients call_unboxed(Gradients (*backward)(const Given&, Needs, Saved...),
+                       const Gradients& gradients, Needs needs, c10::ArrayRef<c10::IValue> saved) {
+  const Given& given = std::get<const Given&>(std::tie(gradients, gradients[0]));
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return backward(gradient, needs, unbox<std::decay_t<Saved>>(saved[kIndex])...);
+    return backward(given, needs, unbox<std::decay_t<Saved>>(saved[kIndex])...);
   }(std::index_sequence_for<Saved...>{});
 }
 
 }  // namespace detail
 
-// Makes kBackward(gradient, needs, saved...) the derivative of `out` with respect to `inputs`.
-// Does nothing to an integer result.
+// Makes kBackward(gradient, needs, saved...) the derivative of `outs` with respect to `inputs`.
+// Does nothing to integer results.
 template <auto kBackward, class... Saved>
-void record(const char* name, const Tensor& out, c10::ArrayRef<Tensor> inputs,
+void record(const char* name, c10::ArrayRef<Tensor> outs, c10::ArrayRef<Tensor> inputs,
             const Saved&... saved) {
-  const auto boxed = [](const Tensor& gradient, Needs needs, c10::ArrayRef<c10::IValue> values) {
-    return detail::call_unboxed(kBackward, gradient, needs, values);
+  const auto boxed = [](const Gradients& gradients, Needs needs,
+                        c10::ArrayRef<c10::IValue> values) {
+    return detail::call_unboxed(kBackward, gradients, needs, values);
   };
-  detail::record(name, boxed, out, inputs, {c10::IValue(saved)...});
+  detail::record(name, boxed, outs, inputs, {c10::IValue(saved)...});
 }
 
 }  // namespace cudacourse::ops

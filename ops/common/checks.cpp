@@ -1,5 +1,10 @@
 #include "ops/common/checks.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty.h>
+#include <c10/util/ScopeExit.h>
+#include <cudacourse/cudacourse.h>
+
 #include <algorithm>
 
 #include "ops/common/dtype.h"
@@ -7,6 +12,9 @@
 
 namespace cudacourse::ops {
 namespace {
+
+thread_local bool is_asking = false;
+struct Refusal {};
 
 bool is_accepted(at::ScalarType dtype, Accepts accepts) {
   const auto known = find_dtype(dtype);
@@ -42,6 +50,22 @@ const char* spell_out(Accepts accepts) {
 }
 
 }  // namespace
+
+bool only_checks(const Tensor& input) {
+  return input.is_meta() || is_asking;
+}
+
+at::TensorOptions for_result(const at::TensorOptions& options) {
+  return is_asking ? options.device(at::kMeta) : options;
+}
+
+Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options) {
+  return at::empty_symint(shape, for_result(options));
+}
+
+void Check::refuse_if_asked() {
+  if (is_asking) throw Refusal{};
+}
 
 std::string dtype_name(at::ScalarType dtype) {
   return std::string(c10::getDtypeNames(dtype).first);
@@ -87,9 +111,10 @@ void Check::same_shape(const char* argument, const Tensor& tensor, const char* o
 
 int64_t Check::dim(int64_t dim, int64_t rank) const {
   const int64_t count = std::max<int64_t>(rank, 1);
-  TORCH_CHECK_INDEX(-count <= dim && dim < count, "cudacourse::", name_, ": dim must be from ",
-                    -count, " to ", count - 1, ", but is ", dim);
-  return dim < 0 ? dim + count : dim;
+  if (-count <= dim && dim < count) return dim < 0 ? dim + count : dim;
+  refuse_if_asked();
+  TORCH_CHECK_INDEX(false, "cudacourse::", name_, ": dim must be from ", -count, " to ", count - 1,
+                    ", but is ", dim);
 }
 
 c10::SymDimVector Check::broadcast(const char* argument, const Tensor& tensor,
@@ -128,3 +153,15 @@ void Check::broadcasts_to(const char* argument, const Tensor& tensor, const char
 }
 
 }  // namespace cudacourse::ops
+
+bool cudacourse::accepts(const std::function<void()>& call) {
+  const at::AutoDispatchBelowADInplaceOrView without_gradients;
+  const auto restore =
+      c10::make_scope_exit([was = std::exchange(ops::is_asking, true)] { ops::is_asking = was; });
+  try {
+    call();
+    return true;
+  } catch (const ops::Refusal&) {
+    return false;
+  }
+}

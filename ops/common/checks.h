@@ -9,6 +9,8 @@ namespace cudacourse::ops {
 
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
+using OptionalDtype = std::optional<at::ScalarType>;
+using TensorPair = std::tuple<Tensor, Tensor>;
 
 enum class Accepts : uint8_t { kBool, kIndices, kIntegers, kFloats, kReals };
 
@@ -24,13 +26,24 @@ inline OptionalTensor if_defined(const Tensor& tensor) {
   return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
 }
 
+// Whether an operator must return once it has checked its arguments, with results that have only
+// their shapes. That is so for an input on the meta device, and within cudacourse::accepts.
+bool only_checks(const Tensor& input);
+
+// The options for a result. Within cudacourse::accepts, it takes no memory.
+at::TensorOptions for_result(const at::TensorOptions& options);
+Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options);
+
 class Check {
  public:
   constexpr explicit Check(const char* name) : name_(name) {}
 
   template <class... Message>
   void that(bool condition, const Message&... message) const {
-    TORCH_CHECK(condition, "cudacourse::", name_, ": ", message...);
+    if (condition) [[likely]]
+      return;
+    refuse_if_asked();
+    TORCH_CHECK(false, "cudacourse::", name_, ": ", message...);
   }
 
   // For a condition on sizes, which a trace may only be able to assert at run time.
@@ -61,6 +74,9 @@ class Check {
                      c10::SymIntArrayRef shape) const;
 
  private:
+  // Within cudacourse::accepts, this ends the call without the cost of a message and a backtrace.
+  static void refuse_if_asked();
+
   const char* name_;
 };
 

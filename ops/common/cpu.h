@@ -2,7 +2,9 @@
 // count, so that results do not depend on it.
 #pragma once
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
 
@@ -10,6 +12,17 @@
 #include "ops/common/dtype.h"
 
 namespace cudacourse::ops {
+
+// The base of each family's Device. OnGpu in cuda.h has the same members.
+struct OnCpu {
+  explicit OnCpu(const at::Tensor& /*input*/) {}
+
+  static at::Tensor empty(at::IntArrayRef shape, at::ScalarType dtype) {
+    return at::detail::empty_cpu(shape, dtype);
+  }
+  static c10::DataPtr scratch(size_t bytes) { return c10::GetCPUAllocator()->allocate(bytes); }
+  static at::Tensor place(const at::Tensor& host) { return host; }
+};
 
 // About how many element operations are worth a thread.
 constexpr int64_t kGrain = 32768;

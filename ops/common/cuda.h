@@ -8,15 +8,18 @@
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 
+#include "kernels/common/upload.h"
+
 namespace cudacourse::ops {
 
 // If the library has no code that the current card can run, this says how to rebuild it.
 [[noreturn]] void raise_launch_error(cudaError_t error);
 
-// Makes a tensor's device current while it lives, and launches on that device's current stream.
-class OnDevice {
+// The base of each family's Device. It makes a tensor's GPU current while it lives, and launches on
+// that GPU's current stream.
+class OnGpu {
  public:
-  explicit OnDevice(const at::Tensor& tensor)
+  explicit OnGpu(const at::Tensor& tensor)
       : guard_(tensor.device()), stream_(c10::cuda::getCurrentCUDAStream(tensor.get_device())) {}
 
   template <class Launcher, class... Args>
@@ -34,7 +37,17 @@ class OnDevice {
                                      std::nullopt);
   }
 
-  at::Tensor scratch(size_t bytes) const { return empty({static_cast<int64_t>(bytes)}, at::kByte); }
+  // Likewise for a kernel's own use. It is null for 0 bytes.
+  static c10::DataPtr scratch(size_t bytes) {
+    return c10::cuda::CUDACachingAllocator::get()->allocate(bytes);
+  }
+
+  // A copy of a small contiguous CPU tensor, without a wait.
+  at::Tensor place(const at::Tensor& host) const {
+    at::Tensor copy = empty(host.sizes(), host.scalar_type());
+    launch(kernels::upload, host.const_data_ptr(), host.nbytes(), copy.mutable_data_ptr());
+    return copy;
+  }
 
  private:
   c10::cuda::CUDAGuard guard_;

@@ -1,4 +1,4 @@
-// Folds the dimensions of N tensors that share a shape into a kernels::Layout.
+// Merges the dimensions of N tensors that share a shape into a kernels::Layout.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -74,7 +74,9 @@ inline kernels::Exact to_exact(const c10::Scalar& scalar) {
   return kernels::Exact::of_integer(scalar.toLong());
 }
 
+// A symbolic number is left unread, or a trace would be tied to its value. No kernel runs then.
 inline kernels::Number to_number(const c10::Scalar& scalar) {
+  if (scalar.isSymbolic()) return {};
   const double real = scalar.toDouble();
   if (scalar.isFloatingPoint()) return {real, 0, static_cast<float>(real)};
   const int64_t integer = scalar.toLong();

@@ -2,22 +2,12 @@
 // default takes a Scalar, and `tensor` a Tensor. Their kernels are templates on that type.
 #pragma once
 
-#include <string>
-#include <type_traits>
 #include <utility>
 
 #include "ops/common/checks.h"
 #include "ops/common/dtype.h"
 
 namespace cudacourse::ops {
-
-template <class Value>
-constexpr const char* kOverloadFor = std::is_same_v<Value, Tensor> ? "tensor" : "";
-
-template <class Value>
-std::string overload_for(const char* name) {
-  return std::string(name) + (std::is_same_v<Value, Tensor> ? ".tensor" : "");
-}
 
 // As in torch, a 0-dim CPU tensor goes with any device.
 inline bool is_host_number(const Tensor& tensor) {

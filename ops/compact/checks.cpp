@@ -1,5 +1,4 @@
 // Compaction: argument checks and result shapes.
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 
 #include "ops/compact/views.h"
@@ -23,11 +22,11 @@ void check_rows(const Check& check, const std::string& argument, const Tensor& r
 Tensor empty_rows(const Tensor& like, c10::SymInt count) {
   c10::SymDimVector shape(like.sym_sizes().begin(), like.sym_sizes().end());
   shape[0] = std::move(count);
-  return at::empty_symint(shape, like.options());
+  return empty_result(shape, like.options());
 }
 
 Tensor empty_int64(const Tensor& beside, c10::SymIntArrayRef shape) {
-  return at::empty_symint(shape, beside.options().dtype(at::kLong));
+  return empty_result(shape, beside.options().dtype(at::kLong));
 }
 
 }  // namespace
@@ -44,7 +43,7 @@ Tensor masked_spread_meta(const Tensor& values, const Tensor& mask) {
   check.dtype("mask", mask.scalar_type(), Accepts::kBool);
   check.same_device("mask", mask, "values", values);
   check_vector(check, "values", values);
-  return at::empty_symint(mask.sym_sizes(), values.options());
+  return empty_result(mask.sym_sizes(), values.options());
 }
 
 void check_nonzero(const Tensor& x) {

@@ -6,9 +6,8 @@
 #include <atomic>
 #include <cstring>
 
-#include "ops/common/library.h"
-#include "ops/compact/comparison.h"
 #include "ops/compact/cpu_marks.h"
+#include "ops/compact/run.h"
 
 namespace cudacourse::ops {
 namespace {
@@ -23,48 +22,6 @@ Tensor gather(const CpuMarks& marks, const RowMajor& x) {
     } else {
       marks.for_each([&](int64_t index, int64_t rank) { to[rank] = x.at<T, false>(index); });
     }
-  });
-  return out;
-}
-
-Tensor masked_select_cpu(const Tensor& x, const Tensor& mask) {
-  const auto symbolic_shape = masked_select_shape(x, mask);
-  const auto shape = C10_AS_INTARRAYREF_SLOW(symbolic_shape);
-  return gather(CpuMarks(RowMajor(mask, shape), {}), RowMajor(x, shape));
-}
-
-template <class Value>
-Tensor select_if_cpu(const Tensor& x, std::string_view cmp, const Value& value) {
-  const kernels::compact::Criterion criterion =
-      to_criterion(x, check_comparison(x, cmp, value), value);
-  const RowMajor values(x);
-  return gather(CpuMarks(values, criterion), values);
-}
-
-Tensor nonzero_cpu(const Tensor& x) {
-  check_nonzero(x);
-  const CpuMarks marks(RowMajor(x), to_criterion(x, kernels::compact::Comparison::kNe));
-  const int64_t count = marks.total();
-  Tensor out = empty_coordinates(x, count);
-  if (out.numel() == 0) return out;
-  const kernels::compact::MarkedShape shape = to_marked_shape(x);
-  auto* to = out.mutable_data_ptr<int64_t>();
-  marks.for_each(
-      [&](int64_t index, int64_t rank) { shape.write_coordinates(index, to + rank, count); });
-  return out;
-}
-
-Tensor masked_spread_cpu(const Tensor& values, const Tensor& mask) {
-  Tensor out = masked_spread_meta(values, mask).zero_();
-  const int64_t count = values.numel();
-  const int64_t stride = values.stride(0);
-  const CpuMarks marks(RowMajor(mask), {});
-  kernels::with_element(values.element_size(), [&]<class T>() {
-    const T* from = static_cast<const T*>(values.const_data_ptr());
-    T* to = static_cast<T*>(out.mutable_data_ptr());
-    marks.for_each([=](int64_t index, int64_t rank) {
-      if (rank < count) to[index] = from[rank * stride];
-    });
   });
   return out;
 }
@@ -119,29 +76,6 @@ void with_entries(kernels::Indices indices, const Use& use) {
                    : read(static_cast<const int64_t*>(indices.data));
 }
 
-void take(const Tensor& rows, const Tensor& index, const Tensor& out) {
-  const kernels::Indices sources = to_indices(index);
-  with_rows(rows, out, [&](const auto& copy, const auto& to, int64_t width) {
-    parallel_ranges(sources.count, width, [=, count = rows.size(0)](int64_t begin, int64_t end) {
-      with_entries(sources, [=](auto source) {
-        for (int64_t i = begin; i < end; ++i) {
-          if (kernels::within(source(i), count)) {
-            copy(source(i), to(i));
-          } else {
-            std::memset(to(i), 0, width * sizeof(*to(i)));
-          }
-        }
-      });
-    });
-  });
-}
-
-Tensor take_rows_cpu(const Tensor& rows, const Tensor& index) {
-  Tensor out = take_rows_meta(rows, index);
-  take(rows, index, out);
-  return out;
-}
-
 // Calls place(i, row) for the entries in [begin, end) that name one of `rows`. Returns false, and
 // stops, at one that is not above the entry before it.
 template <class Entry, class Place>
@@ -157,46 +91,6 @@ bool place_ascending(Entry entry, int64_t begin, int64_t end, uint64_t rows, Pla
     least = row + 1;
   }
   return true;
-}
-
-// Where an entry repeats, the last one wins. An index that ascends has no repeats, so the threads
-// share it out. If one finds that it does not, they start again: each takes some rows of the
-// result, and goes through the whole index in order.
-Tensor uncompact_cpu(const Tensor& rows, const Tensor& index, c10::SymInt size) {
-  Tensor out = uncompact_meta(rows, index, std::move(size)).zero_();
-  const kernels::Indices targets = to_indices(index);
-  const int64_t count = out.size(0);
-  with_rows(rows, out, [&](const auto& copy, const auto& to, int64_t width) {
-    const auto place = [=](int64_t i, int64_t row) { copy(i, to(row)); };
-    std::atomic<bool> ascends = true;
-    parallel_ranges(targets.count, width, [&](int64_t begin, int64_t end) {
-      with_entries(targets, [&](auto entry) {
-        if (!place_ascending(entry, begin, end, count, place)) ascends = false;
-      });
-    });
-    if (ascends) return;
-    parallel_ranges(count, width, [=](int64_t begin, int64_t end) {
-      for (int64_t i = 0; i < targets.count; ++i) {
-        if (const int64_t row = targets[i]; begin <= row && row < end) place(i, row);
-      }
-    });
-  });
-  return out;
-}
-
-Compacted compact_cpu(at::TensorList xs, const Tensor& mask, std::optional<c10::SymInt> capacity) {
-  Compacted out = compact_meta(xs, mask, std::move(capacity));
-  const auto& [rows, index, count] = out;
-  const CpuMarks marks(RowMajor(mask), {});
-  *count.mutable_data_ptr<int64_t>() = marks.total();
-  auto* listed = index.mutable_data_ptr<int64_t>();
-  const int64_t room = index.numel();
-  marks.for_each([=](int64_t position, int64_t rank) {
-    if (rank < room) listed[rank] = position;
-  });
-  std::fill(listed + std::min(marks.total(), room), listed + room, -1);
-  for (size_t i = 0; i < xs.size(); ++i) take(xs[i], index, rows[i]);
-  return out;
 }
 
 // Each thread counts a run of the keys, and then places that run.
@@ -227,25 +121,103 @@ void sort_keys(const kernels::compact::Grouping& g) {
       [order = g.order](int64_t& cursor, int64_t position) { order[cursor++] = position; });
 }
 
-Grouped group_by_key_cpu(const Tensor& keys, c10::SymInt num_keys) {
-  Grouped out = group_by_key_meta(keys, std::move(num_keys));
-  const kernels::compact::Grouping grouping = to_grouping(keys, out);
-  Types::integers(grouping.keys.dtype, [&]<class T>() { sort_keys<T>(grouping); });
-  return out;
-}
+struct Cpu : OnCpu {
+  using OnCpu::OnCpu;
+
+  static Tensor masked_select(const RowMajor& x, const RowMajor& mask) {
+    return gather(CpuMarks(mask, {}), x);
+  }
+
+  static Tensor select_if(const Tensor& x, kernels::compact::Comparison cmp, const Numeric& value) {
+    const RowMajor values(x);
+    return gather(CpuMarks(values, to_criterion(x, cmp, value)), values);
+  }
+
+  static Tensor nonzero(const Tensor& x, const kernels::compact::Criterion& criterion) {
+    const CpuMarks marks(RowMajor(x), criterion);
+    const int64_t count = marks.total();
+    Tensor out = empty_coordinates(x, count);
+    if (out.numel() == 0) return out;
+    const kernels::compact::MarkedShape shape = to_marked_shape(x);
+    auto* to = out.mutable_data_ptr<int64_t>();
+    marks.for_each(
+        [&](int64_t index, int64_t rank) { shape.write_coordinates(index, to + rank, count); });
+    return out;
+  }
+
+  static void spread(const Tensor& values, const Tensor& mask, const Tensor& out) {
+    const int64_t count = values.numel();
+    const int64_t stride = values.stride(0);
+    const CpuMarks marks(RowMajor(mask), {});
+    kernels::with_element(values.element_size(), [&]<class T>() {
+      const T* from = static_cast<const T*>(values.const_data_ptr());
+      T* to = static_cast<T*>(out.zero_().mutable_data_ptr());
+      marks.for_each([=](int64_t index, int64_t rank) {
+        if (rank < count) to[index] = from[rank * stride];
+      });
+    });
+  }
+
+  static void compact(at::TensorList xs, const Tensor& mask, const Compacted& out) {
+    const auto& [rows, index, count] = out;
+    const CpuMarks marks(RowMajor(mask), {});
+    *count.mutable_data_ptr<int64_t>() = marks.total();
+    auto* listed = index.mutable_data_ptr<int64_t>();
+    const int64_t room = index.numel();
+    marks.for_each([=](int64_t position, int64_t rank) {
+      if (rank < room) listed[rank] = position;
+    });
+    std::fill(listed + std::min(marks.total(), room), listed + room, -1);
+    for (size_t i = 0; i < xs.size(); ++i) take_rows(xs[i], to_indices(index), rows[i]);
+  }
+
+  // Where an entry repeats, the last one wins. An index that ascends has no repeats, so the threads
+  // share it out. If one finds that it does not, they start again: each takes some rows of the
+  // result, and goes through the whole index in order.
+  static void uncompact(const Tensor& rows, kernels::Indices targets, const Tensor& out) {
+    const int64_t count = out.size(0);
+    with_rows(rows, out.zero_(), [&](const auto& copy, const auto& to, int64_t width) {
+      const auto place = [=](int64_t i, int64_t row) { copy(i, to(row)); };
+      std::atomic<bool> ascends = true;
+      parallel_ranges(targets.count, width, [&](int64_t begin, int64_t end) {
+        with_entries(targets, [&](auto entry) {
+          if (!place_ascending(entry, begin, end, count, place)) ascends = false;
+        });
+      });
+      if (ascends) return;
+      parallel_ranges(count, width, [=](int64_t begin, int64_t end) {
+        for (int64_t i = 0; i < targets.count; ++i) {
+          if (const int64_t row = targets[i]; begin <= row && row < end) place(i, row);
+        }
+      });
+    });
+  }
+
+  static void take_rows(const Tensor& rows, kernels::Indices sources, const Tensor& out) {
+    with_rows(rows, out, [&](const auto& copy, const auto& to, int64_t width) {
+      parallel_ranges(sources.count, width, [=, count = rows.size(0)](int64_t begin, int64_t end) {
+        with_entries(sources, [=](auto source) {
+          for (int64_t i = begin; i < end; ++i) {
+            if (kernels::within(source(i), count)) {
+              copy(source(i), to(i));
+            } else {
+              std::memset(to(i), 0, width * sizeof(*to(i)));
+            }
+          }
+        });
+      });
+    });
+  }
+
+  static void group(const kernels::compact::Grouping& grouping) {
+    Types::integers(grouping.keys.dtype, [&]<class T>() { sort_keys<T>(grouping); });
+  }
+};
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  m.impl("masked_select", TORCH_FN(masked_select_cpu));
-  m.impl("select_if", TORCH_FN(select_if_cpu<at::Scalar>));
-  m.impl("select_if.tensor", TORCH_FN(select_if_cpu<Tensor>));
-  m.impl("nonzero", TORCH_FN(nonzero_cpu));
-  m.impl("compact", TORCH_FN(compact_cpu));
-  m.impl("uncompact", TORCH_FN(uncompact_cpu));
-  m.impl("group_by_key", TORCH_FN(group_by_key_cpu));
-  m.impl("_masked_spread", TORCH_FN(masked_spread_cpu));
-  m.impl("_take_rows", TORCH_FN(take_rows_cpu));
-}
+CUDACOURSE_BIND(CPU, Compactions<Cpu>)
+CUDACOURSE_BIND(CPU, Selections<Cpu>)
+CUDACOURSE_BIND(Meta, Compactions<Cpu>)
 
 }  // namespace cudacourse::ops

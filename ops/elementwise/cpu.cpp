@@ -1,20 +1,18 @@
 // Elementwise operators on the CPU.
 #include "ops/common/cpu.h"
 
-#include <ATen/EmptyTensor.h>
-
 #include "kernels/common/unit.h"
 #include "ops/common/convert.h"
 #include "ops/common/halves.h"
 #include "ops/common/simd.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/run.h"
 
 namespace cudacourse::ops {
 namespace {
 
 // Whether each input repeats along a row, or runs along it in the result's dtype.
 template <int N>
-bool has_plain_rows(const kernels::elementwise::Map<N>& map) {
+bool has_plain_rows(const Map<N>& map) {
   for (int n = 0; n < N; ++n) {
     const int64_t stride = map.layout.strides[0][n];
     if (stride != 0 && (stride != 1 || map.inputs[n].dtype != map.dtype)) return false;
@@ -23,15 +21,14 @@ bool has_plain_rows(const kernels::elementwise::Map<N>& map) {
 }
 
 template <class A>
-A read_one(const kernels::elementwise::Operand& input, int64_t offset) {
+A read_one(const Operand& input, int64_t offset) {
   return input.data == nullptr ? input.constant.as<A>()
                                : Types::load<A>(input.data, input.dtype, offset);
 }
 
 // Calls use(read), where read(i) is element i of a plain row.
 template <class T, class Use>
-void with_row(const kernels::elementwise::Operand& input, int64_t offset, int64_t stride,
-              const Use& use) {
+void with_row(const Operand& input, int64_t offset, int64_t stride, const Use& use) {
   using A = Acc<T>;
   if (stride == 0) {
     use([value = read_one<A>(input, offset)](int64_t /*i*/) { return value; });
@@ -57,7 +54,7 @@ CUDACOURSE_F16C void map_halves(Op op, const c10::Half* a, const c10::Half* b, i
 }
 
 template <class Op>
-void map_half_rows(const kernels::elementwise::Map<2>& map, Op op, int64_t begin, int64_t end) {
+void map_half_rows(const Map<2>& map, Op op, int64_t begin, int64_t end) {
   using T = c10::Half;
   for_each_run(map.layout, begin, end, [&](int64_t index, auto offsets, int64_t length) {
     map_halves(op, static_cast<const T*>(map.inputs[0].data) + offsets[0],
@@ -69,7 +66,7 @@ void map_half_rows(const kernels::elementwise::Map<2>& map, Op op, int64_t begin
 #endif
 
 template <class T, class Op>
-void map_plain_rows(const kernels::elementwise::Map<2>& map, Op op, int64_t begin, int64_t end) {
+void map_plain_rows(const Map<2>& map, Op op, int64_t begin, int64_t end) {
   const auto strides = map.layout.strides[0];
   for_each_run(map.layout, begin, end, [&](int64_t index, auto offsets, int64_t length) {
     T* out = static_cast<T*>(map.outs[0]) + index;
@@ -84,7 +81,7 @@ void map_plain_rows(const kernels::elementwise::Map<2>& map, Op op, int64_t begi
 
 // For plain rows. Returns whether it could.
 template <class T, class Op>
-bool map_plainly(const kernels::elementwise::Map<2>& map, Op op, int64_t begin, int64_t end) {
+bool map_plainly(const Map<2>& map, Op op, int64_t begin, int64_t end) {
   if constexpr (!kWantsBuffer<T>) {
     with_simd([&] { map_plain_rows<T>(map, op, begin, end); });
     return true;
@@ -102,8 +99,7 @@ bool map_plainly(const kernels::elementwise::Map<2>& map, Op op, int64_t begin, 
 constexpr int64_t kBuffer = 1024;
 
 template <class A>
-void widen(const kernels::elementwise::Operand& input, int64_t offset, int64_t stride,
-           int64_t count, A* to) {
+void widen(const Operand& input, int64_t offset, int64_t stride, int64_t count, A* to) {
   if (stride == 0) {
     std::fill_n(to, count, read_one<A>(input, offset));
     return;
@@ -119,14 +115,14 @@ using Buffer = std::array<A, kBuffer>;
 // Where `count` elements of each input lie side by side: in place if they can, else in its buffer.
 // This is apart from the formula, so that it is compiled once.
 template <class A, int N>
-[[gnu::noinline]] std::array<const A*, N> gather(const kernels::elementwise::Map<N>& map,
-                                                 int64_t first, int64_t count, Buffer<A>* buffers) {
+[[gnu::noinline]] std::array<const A*, N> gather(const Map<N>& map, int64_t first, int64_t count,
+                                                 Buffer<A>* buffers) {
   std::array<const A*, N> runs{};
   with_simd([&] {
     for_each_run(
         map.layout, first, first + count, [&](int64_t index, auto offsets, int64_t length) {
           for (int n = 0; n < N; ++n) {
-            const kernels::elementwise::Operand& input = map.inputs[n];
+            const Operand& input = map.inputs[n];
             const int64_t stride = map.layout.strides[0][n];
             const bool in_place = length == count && stride == 1 && input.dtype == kDtypeOf<A>;
             runs[n] = in_place ? static_cast<const A*>(input.data) + offsets[n] : buffers[n].data();
@@ -138,8 +134,7 @@ template <class A, int N>
 }
 
 template <class A, class Op>
-void map_buffered(const kernels::elementwise::Map<Op::kInputs>& map, const Op& op, int64_t begin,
-                  int64_t end) {
+void map_buffered(const Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t end) {
   // NOLINTNEXTLINE(*-member-init): written before it is read
   alignas(kSimdBytes) std::array<Buffer<A>, Op::kInputs> buffers;
   const bool converts = map.dtype != kDtypeOf<A>;
@@ -168,8 +163,7 @@ void map_buffered(const kernels::elementwise::Map<Op::kInputs>& map, const Op& o
 }
 
 template <class Op>
-void map_range(const kernels::elementwise::Map<Op::kInputs>& map, const Op& op, int64_t begin,
-               int64_t end) {
+void map_range(const Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t end) {
   Types::all(map.dtype, [&]<class T>() {
     // For a sum or a product, the trip through the buffers would be most of the work.
     constexpr bool kCheap = std::is_same_v<Op, kernels::elementwise::Add> ||
@@ -205,15 +199,11 @@ void transpose_squares(const kernels::transpose::Transpose& t) {
   });
 }
 
-struct Cpu {
-  explicit Cpu(const Tensor& /*tensor*/) {}
-
-  static Tensor empty(at::IntArrayRef shape, at::ScalarType dtype) {
-    return at::detail::empty_cpu(shape, dtype);
-  }
+struct Cpu : OnCpu {
+  using OnCpu::OnCpu;
 
   template <class Op>
-  static void run(const kernels::elementwise::Map<Op::kInputs>& map, const Op& op) {
+  static void run(const Map<Op::kInputs>& map, const Op& op) {
     at::parallel_for(0, map.layout.count, kGrain,
                      [&](int64_t begin, int64_t end) { map_range(map, op, begin, end); });
   }
@@ -225,8 +215,7 @@ struct Cpu {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  Elementwise<Cpu>::implement(m);
-}
+CUDACOURSE_BIND(CPU, Elementwise<Cpu>)
+CUDACOURSE_BIND(Meta, Elementwise<Cpu>)
 
 }  // namespace cudacourse::ops

@@ -1,16 +1,16 @@
 // Elementwise operators on CUDA.
 #include "ops/common/cuda.h"
 
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/run.h"
 
 namespace cudacourse::ops {
 namespace {
 
-struct Gpu : OnDevice {
-  using OnDevice::OnDevice;
+struct Gpu : OnGpu {
+  using OnGpu::OnGpu;
 
   template <class Op>
-  void run(const kernels::elementwise::Map<Op::kInputs>& map, const Op& op) const {
+  void run(const Map<Op::kInputs>& map, const Op& op) const {
     launch(kernels::elementwise::GpuMap<Op>::run, map, op);
   }
 
@@ -21,8 +21,6 @@ struct Gpu : OnDevice {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
-  Elementwise<Gpu>::implement(m);
-}
+CUDACOURSE_BIND(CUDA, Elementwise<Gpu>)
 
 }  // namespace cudacourse::ops

@@ -1,21 +1,17 @@
-// The elementwise operators' checks, and what their CPU and CUDA kernels share.
+// The elementwise operators' checks.
 #pragma once
 
-#include <torch/library.h>
-
 #include <string_view>
-#include <tuple>
 
 #include "kernels/elementwise/activations.h"
 #include "ops/common/dtype.h"
 #include "ops/elementwise/layout.h"
-#include "ops/elementwise/transpose.h"
 
 namespace cudacourse::ops {
 
 // The gradients of `gated` for its two tensors, in one kernel. Both have the shape of `gradient`.
-std::tuple<Tensor, Tensor> gated_backward(const Tensor& gradient, const Tensor& gate,
-                                          const Tensor& x, std::string_view act);
+TensorPair gated_backward(const Tensor& gradient, const Tensor& gate, const Tensor& x,
+                          std::string_view act);
 
 kernels::elementwise::Activation parse_activation(std::string_view act);
 
@@ -39,94 +35,5 @@ Call<2> chain_rule_call(const Tensor& gradient, const Tensor& slope, at::ScalarT
 Call<3> muladd_call(const Tensor& a, const Tensor& b, const Tensor& c);
 Call<2> gated_call(const Tensor& gate, const Tensor& x);
 Call<3> gated_backward_call(const Tensor& gradient, const Tensor& gate, const Tensor& x);
-
-// The operators on one kind of device. A Device is made from a tensor on it, and has
-// `empty(shape, dtype)`, `run(map, formula)` and `run(transpose)`.
-template <class Device>
-class Elementwise {
- public:
-  static void implement(torch::Library& m) {
-    m.impl("add", TORCH_FN(add));
-    m.impl("mul", TORCH_FN(mul));
-    m.impl("axpby", TORCH_FN(axpby));
-    m.impl("axpby.tensor", TORCH_FN(axpby_tensor));
-    m.impl("_chain_rule", TORCH_FN(chain_rule));
-    m.impl("muladd", TORCH_FN(muladd));
-    m.impl("gated", TORCH_FN(gated));
-    m.impl("_gated_backward", TORCH_FN(gated_gradients));
-    m.impl("transpose", TORCH_FN(transpose));
-  }
-
- private:
-  template <int N, class Op>
-  static auto run_for_all(Call<N> call, const Op& op) {
-    const Device device(on_device(call.inputs));
-    const bool alike = are_alike(call.inputs);
-    std::array<Tensor, Op::kResults> outs;
-    for (Tensor& out : outs) {
-      out = alike ? device.empty(call.inputs[0].sizes(), call.dtype) : call.allocate();
-    }
-    if (outs[0].numel() == 0) return outs;
-    auto map = describe_map<N>(call.inputs, outs[0]);
-    for (size_t r = 1; r < outs.size(); ++r) map.outs[r] = outs[r].mutable_data_ptr();
-    device.run(map, op);
-    return outs;
-  }
-
-  template <int N, class Op>
-  static Tensor run(Call<N> call, const Op& op) {
-    return std::move(run_for_all(std::move(call), op)[0]);
-  }
-
-  static Tensor add(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
-    Call<2> call = add_call(a, b, alpha);
-    return run(std::move(call), kernels::elementwise::Add{{}, to_number(alpha)});
-  }
-
-  static Tensor mul(const Tensor& a, const Tensor& b) {
-    return run(mul_call(a, b), kernels::elementwise::Mul{});
-  }
-
-  static Tensor axpby(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b) {
-    Call<2> call = axpby_call(x, y, a, b);
-    return run(std::move(call), kernels::elementwise::Axpby{{}, to_number(a), to_number(b)});
-  }
-
-  static Tensor axpby_tensor(const Tensor& x, const Tensor& y, const Tensor& a, const Tensor& b) {
-    return run(axpby_tensor_call(x, y, a, b), kernels::elementwise::AxpbyOfTensors{});
-  }
-
-  static Tensor chain_rule(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
-    return run(chain_rule_call(gradient, slope, dtype), kernels::elementwise::ChainRule{});
-  }
-
-  static Tensor muladd(const Tensor& a, const Tensor& b, const Tensor& c) {
-    return run(muladd_call(a, b, c), kernels::elementwise::Muladd{});
-  }
-
-  static Tensor gated(const Tensor& gate, const Tensor& x, std::string_view act) {
-    return run(gated_call(gate, x), kernels::elementwise::Gated{{}, parse_activation(act)});
-  }
-
-  static std::tuple<Tensor, Tensor> gated_gradients(const Tensor& gradient, const Tensor& gate,
-                                                    const Tensor& x, std::string_view act) {
-    const kernels::elementwise::GatedBackward op{{}, parse_activation(act)};
-    return std::tuple_cat(run_for_all(gated_backward_call(gradient, gate, x), op));
-  }
-
-  static Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1) {
-    const Device device(x);
-    const Swapped swapped(x, dim0, dim1);
-    Tensor out = device.empty(swapped.sizes(), x.scalar_type());
-    if (out.numel() == 0) return out;
-    const auto copy = swapped.describe_copy(out);
-    if (const auto* tiled = std::get_if<kernels::transpose::Transpose>(&copy)) {
-      device.run(*tiled);
-    } else {
-      device.run(std::get<kernels::elementwise::Map<1>>(copy), kernels::elementwise::Copy{});
-    }
-    return out;
-  }
-};
 
 }  // namespace cudacourse::ops

@@ -1,6 +1,5 @@
 #include "ops/elementwise/layout.h"
 
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/empty_strided.h>
 
@@ -65,7 +64,7 @@ Tensor empty_in_order_of(at::TensorList inputs, c10::SymIntArrayRef shape,
                          const at::TensorOptions& options) {
   if (std::all_of(inputs.begin(), inputs.end(),
                   [](const Tensor& input) { return input.is_contiguous_or_false(); })) {
-    return at::empty_symint(shape, options);
+    return empty_result(shape, options);
   }
   at::DimVector order(shape.size());  // innermost first
   std::iota(order.rbegin(), order.rend(), 0);
@@ -83,13 +82,12 @@ Tensor empty_in_order_of(at::TensorList inputs, c10::SymIntArrayRef shape,
     strides[d] = stride;
     stride *= shape[d].max(1);
   }
-  return at::empty_strided_symint(shape, strides, options);
+  return at::empty_strided_symint(shape, strides, for_result(options));
 }
 
 template <int N>
-kernels::elementwise::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
-  kernels::elementwise::Map<N> map{
-      {}, merge_dims<N>(inputs, out), {out.mutable_data_ptr()}, to_dtype(out.scalar_type())};
+Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
+  Map<N> map{{}, merge_dims<N>(inputs, out), {out.mutable_data_ptr()}, to_dtype(out.scalar_type())};
   for (size_t n = 0; n < inputs.size(); ++n) {
     if (is_host_number(inputs[n])) {
       map.inputs[n].constant = to_number(read_host_number(inputs[n]));
@@ -100,8 +98,8 @@ kernels::elementwise::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) 
   return map;
 }
 
-template kernels::elementwise::Map<2> describe_map<2>(Inputs<2>& inputs, const Tensor& out);
-template kernels::elementwise::Map<3> describe_map<3>(Inputs<3>& inputs, const Tensor& out);
-template kernels::elementwise::Map<4> describe_map<4>(Inputs<4>& inputs, const Tensor& out);
+template Map<2> describe_map<2>(Inputs<2>& inputs, const Tensor& out);
+template Map<3> describe_map<3>(Inputs<3>& inputs, const Tensor& out);
+template Map<4> describe_map<4>(Inputs<4>& inputs, const Tensor& out);
 
 }  // namespace cudacourse::ops

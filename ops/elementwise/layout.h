@@ -8,6 +8,9 @@
 
 namespace cudacourse::ops {
 
+using kernels::elementwise::Map;
+using kernels::elementwise::Operand;
+
 template <int N>
 using Inputs = std::array<Tensor, static_cast<size_t>(N)>;
 
@@ -33,6 +36,6 @@ Tensor empty_in_order_of(at::TensorList inputs, c10::SymIntArrayRef shape,
 // Describes `out` as a function of `inputs`. It may replace an input with a copy, which the caller
 // keeps until the launch.
 template <int N>
-kernels::elementwise::Map<N> describe_map(Inputs<N>& inputs, const Tensor& out);
+Map<N> describe_map(Inputs<N>& inputs, const Tensor& out);
 
 }  // namespace cudacourse::ops

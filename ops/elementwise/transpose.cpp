@@ -1,7 +1,5 @@
 #include "ops/elementwise/transpose.h"
 
-#include <ATen/ops/empty.h>
-
 #include "ops/common/dims.h"
 #include "ops/common/dtype.h"
 
@@ -70,7 +68,7 @@ DType integer_of(int64_t bytes) {
 
 Tensor transpose_meta(const Tensor& x, int64_t dim0, int64_t dim1) {
   const c10::SymDimVector sizes(x.sym_sizes().begin(), x.sym_sizes().end());
-  return at::empty_symint(swapped(sizes, dim0, dim1), x.options());
+  return empty_result(swapped(sizes, dim0, dim1), x.options());
 }
 
 Swapped::Swapped(Tensor x, int64_t dim0, int64_t dim1)
@@ -83,7 +81,7 @@ Swapped::Swapped(Tensor x, int64_t dim0, int64_t dim1)
   strides_ = swapped(at::DimVector(x_.strides()), dim0, dim1);
 }
 
-std::variant<kernels::transpose::Transpose, kernels::elementwise::Map<1>> Swapped::describe_copy(
+std::variant<kernels::transpose::Transpose, Map<1>> Swapped::describe_copy(
     const Tensor& out) const {
   if (auto problem = as_matrices(Units(x_, sizes_, strides_, kWidestUnit))) {
     problem->in = x_.const_data_ptr();
@@ -92,7 +90,7 @@ std::variant<kernels::transpose::Transpose, kernels::elementwise::Map<1>> Swappe
   }
   const Units units(x_, sizes_, strides_, kWidestInteger);
   const DType dtype = integer_of(units.bytes);
-  return kernels::elementwise::Map<1>{
+  return Map<1>{
       {{{x_.const_data_ptr(), dtype, {}}}}, units.dims.layout(), {out.mutable_data_ptr()}, dtype};
 }
 

@@ -3,9 +3,8 @@
 
 #include <variant>
 
-#include "kernels/elementwise/elementwise.h"
 #include "kernels/transpose/transpose.h"
-#include "ops/common/checks.h"
+#include "ops/elementwise/layout.h"
 
 namespace cudacourse::ops {
 
@@ -19,8 +18,7 @@ class Swapped {
   at::IntArrayRef sizes() const { return sizes_; }
 
   // Tiles, where the input runs along another dimension than `out`. Otherwise a plain map.
-  std::variant<kernels::transpose::Transpose, kernels::elementwise::Map<1>> describe_copy(
-      const Tensor& out) const;
+  std::variant<kernels::transpose::Transpose, Map<1>> describe_copy(const Tensor& out) const;
 
  private:
   Tensor x_;

@@ -1,5 +1,4 @@
 // Histograms: argument checks and result shapes.
-#include <ATen/ops/empty.h>
 
 #include <cmath>
 
@@ -42,7 +41,7 @@ at::TensorOptions table_options(const Check& check, const OptionalTensor& given_
 Tensor empty_table(const Check& check, const Tensor& x, const c10::SymInt& bins,
                    const OptionalTensor& weights, OptionalDim dim) {
   const auto shape = table_shape(check, x, bins, dim);
-  return at::empty_symint(shape, table_options(check, weights, "x", x, "x", x.sym_sizes()));
+  return empty_result(shape, table_options(check, weights, "x", x, "x", x.sym_sizes()));
 }
 
 void check_bound(const Check& check, const char* argument, const at::Scalar& bound,
@@ -132,7 +131,7 @@ Tensor bincount2d_meta(const Tensor& row, const Tensor& col, c10::SymInt rows, c
   check.same_shape("col", col, "row", row.sym_sizes());
   check_count(check, "rows", rows);
   check_count(check, "cols", cols);
-  return at::empty_symint({std::move(rows), std::move(cols)}, row.options().dtype(at::kLong));
+  return empty_result({std::move(rows), std::move(cols)}, row.options().dtype(at::kLong));
 }
 
 template <class Bound>
@@ -154,8 +153,8 @@ Tensor histogramdd_meta(const Tensor& points, at::TensorList edges, const Option
   constexpr Check check("histogramdd");
   check.that(points.dim() == 2, "points must have shape [N, D], but has ", points.sym_sizes());
   const auto shape = check_points(check, points, edges);
-  return at::empty_symint(shape, table_options(check, weights, "points", points,
-                                               "a column of points", {points.sym_size(0)}));
+  return empty_result(shape, table_options(check, weights, "points", points, "a column of points",
+                                           {points.sym_size(0)}));
 }
 
 Tensor bin_lookup_meta(const Tensor& table, const Tensor& x, OptionalDim dim) {
@@ -166,22 +165,22 @@ Tensor bin_lookup_meta(const Tensor& table, const Tensor& x, OptionalDim dim) {
   check.that(table.dim() > 0, "table must have a dimension of bins, but is 0-dim");
   const auto bins = table.sym_size(check.dim(dim.value_or(0), table.dim()));
   check.same_shape("table", table, "the histograms", table_shape(check, x, bins, dim));
-  return at::empty_symint(x.sym_sizes(), table.options());
+  return empty_result(x.sym_sizes(), table.options());
 }
 
 template <class Bound>
 Tensor histc_labels_meta(const Tensor& x, c10::SymInt bins, const Bound& min, const Bound& max,
                          OptionalDim dim) {
   check_histc(Check("_histc_labels"), x, bins, min, max, dim);
-  return at::empty_symint(x.sym_sizes(), x.options().dtype(at::kInt));
+  return empty_result(x.sym_sizes(), x.options().dtype(at::kInt));
 }
 
 Tensor histogram_labels_meta(const Tensor& points, at::TensorList edges) {
   constexpr Check check("_histogram_labels");
   check.that(points.dim() > 0, "points must have a dimension of coordinates, but is 0-dim");
   check_points(check, points, edges);
-  return at::empty_symint(points.sym_sizes().slice(0, points.dim() - 1),
-                          points.options().dtype(at::kInt));
+  return empty_result(points.sym_sizes().slice(0, points.dim() - 1),
+                      points.options().dtype(at::kInt));
 }
 
 template Tensor histc_meta(const Tensor&, c10::SymInt, const at::Scalar&, const at::Scalar&,

@@ -201,10 +201,8 @@ void gather(const Binning& binning, const Rule& rule, T* out, const Take& take) 
   });
 }
 
-struct Cpu {
-  explicit Cpu(const Tensor& /*input*/) {}
-
-  static Tensor place(const Tensor& edges) { return edges; }
+struct Cpu : OnCpu {
+  using OnCpu::OnCpu;
 
   template <class Rule>
   static void histogram(const Binning& binning, const Rule& rule, const Tensor& out) {
@@ -259,8 +257,7 @@ struct Cpu {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  Histograms<Cpu>::implement(m);
-}
+CUDACOURSE_BIND(CPU, Histograms<Cpu>)
+CUDACOURSE_BIND(Meta, Histograms<Cpu>)
 
 }  // namespace cudacourse::ops

@@ -1,15 +1,14 @@
 // Runs the histogram operators on one device's kernels.
 //
-// A Device is made from the input, and gets only problems that are not empty. It has `histogram`,
-// `label`, `bin_lookup` and `find_range`, as in kernels/histogram/histogram.h, and `place`, which
-// brings contiguous edges from the CPU.
+// Its Device gets only problems that are not empty. It has `histogram`, `label`, `bin_lookup` and
+// `find_range`, as in kernels/histogram/histogram.h.
 #pragma once
 
 #include <ATen/ops/empty.h>
 #include <cudacourse/cudacourse.h>
-#include <torch/library.h>
 
 #include "kernels/histogram/edge_table.h"
+#include "ops/common/library.h"
 #include "ops/histogram/problem.h"
 
 namespace cudacourse::ops {
@@ -105,6 +104,7 @@ class Histograms {
   static Tensor bincount(const Tensor& x, c10::SymInt bins, const OptionalTensor& weights,
                          OptionalDim dim) {
     Tensor out = bincount_meta(x, bins, weights, dim);
+    if (only_checks(x)) return out;
     if (x.numel() == 0) return out.zero_();
     Sliced sliced({x, or_undefined(weights), out}, bins.expect_int(), dim);
     kFillTable(Device(x), sliced, kernels::histogram::Labels{});
@@ -114,6 +114,7 @@ class Histograms {
   static Tensor bincount2d(const Tensor& row, const Tensor& col, c10::SymInt rows,
                            c10::SymInt cols) {
     Tensor out = bincount2d_meta(row, col, std::move(rows), std::move(cols));
+    if (only_checks(row)) return out;
     if (row.numel() == 0) return out.zero_();
     const Sliced sliced({row, col, out}, out.numel(), std::nullopt);
     const kernels::histogram::Pairs rule{to_input(sliced.tensors.beside), out.size(0), out.size(1)};
@@ -125,6 +126,7 @@ class Histograms {
   static Tensor histc(const Tensor& x, c10::SymInt bins, const Bound& min, const Bound& max,
                       const OptionalTensor& weights, OptionalDim dim) {
     Tensor out = histc_meta(x, bins, min, max, weights, dim);
+    if (only_checks(x)) return out;
     if (x.numel() == 0) return out.zero_();
     in_range(kFillTable, {x, or_undefined(weights), out}, bins.expect_int(), min, max, dim);
     return out;
@@ -133,6 +135,7 @@ class Histograms {
   static Tensor histogram(const Tensor& x, const Tensor& edges, const OptionalTensor& weights,
                           OptionalDim dim) {
     Tensor out = histogram_meta(x, edges, weights, dim);
+    if (only_checks(x)) return out;
     EdgeLists lists(Check("histogram"), edges);
     if (x.numel() == 0) return out.zero_();
     between(kFillTable, {x.unsqueeze(-1), or_undefined(weights), out}, std::move(lists), dim);
@@ -142,6 +145,7 @@ class Histograms {
   static Tensor histogramdd(const Tensor& points, at::TensorList edges,
                             const OptionalTensor& weights) {
     Tensor out = histogramdd_meta(points, edges, weights);
+    if (only_checks(points)) return out;
     EdgeLists lists(Check("histogramdd"), edges);
     lists.of_points = true;
     if (points.numel() == 0) return out.zero_();
@@ -151,6 +155,7 @@ class Histograms {
 
   static Tensor bin_lookup(const Tensor& table, const Tensor& x, OptionalDim dim) {
     Tensor out = bin_lookup_meta(table, x, dim);
+    if (only_checks(table)) return out;
     if (x.numel() == 0 || table.numel() == 0) return out.zero_();
     const Sliced sliced({x, out, table.contiguous()}, table.size(dim.value_or(0)), dim);
     Device(x).bin_lookup(sliced.binning, to_input(sliced.tensors.table), out.mutable_data_ptr());
@@ -161,12 +166,14 @@ class Histograms {
   static Tensor histc_labels(const Tensor& x, c10::SymInt bins, const Bound& min, const Bound& max,
                              OptionalDim dim) {
     Tensor out = histc_labels_meta(x, bins, min, max, dim);
+    if (only_checks(x)) return out;
     if (x.numel() > 0) in_range(kLabel, {x, out}, bins.expect_int(), min, max, dim);
     return out;
   }
 
   static Tensor histogram_labels(const Tensor& points, at::TensorList edges) {
     Tensor out = histogram_labels_meta(points, edges);
+    if (only_checks(points)) return out;
     EdgeLists lists(Check("_histogram_labels"), edges);
     if (out.numel() > 0) between(kLabel, {points, out}, std::move(lists), std::nullopt);
     return out;

@@ -1,10 +1,11 @@
 // Imaging: argument checks and result shapes.
-#include <ATen/ops/empty.h>
 
 #include <cmath>
 
+#include "kernels/image/texture.h"
 #include "ops/common/dtype.h"
 #include "ops/common/modes.h"
+#include "ops/common/runtime.h"
 #include "ops/image/image.h"
 
 namespace cudacourse::ops {
@@ -75,7 +76,7 @@ void check_positive(const char* argument, const at::Scalar& value) {
 Tensor ssim_meta(const Tensor& x, const Tensor& y, const Numeric& data_range, int64_t window,
                  const at::Scalar& sigma, std::string_view mode) {
   const auto dtype = check_ssim(x, y, data_range, window, sigma, mode);
-  return at::empty_symint({x.sym_size(0)}, x.options().dtype(dtype));
+  return empty_result({x.sym_size(0)}, x.options().dtype(dtype));
 }
 
 std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const Tensor& gradient,
@@ -89,8 +90,8 @@ std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const 
   kSsim.same_shape("gradient", gradient, "the result", x.sym_sizes().slice(0, 1));
   kSsim.that(gradient.scalar_type() == dtype, "gradient must have the dtype of the result");
   std::vector<Tensor> outs;
-  if (needs[0]) outs.push_back(at::empty_symint(x.sym_sizes(), x.options()));
-  if (needs[1]) outs.push_back(at::empty_symint(y.sym_sizes(), y.options()));
+  if (needs[0]) outs.push_back(empty_result(x.sym_sizes(), x.options()));
+  if (needs[1]) outs.push_back(empty_result(y.sym_sizes(), y.options()));
   return outs;
 }
 
@@ -105,27 +106,34 @@ Tensor warp_affine_meta(const Tensor& x, const Tensor& matrix, at::OptionalSymIn
   const c10::SymIntArrayRef plane = size.value_or(x.sym_sizes().slice(2));
   kWarp.sizes(plane.size() == 2 ? plane[0].sym_ge(0) & plane[1].sym_ge(0) : c10::SymBool(false),
               "size must be a height and a width of at least 0, but is ", plane);
-  return at::empty_symint({x.sym_size(0), x.sym_size(1), plane[0], plane[1]}, x.options());
+  return empty_result({x.sym_size(0), x.sym_size(1), plane[0], plane[1]}, x.options());
 }
 
-Tensor warp_adjoint_meta(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
-                         std::string_view mode, std::string_view interpolation) {
-  return warp_affine_meta(gradient, matrix, size, mode, {}, interpolation);
+void check_texture(const Tensor& x) {
+  constexpr int64_t kMost = kernels::image::kMostTextureSide;
+  kWarp.that(x.scalar_type() == at::kFloat || x.scalar_type() == at::kHalf,
+             "interpolation 'texture' needs x of float16 or float32, but it is ",
+             dtype_name(x.scalar_type()));
+  kWarp.that(std::max(x.size(2), x.size(3)) <= kMost,
+             "interpolation 'texture' needs a height and width of at most ", kMost,
+             ", but x has shape ", x.sizes());
+  kWarp.that(!is_capturing(x.device()),
+             "a CUDA graph cannot capture interpolation 'texture'. Use 'bilinear'");
 }
 
 Tensor warp_matrix_gradient_meta(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
-                                 std::string_view mode, double /*value*/) {
+                                 std::string_view mode) {
   check_warp(x, matrix, mode);
   check_images(kWarp, "gradient", gradient);
   kWarp.same_device("gradient", gradient, "x", x);
   kWarp.that(gradient.dtype() == x.dtype(), "gradient must have the dtype of x");
   kWarp.same_shape("gradient", gradient, "the result",
                    {x.sym_size(0), x.sym_size(1), gradient.sym_size(2), gradient.sym_size(3)});
-  return at::empty_symint({x.sym_size(0), 2, 3}, x.options().dtype(at::kDouble));
+  return empty_result({x.sym_size(0), 2, 3}, x.options().dtype(at::kDouble));
 }
 
 Tensor warp_tangent_meta(const Tensor& x, const Tensor& matrix, const Tensor& direction,
-                         c10::SymIntArrayRef size, std::string_view mode, double /*value*/) {
+                         c10::SymIntArrayRef size, std::string_view mode) {
   Tensor out = warp_affine_meta(x, matrix, size, mode, {}, "bilinear");
   check_matrix("direction", direction, x);
   return out;

@@ -11,6 +11,10 @@
 
 namespace cudacourse::ops {
 
+using kernels::image::Images;
+using kernels::image::Matrices;
+using kernels::image::Warp;
+
 // The gradient of x, that of y, or both, as `needs` says. `stored_range` replaces `data_range`.
 std::vector<Tensor> ssim_gradients(const Tensor& x, const Tensor& y, const Tensor& gradient,
                                    const at::Scalar& data_range, const OptionalTensor& stored_range,
@@ -27,8 +31,11 @@ std::vector<Tensor> ssim_gradients_meta(const Tensor& x, const Tensor& y, const 
 
 void check_positive(const char* argument, const at::Scalar& value);  // one of ssim's
 
-// For arguments that have passed their checks. It holds the data range that it points to.
+// For arguments that have passed their checks. It holds the tensors that it points to.
 struct SsimProblem : kernels::image::Ssim {
+  Tensor x_tensor;
+  Tensor y_tensor;
+  std::string_view mode_name;
   Numeric range;
 
   SsimProblem(const Tensor& given_x, const Tensor& given_y, const Numeric& given_range,
@@ -50,19 +57,17 @@ Tensor warp_tangent(const Tensor& x, const Tensor& matrix, const Tensor& directi
 Tensor warp_affine_meta(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
                         std::string_view mode, const Numeric& value,
                         std::string_view interpolation);
-Tensor warp_adjoint_meta(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
-                         std::string_view mode, std::string_view interpolation);
 Tensor warp_matrix_gradient_meta(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
-                                 std::string_view mode, double value);
+                                 std::string_view mode);
 Tensor warp_tangent_meta(const Tensor& x, const Tensor& matrix, const Tensor& direction,
-                         c10::SymIntArrayRef size, std::string_view mode, double value);
+                         c10::SymIntArrayRef size, std::string_view mode);
+void check_texture(const Tensor& x);  // for one on a GPU
 
-kernels::image::Images to_images(const Tensor& x);
-kernels::image::Matrices to_matrices(const Tensor& matrix);
+Images to_images(const Tensor& x);
+Matrices to_matrices(const Tensor& matrix);
 
 // From `x` to the size of `out`, for arguments that have passed their checks. `fill` is ready.
-kernels::image::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
-                                   std::string_view mode, const Numeric& fill,
-                                   std::string_view interpolation = "bilinear");
+Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out, std::string_view mode,
+                   const Numeric& fill, std::string_view interpolation = "bilinear");
 
 }  // namespace cudacourse::ops

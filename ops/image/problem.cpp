@@ -15,7 +15,7 @@ kernels::image::Plane<kernels::Boundary> to_boundaries(const char* name, std::st
 
 }  // namespace
 
-kernels::image::Images to_images(const Tensor& x) {
+Images to_images(const Tensor& x) {
   return {.data = x.const_data_ptr(),
           .dtype = to_dtype(x.scalar_type()),
           .count = x.size(0),
@@ -26,14 +26,13 @@ kernels::image::Images to_images(const Tensor& x) {
           .stride = {x.stride(2), x.stride(3)}};
 }
 
-kernels::image::Matrices to_matrices(const Tensor& matrix) {
+Matrices to_matrices(const Tensor& matrix) {
   return {to_input(matrix),
           {matrix.dim() == 3 ? matrix.stride(0) : 0, matrix.stride(-2), matrix.stride(-1)}};
 }
 
-kernels::image::Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out,
-                                   std::string_view mode, const Numeric& fill,
-                                   std::string_view interpolation) {
+Warp describe_warp(const Tensor& x, const Tensor& matrix, const Tensor& out, std::string_view mode,
+                   const Numeric& fill, std::string_view interpolation) {
   return {.x = to_images(x),
           .matrices = to_matrices(matrix),
           .size = {out.size(2), out.size(3)},
@@ -48,6 +47,9 @@ SsimProblem::SsimProblem(const Tensor& given_x, const Tensor& given_y, const Num
            .y = to_images(given_y),
            .boundary = to_boundaries("ssim", mode),
            .radius = static_cast<int>(window / 2)},
+      x_tensor(given_x),
+      y_tensor(given_y),
+      mode_name(mode),
       range(given_range.ready_for(compute() == DType::kFloat64 ? at::kDouble : at::kFloat)) {
   if (!range.tensor.defined()) check_positive("data_range", range.number);
   data_range = range.describe();

@@ -6,64 +6,28 @@
 
 namespace cudacourse {
 namespace ops {
-namespace {
-
-template <class Value>
-Tensor call_ssim(const Tensor& x, const Tensor& y, const Value& data_range, int64_t window,
-                 const at::Scalar& sigma, std::string_view mode) {
-  static const auto op =
-      find_operator<decltype(call_ssim<Value>)>("cudacourse::ssim", kOverloadFor<Value>);
-  return op.call(x, y, data_range, window, sigma, mode);
-}
-
-template <class Value>
-Tensor call_warp_affine(const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
-                        std::string_view mode, const Value& value, std::string_view interpolation) {
-  static const auto op = find_operator<decltype(call_warp_affine<Value>)>("cudacourse::warp_affine",
-                                                                          kOverloadFor<Value>);
-  return op.call(x, matrix, size, mode, value, interpolation);
-}
-
-template <class Value>
-void implement_public_meta(torch::Library& m) {
-  m.impl(overload_for<Value>("ssim").c_str(),
-         [](const Tensor& x, const Tensor& y, const Value& data_range, int64_t window,
-            const at::Scalar& sigma,
-            std::string_view mode) { return ssim_meta(x, y, data_range, window, sigma, mode); });
-  m.impl(overload_for<Value>("warp_affine").c_str(),
-         [](const Tensor& x, const Tensor& matrix, at::OptionalSymIntArrayRef size,
-            std::string_view mode, const Value& value, std::string_view interpolation) {
-           return warp_affine_meta(x, matrix, size, mode, value, interpolation);
-         });
-}
-
-}  // namespace
 
 std::vector<Tensor> ssim_gradients(const Tensor& x, const Tensor& y, const Tensor& gradient,
                                    const at::Scalar& data_range, const OptionalTensor& stored_range,
                                    int64_t window, double sigma, std::string_view mode,
                                    std::array<bool, 2> needs) {
-  static const auto op = find_operator<decltype(ssim_gradients)>("cudacourse::_ssim_gradients");
-  return op.call(x, y, gradient, data_range, stored_range, window, sigma, mode, needs);
+  return call<"_ssim_gradients", std::vector<Tensor>>(x, y, gradient, data_range, stored_range,
+                                                      window, sigma, mode, needs);
 }
 
 Tensor warp_adjoint(const Tensor& gradient, const Tensor& matrix, c10::SymIntArrayRef size,
                     std::string_view mode, std::string_view interpolation) {
-  static const auto op = find_operator<decltype(warp_adjoint)>("cudacourse::_warp_adjoint");
-  return op.call(gradient, matrix, size, mode, interpolation);
+  return call<"_warp_adjoint">(gradient, matrix, size, mode, interpolation);
 }
 
 Tensor warp_matrix_gradient(const Tensor& x, const Tensor& matrix, const Tensor& gradient,
                             std::string_view mode, double value) {
-  static const auto op =
-      find_operator<decltype(warp_matrix_gradient)>("cudacourse::_warp_matrix_gradient");
-  return op.call(x, matrix, gradient, mode, value);
+  return call<"_warp_matrix_gradient">(x, matrix, gradient, mode, value);
 }
 
 Tensor warp_tangent(const Tensor& x, const Tensor& matrix, const Tensor& direction,
                     c10::SymIntArrayRef size, std::string_view mode, double value) {
-  static const auto op = find_operator<decltype(warp_tangent)>("cudacourse::_warp_tangent");
-  return op.call(x, matrix, direction, size, mode, value);
+  return call<"_warp_tangent">(x, matrix, direction, size, mode, value);
 }
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
@@ -93,37 +57,28 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
          "float value) -> Tensor");
 }
 
-TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
-  implement_public_meta<at::Scalar>(m);
-  implement_public_meta<Tensor>(m);
-  m.impl("_ssim_gradients", TORCH_FN(ssim_gradients_meta));
-  m.impl("_warp_adjoint", TORCH_FN(warp_adjoint_meta));
-  m.impl("_warp_matrix_gradient", TORCH_FN(warp_matrix_gradient_meta));
-  m.impl("_warp_tangent", TORCH_FN(warp_tangent_meta));
-}
-
 }  // namespace ops
 
 at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, const at::Scalar& data_range,
                 int64_t window, const at::Scalar& sigma, std::string_view mode) {
-  return ops::call_ssim(x, y, data_range, window, sigma, mode);
+  return ops::call<"ssim">(x, y, data_range, window, sigma, mode);
 }
 
 at::Tensor ssim(const at::Tensor& x, const at::Tensor& y, const at::Tensor& data_range,
                 int64_t window, const at::Scalar& sigma, std::string_view mode) {
-  return ops::call_ssim(x, y, data_range, window, sigma, mode);
+  return ops::call<"ssim.tensor">(x, y, data_range, window, sigma, mode);
 }
 
 at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
                        at::OptionalSymIntArrayRef size, std::string_view mode,
                        const at::Scalar& value, std::string_view interpolation) {
-  return ops::call_warp_affine(x, matrix, size, mode, value, interpolation);
+  return ops::call<"warp_affine">(x, matrix, size, mode, value, interpolation);
 }
 
 at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& matrix,
                        at::OptionalSymIntArrayRef size, std::string_view mode,
                        const at::Tensor& value, std::string_view interpolation) {
-  return ops::call_warp_affine(x, matrix, size, mode, value, interpolation);
+  return ops::call<"warp_affine.tensor">(x, matrix, size, mode, value, interpolation);
 }
 
 }  // namespace cudacourse

@@ -1,11 +1,9 @@
 // SSIM on the CPU: the separable stencil blurs the four moments, of a few images at a time.
 #include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
-#include <cudacourse/cudacourse.h>
 
 #include "ops/common/cpu.h"
-#include "ops/common/library.h"
-#include "ops/image/image.h"
+#include "ops/image/run.h"
 #include "ops/stencil/stencil.h"
 
 namespace cudacourse::ops {
@@ -135,32 +133,14 @@ class Part {
 
 // Calls use(part, own) for each part, where own(tensor) is the part's slice of a batch.
 template <class Use>
-void for_each_part(const kernels::image::Ssim& s, const Tensor& x, const Tensor& y,
-                   std::string_view mode, const Use& use) {
-  const int64_t step = ceil_div(kPixelsAtOnce, x.numel() / s.x.count);
+void for_each_part(const SsimProblem& s, const Use& use) {
+  const int64_t step = ceil_div(kPixelsAtOnce, s.x_tensor.numel() / s.x.count);
   kernels::with_float_accumulator(s.compute(), [&]<class A>() {
     for (int64_t first = 0; first < s.x.count; first += step) {
       const auto own = [=](const Tensor& batch) { return batch.slice(0, first, first + step); };
-      use(Part<A>(s, first, own(x), own(y), mode), own);
+      use(Part<A>(s, first, own(s.x_tensor), own(s.y_tensor), s.mode_name), own);
     }
   });
-}
-
-template <class Value>
-Tensor ssim_cpu(const Tensor& x, const Tensor& y, const Value& data_range, int64_t window,
-                const at::Scalar& sigma, std::string_view mode) {
-  Tensor out = ssim_meta(x, y, data_range, window, sigma, mode);
-  if (x.numel() == 0) return out.fill_(std::numeric_limits<double>::quiet_NaN());
-  const SsimProblem s(x, y, data_range, window, sigma.toDouble(), mode);
-  for_each_part(s, x, y, mode, [&]<class A>(const Part<A>& part, const auto& own) {
-    const Tensor map = at::empty(part.moments.sizes().slice(1), out.options());
-    part.for_each_window([similarity = part.similarity, to = map.mutable_data_ptr<A>()](
-                             int64_t i, int64_t /*image*/, const auto& window) {
-      to[i] = similarity.value(window);
-    });
-    own(out).copy_(cudacourse::mean(map.flatten(1), 1));
-  });
-  return out;
 }
 
 // Returns the part's gradients of x and y, stacked. `gradient` is contiguous.
@@ -185,29 +165,33 @@ Tensor part_gradients(const kernels::image::Ssim& s, const Part<A>& part, const 
   return blurred.slice(0, 0, 2);
 }
 
-std::vector<Tensor> ssim_gradients_cpu(const Tensor& x, const Tensor& y, const Tensor& gradient,
-                                       const at::Scalar& data_range,
-                                       const OptionalTensor& stored_range, int64_t window,
-                                       double sigma, std::string_view mode,
-                                       std::array<bool, 2> needs) {
-  auto outs =
-      ssim_gradients_meta(x, y, gradient, data_range, stored_range, window, sigma, mode, needs);
-  if (x.numel() == 0) return outs;
-  const SsimProblem s(x, y, {data_range, or_undefined(stored_range)}, window, sigma, mode);
-  for_each_part(s, x, y, mode, [&](const auto& part, const auto& own) {
-    const Tensor both = part_gradients(s, part, own(gradient).contiguous(), mode);
-    if (needs[0]) own(outs.front()).copy_(both[0]);
-    if (needs[1]) own(outs.back()).copy_(both[1]);
-  });
-  return outs;
-}
+struct Cpu : OnCpu {
+  using OnCpu::OnCpu;
+
+  static void ssim(const SsimProblem& s, const Tensor& out) {
+    for_each_part(s, [&]<class A>(const Part<A>& part, const auto& own) {
+      const Tensor map = at::empty(part.moments.sizes().slice(1), out.options());
+      part.for_each_window([similarity = part.similarity, to = map.mutable_data_ptr<A>()](
+                               int64_t i, int64_t /*image*/, const auto& window) {
+        to[i] = similarity.value(window);
+      });
+      own(out).copy_(cudacourse::mean(map.flatten(1), 1));
+    });
+  }
+
+  static void ssim_gradients(const SsimProblem& s, const Tensor& gradient, const Tensor& of_x,
+                             const Tensor& of_y) {
+    for_each_part(s, [&](const auto& part, const auto& own) {
+      const Tensor both = part_gradients(s, part, own(gradient), s.mode_name);
+      if (of_x.defined()) own(of_x).copy_(both[0]);
+      if (of_y.defined()) own(of_y).copy_(both[1]);
+    });
+  }
+};
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  m.impl("ssim", TORCH_FN(ssim_cpu<at::Scalar>));
-  m.impl("ssim.tensor", TORCH_FN(ssim_cpu<Tensor>));
-  m.impl("_ssim_gradients", TORCH_FN(ssim_gradients_cpu));
-}
+CUDACOURSE_BIND(CPU, Similarities<Cpu>)
+CUDACOURSE_BIND(Meta, Similarities<Cpu>)
 
 }  // namespace cudacourse::ops

@@ -17,12 +17,12 @@ void await_current_gpu() {
 }  // namespace
 
 Pipeline::Pipeline(HostArrays inputs, const HostArrays& outs, const PipelineOptions& options,
-                   bool folds)
+                   bool reduces)
     : chunks_(inputs, outs, options),
       inputs_(std::move(inputs)),
-      folds_(folds),
+      reduces_(reduces),
       joiners_(outs.begin(), outs.end()) {
-  kPipeline.that(!folds || outs.empty(), "out and reduce exclude each other, but both came");
+  kPipeline.that(!reduces || outs.empty(), "out and reduce exclude each other, but both came");
   // The caller's streams may still be writing to an input, which the host is about to read.
   await_current_gpu();
   for (const at::Device device : choose_devices(options.devices)) {
@@ -87,8 +87,8 @@ void Pipeline::download(const Tensors& results) {
   for (size_t k = 0; k < results.size(); ++k) {
     auto& [on_device, staging, staged, first_row] = slot.results[k];
     on_device = results[k];
-    if (!folds_) first_row = joiners_[k].reserve(on_device);
-    const Tensor place = folds_ ? Tensor() : joiners_[k].place(first_row, on_device.size(0));
+    if (!reduces_) first_row = joiners_[k].reserve(on_device);
+    const Tensor place = reduces_ ? Tensor() : joiners_[k].place(first_row, on_device.size(0));
     const bool direct = place.defined() && link.reaches(place);
     staged = direct ? Tensor() : on_device.is_cpu() ? on_device : staging.like(on_device);
     Link::copy(link.download, on_device, direct ? place : staged);
@@ -105,7 +105,7 @@ Tensors Pipeline::receive() {
   for (size_t k = 0; k < slot.results.size(); ++k) {
     slot.results[k].on_device.reset();
     const Tensor staged = std::move(slot.results[k].staged);
-    if (folds_) {
+    if (reduces_) {
       arrived.push_back(at::empty(staged.sizes(), staged.dtype()).copy_(staged));
     } else if (staged.defined()) {
       joiners_[k].write(slot.results[k].first_row, staged);
@@ -131,7 +131,7 @@ std::vector<Tensors> Pipeline::submit(const Tensors& results) {
 }
 
 Tensors Pipeline::joined() {
-  TORCH_INTERNAL_ASSERT(!folds_ && received_ == chunks());
+  TORCH_INTERNAL_ASSERT(!reduces_ && received_ == chunks());
   Tensors results;
   for (Joiner& joiner : joiners_) results.push_back(joiner.joined());
   return results;

@@ -18,9 +18,9 @@ namespace cudacourse::ops {
 
 class Pipeline {
  public:
-  // With `folds`, results are handed back chunk by chunk, and not joined. `outs` stand for
+  // With `reduces`, results are handed back chunk by chunk, and not joined. `outs` stand for
   // `options.out`.
-  Pipeline(HostArrays inputs, const HostArrays& outs, const PipelineOptions& options, bool folds);
+  Pipeline(HostArrays inputs, const HostArrays& outs, const PipelineOptions& options, bool reduces);
 
   int64_t chunks() const { return chunks_.count(); }
 
@@ -28,7 +28,7 @@ class Pipeline {
   Tensors next();
 
   // Returns an entry for each chunk that has now reached the host, in order: its results if they
-  // fold, and else nothing. The last call waits for all.
+  // reduction, and else nothing. The last call waits for all.
   std::vector<Tensors> submit(const Tensors& results);
 
   // After the last chunk.
@@ -58,8 +58,8 @@ class Pipeline {
 
   Chunks chunks_;
   HostArrays inputs_;
-  bool folds_;
-  std::vector<Joiner> joiners_;  // one for each result, even if they fold
+  bool reduces_;
+  std::vector<Joiner> joiners_;  // one for each result, even if they are reduced
   int64_t submitted_ = 0, received_ = 0;
   std::vector<Slot> slots_;
   std::deque<Link> links_;  // after all memory, so that they drain before it is freed

@@ -21,7 +21,7 @@ HostArrays to_arrays(const Described& described) {
 
 // Python closes it, since a traceback may keep it alive.
 struct Run : torch::CustomClassHolder {
-  Run(const Described& inputs, const Described& outs, bool folds, int64_t halo, bool circular,
+  Run(const Described& inputs, const Described& outs, bool reduces, int64_t halo, bool circular,
       int64_t chunk_bytes, int64_t streams, std::vector<at::Device> devices)
       : pipeline(std::in_place, to_arrays(inputs), to_arrays(outs),
                  PipelineOptions{.halo = halo,
@@ -29,7 +29,7 @@ struct Run : torch::CustomClassHolder {
                                  .streams = streams,
                                  .devices = std::move(devices),
                                  .circular = circular},
-                 folds) {}
+                 reduces) {}
 
   Pipeline& open() {
     if (!pipeline) C10_THROW_ERROR(Error, "cudacourse::pipeline: this one is closed");
@@ -60,18 +60,18 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
 
 Tensors pipeline(const std::function<Tensors(const Tensors&)>& fn, at::TensorList inputs,
                  const PipelineOptions& options) {
-  const bool folds = static_cast<bool>(options.reduce);
-  ops::Pipeline run(ops::HostArray::of(inputs), ops::HostArray::of(options.out), options, folds);
+  const bool reduces = static_cast<bool>(options.reduce);
+  ops::Pipeline run(ops::HostArray::of(inputs), ops::HostArray::of(options.out), options, reduces);
   Tensors total;
   int64_t done = 0;
   for (int64_t i = 0; i < run.chunks(); ++i) {
     for (const Tensors& results : run.submit(fn(run.next()))) {
-      if (folds) total = done == 0 ? results : options.reduce(total, results);
+      if (reduces) total = done == 0 ? results : options.reduce(total, results);
       ++done;
       if (options.progress) options.progress(done, run.chunks());
     }
   }
-  return folds ? total : run.joined();
+  return reduces ? total : run.joined();
 }
 
 at::Tensor mapped(const at::Tensor& pinned) {

@@ -1,4 +1,4 @@
-// Derivatives of the reductions. An operator with two results records a node for each.
+// Derivatives of the reductions.
 #include "ops/common/autograd.h"
 
 #include <ATen/ops/exp.h>
@@ -84,25 +84,31 @@ Tensor total_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim
   return out;
 }
 
-// The other reductions of one tensor each have a function that gives the slope of a result with
+// The other reductions of one tensor each have a function that gives the slope of result `i` with
 // respect to every element that it covers. Both modes follow from that.
 template <auto kSlopes, class... Saved>
-Gradients slopes_backward(const Tensor& gradient, Needs /*needs*/, const SavedOver& saved_over,
+Gradients slopes_backward(const Gradients& gradients, Needs /*needs*/, const SavedOver& saved_over,
                           const Tensor& x, const Saved&... saved) {
   const Over over(saved_over);
-  const Tensor slopes = kSlopes(over, x, saved...);
-  return {chain_rule(over.spread(gradient), slopes, slopes.scalar_type()).to(x.scalar_type())};
+  Tensor total;
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    const Tensor slopes = kSlopes(i, over, x, saved...);
+    const Tensor term = chain_rule(over.spread(gradients[i]), slopes, slopes.scalar_type());
+    total = total.defined() ? total.add(term) : term;
+  }
+  return {total.to(x.scalar_type())};
 }
 
 template <auto kSlopes, class... Saved>
-void differentiate(const char* name, const Tensor& out, const Over& over, const Tensor& x,
+void differentiate(const char* name, c10::ArrayRef<Tensor> outs, const Over& over, const Tensor& x,
                    const Saved&... saved) {
   if (needs_gradient(x)) {
-    record<slopes_backward<kSlopes, Saved...>>(name, out, {x}, over.save(), x, saved...);
+    record<slopes_backward<kSlopes, Saved...>>(name, outs, {x}, over.save(), x, saved...);
   }
-  if (has_tangent(x)) {
-    const Tensor slopes = kSlopes(over, primal(x), saved...);
-    set_tangent(out, over.sum(chain_rule(tangent(x), slopes, slopes.scalar_type())));
+  for (size_t i = 0; i < outs.size() && has_tangent(x); ++i) {
+    const Tensor slopes = kSlopes(i, over, primal(x), saved...);
+    set_tangent(outs[i], over.sum(chain_rule(tangent(x), slopes, slopes.scalar_type())));
   }
 }
 
@@ -111,29 +117,29 @@ bool has_derivative(const Tensor& x) {
 }
 
 // Equal extremes share the slope.
-Tensor extreme_slopes(const Over& over, const Tensor& x, const Tensor& extreme) {
-  const Tensor ties = x.eq(over.spread(extreme));
+Tensor extreme_slopes(size_t i, const Over& over, const Tensor& x, const Tensor& first,
+                      const Tensor& last) {
+  const Tensor ties = x.eq(over.spread(i == 0 ? first : last));
   return ties.div(over.total(ties, accumulator_dtype(x.scalar_type())));
 }
 
-void differentiate_extreme(const Tensor& out, const Tensor& x, at::OptionalIntArrayRef dim,
-                           bool keepdim) {
+void differentiate_extremes(c10::ArrayRef<Tensor> outs, const Tensor& x,
+                            at::OptionalIntArrayRef dim, bool keepdim) {
   if (!has_derivative(x)) return;
-  differentiate<extreme_slopes>("CudacourseExtremeBackward", out, Over(dim, x.dim(), keepdim), x,
-                                out.detach());
+  differentiate<extreme_slopes>("CudacourseExtremeBackward", outs, Over(dim, x.dim(), keepdim), x,
+                                outs.front(), outs.back());
 }
 
 template <auto kExtreme>
 Tensor extreme_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
   Tensor out = below_autograd([&] { return kExtreme(x, dim, keepdim); });
-  differentiate_extreme(out, x, dim, keepdim);
+  differentiate_extremes(out, x, dim, keepdim);
   return out;
 }
 
 TensorPair aminmax_autograd(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
   TensorPair out = below_autograd([&] { return cudacourse::aminmax(x, dim, keepdim); });
-  differentiate_extreme(std::get<0>(out), x, dim, keepdim);
-  differentiate_extreme(std::get<1>(out), x, dim, keepdim);
+  differentiate_extremes({std::get<0>(out), std::get<1>(out)}, x, dim, keepdim);
   return out;
 }
 
@@ -143,7 +149,8 @@ Tensor centred(const Tensor& x, const Tensor& centre, at::ScalarType dtype) {
   return x.dim() == 0 ? x.to(dtype).sub(centre.to(dtype)) : x.sub(centre.to(dtype));
 }
 
-Tensor variance_slopes(const Over& over, const Tensor& x, const at::Scalar& correction) {
+Tensor variance_slopes(size_t /*i*/, const Over& over, const Tensor& x,
+                       const at::Scalar& correction) {
   const auto dtype = accumulator_dtype(x.scalar_type());
   const Tensor mean = cudacourse::mean(x, over.dims(), /*keepdim=*/true, dtype);
   const Tensor freedom = mean.new_ones({}).mul(over.count(x.sym_sizes())).sub(correction);
@@ -155,6 +162,7 @@ TensorPair var_mean_autograd(const Tensor& x, at::OptionalIntArrayRef dim,
   TensorPair out =
       below_autograd([&] { return cudacourse::var_mean(x, dim, correction, keepdim); });
   if (!has_derivative(x)) return out;
+  // A node for each, since the mean's needs no saved input.
   const auto& [variance, mean] = out;
   const Over over(dim, x.dim(), keepdim);
   differentiate<variance_slopes>("CudacourseVarBackward", variance, over, x, correction);
@@ -168,7 +176,7 @@ TensorPair var_mean_autograd(const Tensor& x, at::OptionalIntArrayRef dim,
 
 // A softmax. It starts from the peak, since the result may have been rounded to a half type. A line
 // of nothing but -inf has slopes of 0.
-Tensor logsumexp_slopes(const Over& over, const Tensor& x, at::ScalarType result) {
+Tensor logsumexp_slopes(size_t /*i*/, const Over& over, const Tensor& x, at::ScalarType result) {
   const auto dtype = accumulator_dtype(c10::promoteTypes(x.scalar_type(), result));
   if (TORCH_GUARD_OR_FALSE(x.sym_numel().sym_eq(0))) return x.to(dtype);
   const Tensor peak = cudacourse::amax(x.detach(), over.dims(), /*keepdim=*/true);

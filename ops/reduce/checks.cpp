@@ -1,5 +1,4 @@
 // Reductions: argument checks, result types and result shapes.
-#include <ATen/ops/empty.h>
 #include <c10/core/DefaultDtype.h>
 
 #include <cmath>
@@ -17,7 +16,7 @@ Reduced allocate(const Check& check, c10::SymIntArrayRef shape, at::OptionalIntA
   for (size_t d = 0; d < shape.size(); ++d) {
     if (!reduced[d] || keepdim) kept.push_back(reduced[d] ? 1 : shape[d]);
   }
-  return {at::empty_symint(kept, options), {}, reduced};
+  return {empty_result(kept, options), {}, reduced};
 }
 
 // For any real `x`, whose result has `dtype` if that is given and otherwise `usual`.
@@ -39,7 +38,7 @@ Reduced of_something(const Check& check, const Tensor& x, at::OptionalIntArrayRe
 }
 
 Reduced twice(Reduced out) {
-  out.second = at::empty_symint(out.first.sym_sizes(), out.first.options());
+  out.second = empty_result(out.first.sym_sizes(), out.first.options());
   return out;
 }
 

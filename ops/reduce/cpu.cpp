@@ -1,8 +1,6 @@
 // Reductions on the CPU. Short tiles make the passes a cascade, which keeps rounding errors small.
 #include "ops/common/cpu.h"
 
-#include <c10/core/CPUAllocator.h>
-
 #include "ops/common/convert.h"
 #include "ops/common/simd.h"
 #include "ops/reduce/cpu_branchless.h"
@@ -90,7 +88,7 @@ void reduce_rows(const ReducePass& pass, const Op& op) {
       });
 }
 
-// Folds a tile of neighbouring lines, a few rows at a time. The inner loop runs across the lines.
+// Reduces a tile of neighbouring lines, a few rows at a time. The inner loop runs across the lines.
 template <class Op>
 class Columns {  // NOLINT(*-member-init): only what is read has been written
  public:
@@ -116,7 +114,7 @@ class Columns {  // NOLINT(*-member-init): only what is read has been written
   using Value = typename Op::Value;
   static constexpr bool kMerges = kernels::reduce::kMerges<Op>;
 
-  // Folds kDepth rows, and moves `at` past them.
+  // Reduces kDepth rows, and moves `at` past them.
   template <int kDepth>
   void take(const ReducePass& pass, const Op op, ReducePass::Offsets& at, int64_t count,
             Value* into) {
@@ -179,14 +177,12 @@ void reduce_columns(const ReducePass& pass, const Op& op) {
   });
 }
 
-struct Cpu {
+struct Cpu : OnCpu {
+  using OnCpu::OnCpu;
+
   // Torch widens too, and float32 would be less accurate than that.
   template <class A>
   using Moments = std::conditional_t<sizeof(A) == 4, WidenedMoments, kernels::reduce::Moments<A>>;
-
-  explicit Cpu(const Tensor& /*x*/) {}
-
-  static c10::Allocator* allocator() { return c10::GetCPUAllocator(); }
 
   template <class Op>
   static int64_t tile_length(const ReducePass& pass) {
@@ -213,8 +209,7 @@ struct Cpu {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  Reductions<Cpu>::implement(m);
-}
+CUDACOURSE_BIND(CPU, Reductions<Cpu>)
+CUDACOURSE_BIND(Meta, Reductions<Cpu>)
 
 }  // namespace cudacourse::ops

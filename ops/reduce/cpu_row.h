@@ -17,7 +17,7 @@ struct OneEnd : kernels::reduce::Reads<A>, kernels::Extreme<A, kGreater> {
   std::array<A, 2> results(A end) const { return {end, end}; }
 };
 
-// Folds the lanes as a tree, and then the terms that did not fill them.
+// Reduces the lanes as a tree, and then the terms that did not fill them.
 template <class Op, class Term>
 auto finish_lanes(Op op, std::array<typename Op::Value, kLanes> lanes, Term term, int count) {
   if (count >= kLanes) {

@@ -6,14 +6,11 @@
 namespace cudacourse::ops {
 namespace {
 
-class Gpu {
- public:
+struct Gpu : OnGpu {
+  using OnGpu::OnGpu;
+
   template <class A>
   using Moments = kernels::reduce::Moments<A>;
-
-  explicit Gpu(const Tensor& x) : device_(x) {}
-
-  static c10::Allocator* allocator() { return c10::cuda::CUDACachingAllocator::get(); }
 
   template <class Op>
   static int64_t tile_length(const ReducePass& pass) {
@@ -22,17 +19,12 @@ class Gpu {
 
   template <class Op>
   void run(const ReducePass& pass, const Op& op) const {
-    device_.launch(kernels::reduce::GpuReduction<Op>::run, pass, op);
+    launch(kernels::reduce::GpuReduction<Op>::run, pass, op);
   }
-
- private:
-  OnDevice device_;
 };
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
-  Reductions<Gpu>::implement(m);
-}
+CUDACOURSE_BIND(CUDA, Reductions<Gpu>)
 
 }  // namespace cudacourse::ops

@@ -101,7 +101,7 @@ void run_passes(const Reduction& job, Plan plan, const Tensor& out, const Reduce
 
     c10::DataPtr scratch;
     if (const int64_t values = pass.lines.count * pass.tiles(); values > out.numel()) {
-      scratch = reducer.allocator->allocate(values * reducer.value_bytes);
+      scratch = reducer.scratch(values * reducer.value_bytes);
       aim_at_scratch(pass, plan);
     }
     pass.values = scratch.get();

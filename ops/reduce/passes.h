@@ -23,7 +23,7 @@ struct Reducer {
   c10::function_ref<int64_t(const ReducePass&)> tile_length;
   c10::function_ref<void(const ReducePass&)> run;
   size_t value_bytes = 0;
-  c10::Allocator* allocator = nullptr;
+  c10::DataPtr (*scratch)(size_t bytes) = nullptr;
 };
 
 void reduce_in_passes(const Reduction& job, const Reducer& reducer);

@@ -2,15 +2,12 @@
 #pragma once
 
 #include <bitset>
-#include <tuple>
 
 #include "ops/common/checks.h"
 
 namespace cudacourse::ops {
 
 using DimSet = std::bitset<64>;
-using OptionalDtype = std::optional<at::ScalarType>;
-using TensorPair = std::tuple<Tensor, Tensor>;
 
 // Checks `dim`. None and [] both stand for every dimension.
 DimSet reduced_dims(const Check& check, at::OptionalIntArrayRef dim, int64_t rank);

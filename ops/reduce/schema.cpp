@@ -1,11 +1,23 @@
-// Reductions: schemas, meta kernels, and the public functions.
+// Reductions: schemas, autocast rules and the public functions.
+#include <ATen/autocast_mode.h>
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
-#include "ops/reduce/run.h"
+#include "ops/reduce/reduce.h"
 
 namespace cudacourse {
 namespace ops {
+namespace {
+
+template <c10::DeviceType kDevice>
+Tensor dot_in_half(const Tensor& a, const Tensor& b, int64_t dim) {
+  const c10::impl::ExcludeDispatchKeyGuard guard(c10::autocast_dispatch_keyset);
+  const at::ScalarType half = at::autocast::get_autocast_dtype(kDevice);
+  return cudacourse::dot(at::autocast::cached_cast(half, a, kDevice),
+                         at::autocast::cached_cast(half, b, kDevice), dim);
+}
+
+}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   for (const char* schema : {
@@ -28,66 +40,63 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   }
 }
 
-TORCH_LIBRARY_IMPL(cudacourse, Meta, m) {
-  Reductions<void>::implement(m);
+// Each takes the dtype that torch's counterpart does.
+TORCH_LIBRARY_IMPL(cudacourse, AutocastCUDA, m) {
+  m.impl("sum", autocast_to_float32());
+  m.impl("logsumexp", autocast_to_float32());
+  m.impl("dot", TORCH_FN(dot_in_half<c10::kCUDA>));
+}
+
+TORCH_LIBRARY_IMPL(cudacourse, AutocastCPU, m) {
+  m.impl("logsumexp", autocast_to_float32());
+  m.impl("dot", TORCH_FN(dot_in_half<c10::kCPU>));
 }
 
 }  // namespace ops
 
 at::Tensor sum(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
                std::optional<at::ScalarType> dtype) {
-  static const auto op = ops::find_operator<decltype(sum)>("cudacourse::sum");
-  return op.call(x, dim, keepdim, dtype);
+  return ops::call<"sum">(x, dim, keepdim, dtype);
 }
 
 at::Tensor mean(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
                 std::optional<at::ScalarType> dtype) {
-  static const auto op = ops::find_operator<decltype(mean)>("cudacourse::mean");
-  return op.call(x, dim, keepdim, dtype);
+  return ops::call<"mean">(x, dim, keepdim, dtype);
 }
 
 at::Tensor amax(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
-  static const auto op = ops::find_operator<decltype(amax)>("cudacourse::amax");
-  return op.call(x, dim, keepdim);
+  return ops::call<"amax">(x, dim, keepdim);
 }
 
 at::Tensor amin(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
-  static const auto op = ops::find_operator<decltype(amin)>("cudacourse::amin");
-  return op.call(x, dim, keepdim);
+  return ops::call<"amin">(x, dim, keepdim);
 }
 
 std::tuple<at::Tensor, at::Tensor> aminmax(const at::Tensor& x, at::OptionalIntArrayRef dim,
                                            bool keepdim) {
-  static const auto op = ops::find_operator<decltype(aminmax)>("cudacourse::aminmax");
-  return op.call(x, dim, keepdim);
+  return ops::call<"aminmax", ops::TensorPair>(x, dim, keepdim);
 }
 
 at::Tensor argmax(const at::Tensor& x, std::optional<int64_t> dim, bool keepdim) {
-  static const auto op = ops::find_operator<decltype(argmax)>("cudacourse::argmax");
-  return op.call(x, dim, keepdim);
+  return ops::call<"argmax">(x, dim, keepdim);
 }
 
 at::Tensor argmin(const at::Tensor& x, std::optional<int64_t> dim, bool keepdim) {
-  static const auto op = ops::find_operator<decltype(argmin)>("cudacourse::argmin");
-  return op.call(x, dim, keepdim);
+  return ops::call<"argmin">(x, dim, keepdim);
 }
 
 std::tuple<at::Tensor, at::Tensor> var_mean(const at::Tensor& x, at::OptionalIntArrayRef dim,
                                             const at::Scalar& correction, bool keepdim) {
-  static const auto op = ops::find_operator<ops::TensorPair(
-      const at::Tensor&, at::OptionalIntArrayRef, const at::Scalar&, bool)>("cudacourse::var_mean");
-  return op.call(x, dim, correction, keepdim);
+  return ops::call<"var_mean", ops::TensorPair>(x, dim, correction, keepdim);
 }
 
 at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
                      std::optional<at::ScalarType> dtype) {
-  static const auto op = ops::find_operator<decltype(logsumexp)>("cudacourse::logsumexp");
-  return op.call(x, dim, keepdim, dtype);
+  return ops::call<"logsumexp">(x, dim, keepdim, dtype);
 }
 
 at::Tensor dot(const at::Tensor& a, const at::Tensor& b, int64_t dim) {
-  static const auto op = ops::find_operator<decltype(dot)>("cudacourse::dot");
-  return op.call(a, b, dim);
+  return ops::call<"dot">(a, b, dim);
 }
 
 }  // namespace cudacourse

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/common/convert.h"
-#include "ops/scan/scan.h"
+#include "ops/scan/run.h"
 
 namespace cudacourse::ops {
 namespace {
@@ -20,12 +20,12 @@ template <class A>
 using Wide = std::conditional_t<std::is_integral_v<A>, A, double>;
 
 // A byte for each position, which says whether a segment starts there. Empty without offsets.
-std::vector<uint8_t> mark_segments(const Scan& scan) {
+std::vector<uint8_t> mark_segments(const Check& check, const Scan& scan) {
   std::vector<uint8_t> starts(scan.offsets.count > 0 ? scan.length : 0);
   for (int64_t i = 0; i < scan.offsets.count; ++i) {
     if (i > 0 && scan.offsets[i] < scan.offsets[i - 1]) {
-      Check("cumsum").that(false, "offsets must ascend, but entry ", i, " is ", scan.offsets[i],
-                           " after ", scan.offsets[i - 1]);
+      check.that(false, "offsets must ascend, but entry ", i, " is ", scan.offsets[i], " after ",
+                 scan.offsets[i - 1]);
     }
     if (kernels::within(scan.boundary(i), scan.length)) starts[scan.boundary(i)] = 1;
   }
@@ -39,7 +39,7 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
   Scanner(const Scan& scan, const std::vector<uint8_t>& starts) : scan_(scan), starts_(starts) {}
 
   void scan_row(Scan::Offsets at) {
-    A state = initial(at[Scan::kInitial]);
+    State state = initial(at[Scan::kInitial]);
     for (int64_t first = 0; first < scan_.length; first += kRun) {
       const int64_t count = std::min(kRun, scan_.length - first);
       read(at, scan_.strides, count);
@@ -51,7 +51,7 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
 
   void scan_columns(Scan::Offsets at, int64_t count) {
     const Scan::Offsets& steps = scan_.lines.strides[0];
-    std::array<A, kColumns> states{};
+    std::array<State, kColumns> states{};
     for (int64_t k = 0; k < count; ++k) {
       states[k] = initial(at[Scan::kInitial] + k * steps[Scan::kInitial]);
     }
@@ -66,10 +66,16 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
 
  private:
   using A = typename Op::Element;
+  static constexpr bool kRecurs = kernels::scan::kIsRecurrence<Op>;
+  using State = std::conditional_t<kRecurs, A, typename Op::Value>;
 
-  A initial(int64_t offset) const {
+  State initial(int64_t offset) const {
     const auto [data, dtype] = scan_.initial;
-    return data == nullptr ? 0 : Types::load<A>(data, dtype, offset);
+    if constexpr (kRecurs) {
+      return data == nullptr ? 0 : Types::load<A>(data, dtype, offset);
+    } else {
+      return Op::identity();
+    }
   }
 
   bool restarts(int64_t position) const { return !starts_.empty() && starts_[position] != 0; }
@@ -80,12 +86,16 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
     }
   }
 
-  void step(A& state, int64_t k, bool restart) {
+  void step(State& state, int64_t k, bool restart) {
     std::array<A, Op::kInputs> inputs{};
     for (int n = 0; n < Op::kInputs; ++n) inputs[n] = inputs_[n][k];
-    const A before = restart ? 0 : state;
-    state = Op::next(before, inputs);
-    results_[k] = scan_.exclusive ? before : state;
+    if constexpr (kRecurs) {
+      results_[k] = state = Op::next(state, inputs);
+    } else {
+      const State before = restart ? Op::identity() : state;
+      state = Op::extend(before, inputs);
+      results_[k] = Op::result(scan_.exclusive ? before : state);
+    }
   }
 
   void write(const Scan::Offsets& at, const Scan::Offsets& steps, int64_t count) const {
@@ -130,15 +140,17 @@ bool is_plain(const Scan& scan) {
          scan.offsets.count == 0;
 }
 
-struct Cpu {
+struct Cpu : OnCpu {
+  using OnCpu::OnCpu;
+
   template <template <class> class Op, class A>
-  static void run(const ScanProblem& problem) {
-    const Scan& scan = problem.scan;
-    const std::vector<uint8_t> starts = mark_segments(scan);
+  static void run(const Check& check, const Scan& scan) {
+    const std::vector<uint8_t> starts = mark_segments(check, scan);
     const bool adjacent = std::abs(scan.strides[Scan::kOut]) == 1;
     const bool rows = adjacent && scan.length >= kShortestRow;
     const bool columns = !rows && scan.lines.row_length() >= kFewestColumns;
-    if (Op<A>::kInputs == 1 && is_plain<A>(scan) && (adjacent || !columns))
+    if (std::is_same_v<Op<A>, kernels::scan::RunningSum<A>> && is_plain<A>(scan) &&
+        (adjacent || !columns))
       return add_up_rows<A>(scan);
     const int64_t width = columns ? kColumns : 1;
     const auto scan_groups = [&](int64_t begin, int64_t end) {
@@ -156,8 +168,7 @@ struct Cpu {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  Scans<Cpu>::implement(m);
-}
+CUDACOURSE_BIND(CPU, Scans<Cpu>)
+CUDACOURSE_BIND(Meta, Scans<Cpu>)
 
 }  // namespace cudacourse::ops

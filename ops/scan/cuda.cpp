@@ -1,26 +1,23 @@
 // Scans on CUDA.
 #include "ops/common/cuda.h"
 
-#include "ops/scan/scan.h"
+#include "ops/scan/run.h"
 
 namespace cudacourse::ops {
 namespace {
 
-struct Gpu {
+struct Gpu : OnGpu {
+  using OnGpu::OnGpu;
+
   template <template <class> class Op, class A>
-  static void run(const ScanProblem& problem) {
-    using Launcher = kernels::scan::GpuScan<Op<A>>;
-    const OnDevice device(problem.tensors.out);
-    const size_t bytes = Launcher::scratch_bytes(problem.scan);
-    const Tensor scratch = bytes > 0 ? device.scratch(bytes) : Tensor();
-    device.launch(Launcher::run, problem.scan, bytes > 0 ? scratch.mutable_data_ptr() : nullptr);
+  void run(const Check& /*check*/, const kernels::scan::Scan& scan) const {
+    launch(kernels::scan::run, scan, Op<A>{},
+           scratch(kernels::scan::scratch_bytes(scan, Op<A>{})).get());
   }
 };
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
-  Scans<Gpu>::implement(m);
-}
+CUDACOURSE_BIND(CUDA, Scans<Gpu>)
 
 }  // namespace cudacourse::ops

@@ -28,8 +28,8 @@ struct Stepper {
 
   Tensor operator()(const Tensor& x, const Tensor& source = {}, const Tensor& hold = {},
                     int64_t steps = 1) const {
-    if (form.absorbs && hold.defined())
-      return stencil_absorbing(x, weights, mode, hold, form.transposed, steps);
+    if (form.transposed_hold && hold.defined())
+      return stencil_transposed_hold(x, weights, mode, hold, form.transposed, steps);
     if (form.transposed)
       return stencil_adjoint(x, weights, mode, if_defined(source), if_defined(hold), steps);
     return value.visit([&](const auto& fill) {
@@ -40,10 +40,10 @@ struct Stepper {
 
   // `hold` shuts out either what enters the correlation, or what leaves it.
   Tensor entering(const Tensor& x, const Tensor& hold) const {
-    return form.absorbs ? unless_held(x, hold) : x;
+    return form.transposed_hold ? unless_held(x, hold) : x;
   }
   Tensor leaving(const Tensor& y, const Tensor& hold) const {
-    return form.absorbs ? y : unless_held(y, hold);
+    return form.transposed_hold ? y : unless_held(y, hold);
   }
 };
 
@@ -52,7 +52,7 @@ struct Stepper {
 // is saved.
 //
 // `x` is saved only for the weights' gradient, and there is then one step.
-Gradients steps_backward(const Tensor& gradient, Needs needs, bool transposed, bool absorbs,
+Gradients steps_backward(const Tensor& gradient, Needs needs, bool transposed, bool transposed_hold,
                          const Tensor& x, const Tensor& weights, const std::string& mode,
                          const at::Scalar& number, const Tensor& stored, const Shape& source_shape,
                          const Tensor& hold, int64_t steps) {
@@ -60,7 +60,7 @@ Gradients steps_backward(const Tensor& gradient, Needs needs, bool transposed, b
     return {gradient, needs[1] ? weights.new_zeros_symint(weights.sym_sizes()) : Tensor(),
             needs[2] ? gradient.new_zeros_symint(source_shape) : Tensor()};
   }
-  const Stepper back{{!transposed, !absorbs}, weights, mode};
+  const Stepper back{{!transposed, !transposed_hold}, weights, mode};
   const Tensor moving = needs[1] || needs[2] ? back.entering(gradient, hold) : Tensor();
   Gradients result(3);
   if (needs[0]) {
@@ -98,10 +98,11 @@ Tensor steps_autograd(const Stepper& step, const Tensor& x, const Tensor& source
 
   Tensor out = below_autograd([&] { return step(x, source, hold, steps); });
   if (needs_gradient(x, weights, source)) {
-    record<steps_backward>(
-        "CudacourseStencilBackward", out, {x, weights, source}, form.transposed, form.absorbs,
-        needs_gradient(weights) ? x : Tensor(), weights, std::string(mode), value.number,
-        value.tensor, source.defined() ? source.sym_sizes() : c10::SymIntArrayRef(), hold, steps);
+    record<steps_backward>("CudacourseStencilBackward", out, {x, weights, source}, form.transposed,
+                           form.transposed_hold, needs_gradient(weights) ? x : Tensor(), weights,
+                           std::string(mode), value.number, value.tensor,
+                           source.defined() ? source.sym_sizes() : c10::SymIntArrayRef(), hold,
+                           steps);
   }
   if (has_tangent(x, weights, source)) {
     const Stepper linear{form, primal(weights), mode};
@@ -137,8 +138,8 @@ Tensor adjoint_autograd(const Tensor& x, const Tensor& weights, std::string_view
                         or_undefined(hold), steps);
 }
 
-Tensor absorbing_autograd(const Tensor& x, const Tensor& weights, std::string_view mode,
-                          const Tensor& hold, bool transposed, int64_t steps) {
+Tensor transposed_hold_autograd(const Tensor& x, const Tensor& weights, std::string_view mode,
+                                const Tensor& hold, bool transposed, int64_t steps) {
   return steps_autograd({{transposed, true}, weights, mode}, x, {}, hold, steps);
 }
 
@@ -171,7 +172,7 @@ TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("stencil", TORCH_FN(stencil_autograd<at::Scalar>));
   m.impl("stencil.tensor", TORCH_FN(stencil_autograd<Tensor>));
   m.impl("_stencil_adjoint", TORCH_FN(adjoint_autograd));
-  m.impl("_stencil_absorbing", TORCH_FN(absorbing_autograd));
+  m.impl("_stencil_transposed_hold", TORCH_FN(transposed_hold_autograd));
   m.impl("_stencil_weight_gradient", TORCH_FN(weight_gradient_autograd));
 }
 

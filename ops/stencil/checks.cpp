@@ -99,6 +99,10 @@ at::ScalarType result_dtype(const Tensor& x) {
   return x.is_floating_point() ? x.scalar_type() : compute_dtype(x);
 }
 
+Tensor empty_after(const Window& window, const Tensor& x, int64_t steps) {
+  return empty_result(window.shape_after(x, steps), x.options().dtype(result_dtype(x)));
+}
+
 Window check_stencil(bool transposed, const Tensor& x, const Tensor& weights, std::string_view mode,
                      const Numeric& value, const Tensor& source, const Tensor& hold,
                      int64_t steps) {

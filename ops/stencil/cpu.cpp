@@ -1,10 +1,8 @@
 // Stencils on the CPU.
 #include "ops/common/cpu.h"
 
-#include "kernels/stencil/point.h"
+#include "kernels/stencil/step/point.h"
 #include "ops/common/convert.h"
-#include "ops/common/library.h"
-#include "ops/common/runtime.h"
 #include "ops/stencil/run.h"
 
 namespace cudacourse::ops {
@@ -17,7 +15,6 @@ using kernels::stencil::kY;
 using kernels::stencil::kZ;
 using kernels::stencil::Site;
 using kernels::stencil::Sites;
-using kernels::stencil::Stencil;
 
 template <class A>
 using At = kernels::stencil::Pointwise<Types, A>;
@@ -58,7 +55,7 @@ void load_line(const Stencil& s, const Site& site, int64_t tap_z, int64_t tap_y,
     if (begin < end) convert_strided(row + (left + begin) * step, step, end - begin, line + begin);
     for (int64_t i = end; i < length; ++i) line[i] = beyond(i);
   });
-  for (int64_t i = 0; s.absorbs && i < length; ++i) {
+  for (int64_t i = 0; s.transposed_hold && i < length; ++i) {
     const int64_t x = axis.resolve(left + i);
     if (x != kOutside && At<A>::is_held(s, {site.grid, {z, y, x}})) line[i] = 0;
   }
@@ -125,11 +122,21 @@ double sum_weight_gradient(const Stencil& s, const Sites& outputs,
   return sum;
 }
 
-class Cpu final : public StencilDevice {
- public:
-  explicit Cpu(const Tensor& /*input*/) {}
+struct Cpu : OnCpu {
+  using OnCpu::OnCpu;
 
-  void correlate(const Stencil& s) override {
+  static bool takes_separable(const Stencil& /*s*/) { return false; }
+  static int64_t plan(const Stencil& /*s*/, const Tensor& /*weights*/) { return 1; }
+
+  static void clear_unused_weights(const Stencil& s) {
+    const Sites inputs(s, &Axis::in);
+    for (int64_t i = 0; i < inputs.count(); ++i) {
+      if (At<double>::spreads(s, inputs.at(s, i))) return;
+    }
+    std::memset(const_cast<void*>(s.weights.data), 0, s.weights.count * size_of(s.compute));
+  }
+
+  static void correlate(const Stencil& s) {
     const Sites outputs(s, &Axis::out);
     const int64_t at_once = std::max(kWorkAtOnce / s.taps(), kFewestAtOnce) * at::get_num_threads();
     with_compute_type(s, [&]<class A>() {
@@ -143,7 +150,7 @@ class Cpu final : public StencilDevice {
     });
   }
 
-  void weight_gradient(const Stencil& s, int64_t chunks) override {
+  static void weight_gradient(const Stencil& s, int64_t chunks) {
     const Sites outputs(s, &Axis::out);
     const Sites window(s, &Axis::window);
     const int64_t length = ceil_div(outputs.count(), chunks);
@@ -160,8 +167,7 @@ class Cpu final : public StencilDevice {
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CPU, m) {
-  implement_stencils<Cpu>(m);
-}
+CUDACOURSE_BIND(CPU, Stencils<Cpu>)
+CUDACOURSE_BIND(Meta, Stencils<Cpu>)
 
 }  // namespace cudacourse::ops

@@ -1,55 +1,46 @@
 // Stencils on CUDA.
 #include "ops/common/cuda.h"
 
-#include "kernels/common/upload.h"
-#include "ops/common/library.h"
+#include "kernels/stencil/launchers.h"
 #include "ops/stencil/run.h"
 
 namespace cudacourse::ops {
 namespace {
 
-using kernels::stencil::Stencil;
-
-class Gpu final : public StencilDevice {
+class Gpu : public OnGpu {
  public:
-  explicit Gpu(Tensor input) : input_(std::move(input)) {}
+  using OnGpu::OnGpu;
 
-  bool takes_separable(const Stencil& s) const override {
-    const OnDevice device(input_);
-    return kernels::stencil::takes_separable(s);
+  static bool takes_separable(const Stencil& s) {
+    return kernels::stencil::takes_separable(s, kernels::current_card());
   }
 
-  int64_t plan(const Stencil& s) override {
-    const OnDevice device(input_);
-    schedule_ = kernels::stencil::schedule(s);
-    if (schedule_.needs_upload) {
-      uploaded_ = device.scratch(s.weights.count * size_of(s.compute));
-      device.launch(kernels::upload, s.weights.data, uploaded_.nbytes(),
-                    uploaded_.mutable_data_ptr());
-    }
+  int64_t plan(const Stencil& s, const Tensor& weights) {
+    schedule_ = kernels::stencil::schedule(s, kernels::current_card());
+    if (schedule_.needs_upload) uploaded_ = place(weights);
     return schedule_.depth;
   }
 
-  void correlate(const Stencil& pass) override {
-    Stencil s = pass;
-    if (schedule_.needs_upload) s.weights = {uploaded_.const_data_ptr(), s.weights.count, false};
-    OnDevice(input_).launch(kernels::stencil::correlate, s, schedule_);
+  void correlate(Stencil pass) const {
+    if (schedule_.needs_upload) pass.weights = describe_taps(uploaded_);
+    launch(kernels::stencil::correlate, pass, schedule_);
   }
 
-  void weight_gradient(const Stencil& s, int64_t chunks) override {
-    OnDevice(input_).launch(kernels::stencil::correlate_weight_gradient, s, chunks);
+  void weight_gradient(const Stencil& s, int64_t chunks) const {
+    launch(kernels::stencil::correlate_weight_gradient, s, chunks);
+  }
+
+  void clear_unused_weights(const Stencil& s) const {
+    launch(kernels::stencil::clear_unused_weights, s);
   }
 
  private:
-  Tensor input_;
   kernels::stencil::Schedule schedule_;
   Tensor uploaded_;
 };
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cudacourse, CUDA, m) {
-  implement_stencils<Gpu>(m);
-}
+CUDACOURSE_BIND(CUDA, Stencils<Gpu>)
 
 }  // namespace cudacourse::ops

@@ -1,82 +1,123 @@
-// Runs the stencil operators on one device's kernels.
+// Runs the stencil operators on a Device, which gets only stencils that are not empty. It has:
+//   takes_separable(stencil)  whether it takes this separable stencil in one pass
+//   plan(stencil, weights)    sees all the steps, and returns how many it takes in a pass
+//   correlate(pass), weight_gradient(stencil, chunks) and clear_unused_weights(stencil), as in
+//   kernels/stencil/launchers.h
 #pragma once
 
-#include <torch/library.h>
+#include <cudacourse/cudacourse.h>
 
-#include "kernels/stencil/stencil.h"
-#include "ops/stencil/stencil.h"
+#include "ops/common/library.h"
+#include "ops/stencil/passes.h"
 
 namespace cudacourse::ops {
 
-// One call's use of a device. It gets only stencils that are not empty.
-class StencilDevice {
- public:
-  virtual ~StencilDevice() = default;
-
-  // Whether it takes this separable stencil in one pass.
-  virtual bool takes_separable(const kernels::stencil::Stencil& /*stencil*/) const { return false; }
-
-  // Sees all the steps first, and returns how many of them it takes in a pass.
-  virtual int64_t plan(const kernels::stencil::Stencil& /*stencil*/) { return 1; }
-  virtual void correlate(const kernels::stencil::Stencil& pass) = 0;
-
-  // As kernels::stencil::correlate_weight_gradient.
-  virtual void weight_gradient(const kernels::stencil::Stencil& stencil, int64_t chunks) = 0;
-};
-
-// These check their arguments and allocate their results.
-Tensor run_stencil(StencilDevice&& device, Form form, const Tensor& x, const Tensor& weights,
-                   std::string_view mode, const Numeric& value, const Tensor& source,
-                   const Tensor& hold, int64_t steps);
-Tensor run_separable(StencilDevice&& device, bool transposed, const Tensor& x,
-                     at::TensorList weights, std::string_view mode, const Numeric& value);
-Tensor run_box_sum(StencilDevice&& device, const Tensor& x, at::IntArrayRef radius,
-                   std::string_view mode, const Numeric& value);
-Tensor run_weight_gradient(StencilDevice&& device, const Tensor& x, const Tensor& gradient,
-                           c10::SymIntArrayRef window, std::string_view mode, double value);
-
-template <class Device, class Value>
-void implement_public_stencils(torch::Library& m) {
-  using Mode = std::string_view;
-  m.impl(overload_for<Value>("stencil").c_str(),
-         [](const Tensor& x, const Tensor& weights, Mode mode, const Value& value,
-            const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
-           return run_stencil(Device(x), {}, x, weights, mode, value, or_undefined(source),
-                              or_undefined(hold), steps);
-         });
-  m.impl(overload_for<Value>("separable_stencil").c_str(),
-         [](const Tensor& x, at::TensorList weights, Mode mode, const Value& value) {
-           return run_separable(Device(x), false, x, weights, mode, value);
-         });
-  m.impl(overload_for<Value>("box_sum").c_str(),
-         [](const Tensor& x, at::IntArrayRef radius, Mode mode, const Value& value) {
-           return run_box_sum(Device(x), x, radius, mode, value);
-         });
-}
-
-// Registers every stencil operator for a Device, which is constructed from the input.
 template <class Device>
-void implement_stencils(torch::Library& m) {
+class Stencils {
+ public:
+  static void implement(torch::Library& m) {
+    m.impl("stencil", &stencil<at::Scalar>);
+    m.impl("stencil.tensor", &stencil<Tensor>);
+    m.impl("separable_stencil", &separable<at::Scalar>);
+    m.impl("separable_stencil.tensor", &separable<Tensor>);
+    m.impl("box_sum", &box_sum<at::Scalar>);
+    m.impl("box_sum.tensor", &box_sum<Tensor>);
+    m.impl("_stencil_adjoint", &adjoint);
+    m.impl("_stencil_transposed_hold", &transposed_hold);
+    m.impl("_separable_adjoint", &separable_adjoint);
+    m.impl("_stencil_weight_gradient", &weight_gradient);
+  }
+
+ private:
   using Mode = std::string_view;
-  implement_public_stencils<Device, at::Scalar>(m);
-  implement_public_stencils<Device, Tensor>(m);
-  m.impl("_stencil_adjoint",
-         [](const Tensor& x, const Tensor& weights, Mode mode, const OptionalTensor& source,
-            const OptionalTensor& hold, int64_t steps) {
-           return run_stencil(Device(x), {.transposed = true}, x, weights, mode, {},
-                              or_undefined(source), or_undefined(hold), steps);
-         });
-  m.impl("_stencil_absorbing", [](const Tensor& x, const Tensor& weights, Mode mode,
-                                  const Tensor& hold, bool transposed, int64_t steps) {
-    return run_stencil(Device(x), {transposed, true}, x, weights, mode, {}, {}, hold, steps);
-  });
-  m.impl("_separable_adjoint", [](const Tensor& x, at::TensorList weights, Mode mode) {
-    return run_separable(Device(x), true, x, weights, mode, {});
-  });
-  m.impl("_stencil_weight_gradient", [](const Tensor& x, const Tensor& gradient,
-                                        c10::SymIntArrayRef window, Mode mode, double value) {
-    return run_weight_gradient(Device(x), x, gradient, window, mode, value);
-  });
-}
+
+  static Tensor take_steps(Form form, const Tensor& x, const Tensor& weights, Mode mode,
+                           const Numeric& value, const Tensor& source, const Tensor& hold,
+                           int64_t steps) {
+    constexpr int64_t kFewestWidenedSteps = 5;
+    Window window = check_stencil(form.transposed, x, weights, mode, value, source, hold, steps);
+    if (only_checks(x)) return empty_after(window, x, steps);
+    Device device(x);
+    const auto compute = compute_dtype(x);
+    StencilProblem problem{std::move(window), compute, value.ready_for(compute), {x, source, hold}};
+    if (steps == 0) return x.clone(at::MemoryFormat::Contiguous);
+    problem.weights = as_taps(weights, compute, form.transposed);
+    problem.transposed_hold = form.transposed_hold;
+    // Half types fuse steps in 3D only as float32, so they are that from the first step to the
+    // last.
+    const bool widens =
+        x.scalar_type() != compute && weights.dim() == 3 && steps >= kFewestWidenedSteps;
+    if (source.defined() && (widens || source.dtype() != x.dtype()))
+      problem.fields[Stencil::kSource] = source.to(compute);
+    if (!widens) return run_steps(device, std::move(problem), steps, x.scalar_type());
+    for (const int64_t count : {int64_t{1}, steps - 2}) {
+      problem.fields[Stencil::kInput] = run_steps(device, problem, count, compute);
+    }
+    return run_steps(device, std::move(problem), 1, x.scalar_type());
+  }
+
+  template <class Value>
+  static Tensor stencil(const Tensor& x, const Tensor& weights, Mode mode, const Value& value,
+                        const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
+    return take_steps({}, x, weights, mode, value, or_undefined(source), or_undefined(hold), steps);
+  }
+
+  static Tensor adjoint(const Tensor& x, const Tensor& weights, Mode mode,
+                        const OptionalTensor& source, const OptionalTensor& hold, int64_t steps) {
+    return take_steps({.transposed = true}, x, weights, mode, {}, or_undefined(source),
+                      or_undefined(hold), steps);
+  }
+
+  static Tensor transposed_hold(const Tensor& x, const Tensor& weights, Mode mode,
+                                const Tensor& hold, bool transposed, int64_t steps) {
+    return take_steps({transposed, true}, x, weights, mode, {}, {}, hold, steps);
+  }
+
+  template <class Value>
+  static Tensor separable(const Tensor& x, at::TensorList weights, Mode mode, const Value& value) {
+    return run_axes<Device>(check_separable(false, x, weights, mode, value), x, weights, value);
+  }
+
+  static Tensor separable_adjoint(const Tensor& x, at::TensorList weights, Mode mode) {
+    return run_axes<Device>(check_separable(true, x, weights, mode, {}), x, weights, {});
+  }
+
+  template <class Value>
+  static Tensor box_sum(const Tensor& x, at::IntArrayRef radius, Mode mode, const Value& fill) {
+    const Numeric value(fill);
+    Window window = check_box_sum(x, radius, mode, value);
+    if (only_checks(x)) return empty_after(window, x);
+    c10::SmallVector<Tensor, 3> weights;
+    for (int64_t a = 0, rank = std::ssize(radius); a < rank; ++a) {
+      weights.push_back(
+          box_weights(radius[a], x.size(a - rank), window.boundaries[a], compute_dtype(x)));
+      window.sizes[a] = weights.back().numel();
+    }
+    const bool is_ready = x.is_floating_point() || value.tensor.defined();
+    return run_axes<Device>(window, x, weights, is_ready ? value : Numeric(value.number.toLong()));
+  }
+
+  // It is summed over chunks of the output, and then over the chunks.
+  static Tensor weight_gradient(const Tensor& x, const Tensor& gradient, c10::SymIntArrayRef window,
+                                Mode mode, double value) {
+    constexpr int64_t kShortestChunk = 8192;
+    constexpr int64_t kMostPartialSums = 1 << 20;
+    Window checked = check_weight_gradient(x, gradient, window, mode);
+    const auto options = x.options().dtype(compute_dtype(x));
+    if (only_checks(x)) return empty_result(window, options);
+    StencilProblem problem{
+        std::move(checked), compute_dtype(x), at::Scalar(value), {x, gradient.to(x.scalar_type())}};
+    const auto shape = C10_AS_INTARRAYREF_SLOW(window);
+    if (x.numel() == 0) return at::zeros(shape, options);
+
+    Stencil s = describe(problem, gradient.sizes(), 1);
+    const int64_t chunks = std::min(kernels::ceil_div(gradient.numel(), kShortestChunk),
+                                    kernels::ceil_div(kMostPartialSums, s.taps()));
+    const Tensor partials = at::empty({chunks, s.taps()}, options);
+    s.out = partials.mutable_data_ptr();
+    Device(x).weight_gradient(s, chunks);
+    return cudacourse::sum(partials, 0).view(shape);
+  }
+};
 
 }  // namespace cudacourse::ops

@@ -14,8 +14,8 @@ Tensor stencil_adjoint(const Tensor& gradient, const Tensor& weights, std::strin
                        const OptionalTensor& hold = std::nullopt, int64_t steps = 1);
 // Either kind of step with `hold` transposed: held points spread nothing, and add what reaches them
 // to their value.
-Tensor stencil_absorbing(const Tensor& x, const Tensor& weights, std::string_view mode,
-                         const Tensor& hold, bool transposed, int64_t steps);
+Tensor stencil_transposed_hold(const Tensor& x, const Tensor& weights, std::string_view mode,
+                               const Tensor& hold, bool transposed, int64_t steps);
 Tensor separable_adjoint(const Tensor& gradient, at::TensorList weights, std::string_view mode);
 
 // For one step without source or hold. It is on the device of `x`, in the dtype that the stencil
@@ -25,8 +25,8 @@ Tensor stencil_weight_gradient(const Tensor& x, const Tensor& gradient, c10::Sym
 
 // Which parts of a step are transposed.
 struct Form {
-  bool transposed = false;  // the correlation
-  bool absorbs = false;     // `hold`
+  bool transposed = false;       // the correlation
+  bool transposed_hold = false;  // `hold`
 };
 
 // What the arguments say about the axes of a window, outermost first.
@@ -48,6 +48,9 @@ Window check_box_sum(const Tensor& x, at::IntArrayRef radius, std::string_view m
                      const Numeric& value);
 Window check_weight_gradient(const Tensor& x, const Tensor& gradient, c10::SymIntArrayRef window,
                              std::string_view mode);
+
+// A result with its shape and dtype, for when nothing runs.
+Tensor empty_after(const Window& window, const Tensor& x, int64_t steps = 1);
 
 // The dtype that a stencil on `x` computes in, and that of its result.
 at::ScalarType compute_dtype(const Tensor& x);

@@ -44,7 +44,7 @@ STENCILS = (
     ops.stencil.default,
     ops.stencil.tensor,
     ops._stencil_adjoint.default,
-    ops._stencil_absorbing.default,
+    ops._stencil_transposed_hold.default,
     ops.separable_stencil.default,
     ops.separable_stencil.tensor,
     ops._separable_adjoint.default,

@@ -213,7 +213,7 @@ using Tensors = std::vector<at::Tensor>;
 struct PipelineOptions {
   // Host tensors to fill with the joined results. Pinned ones save a copy.
   Tensors out{};
-  // Folds the results on the host, in chunk order, in place of joining them.
+  // Combines the results on the host, in chunk order, in place of joining them.
   std::function<Tensors(const Tensors& total, const Tensors& results)> reduce{};
   // Extra rows that `fn` gets on each inner side, and that are cut from its results.
   int64_t halo = 0;
@@ -236,6 +236,11 @@ CUDACOURSE_API Tensors pipeline(const std::function<Tensors(const Tensors&)>& fn
 
 // A CUDA tensor whose elements are those of `pinned`, in host memory, which it keeps alive.
 CUDACOURSE_API at::Tensor mapped(const at::Tensor& pinned);
+
+// Whether the operator that `call` calls would accept its arguments. It does not run: nothing is
+// computed or allocated, and its results must not be used. The elements of tensors are not looked
+// at.
+CUDACOURSE_API bool accepts(const std::function<void()>& call);
 
 // Whether this build has the CUDA kernels.
 CUDACOURSE_API bool built_with_cuda();

@@ -100,7 +100,7 @@ def _batch(x: Spec, axes: int) -> Labels:
     return whole_along(x, range(-axes, 0))
 
 
-@rule("stencil", "stencil.tensor", "_stencil_adjoint", "_stencil_absorbing")
+@rule("stencil", "stencil.tensor", "_stencil_adjoint", "_stencil_transposed_hold")
 @rule("separable_stencil", "separable_stencil.tensor", "_separable_adjoint")
 def _stencil(weights: Spec, x: Spec = None, gradient: Spec = None, **_: Any) -> Axes:
     axes = len(weights.children) if isinstance(weights, TupleStrategy) else weights.ndim
