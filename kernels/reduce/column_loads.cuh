@@ -1,11 +1,12 @@
-// Reads batches for the kernels of columns.cuh. The dtype is looked at once for all the elements of
-// a round, so their loads are in flight together.
+// Loads batches for the kernels of columns.cuh, which learn the input's dtype only at run time.
+// They branch on it once for a whole round, so that all the loads of the round are in flight
+// together.
 #pragma once
 
 #include "kernels/common/opaque.cuh"
 #include "kernels/common/pack.cuh"
 #include "kernels/common/types.cuh"
-#include "kernels/reduce/column_shape.cuh"
+#include "kernels/reduce/plan.h"
 
 namespace cudacourse::kernels::reduce {
 
@@ -23,7 +24,8 @@ __device__ void with_stored_type(const ReducePass& pass, F f) {
   }
 }
 
-// A batch from each of a thread's lines: `counts` elements, from `first` on and `gap` apart.
+// A batch from each of a thread's lines: up to counts[j] elements of line j, from `first` on and
+// `gap` apart.
 template <class Op, int kDepth, size_t kLines>
 __device__ auto load_batches(const ReducePass& pass,
                              const std::array<ReducePass::Offsets, kLines>& starts,
@@ -56,21 +58,10 @@ __device__ auto load_batches(const ReducePass& pass,
   return batches;
 }
 
-inline bool are_quads_aligned(const ReducePass& pass, int inputs) {
-  constexpr int kQuad = ColumnTuning::kQuad;
-  bool aligned = pass.lines.count % kQuad == 0;
-  for (int n = 0; n < inputs; ++n) {
-    aligned &= misalignment(pass.in[n]) % (kQuad * size_of(pass.in_dtype)) == 0 &&
-               pass.strides[n] % kQuad == 0 && pass.lines.strides_divide(n, kQuad, 1);
-  }
-  return aligned;
-}
-
-// The same for four lines side by side. Where they are `aligned`, one load brings a row of them.
+// The same for four lines side by side. If `aligned`, one load brings an element of all four.
 template <class Op, int kDepth>
 __device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& start, int count,
                            int first, int gap, bool aligned) {
-  constexpr int kQuad = ColumnTuning::kQuad;
   std::array<Few<float, kDepth, Op::kInputs>, kQuad> batches;
   const auto load = [&]<class T, class Word>() {
     using Words = std::array<Word, kQuad * sizeof(T) / sizeof(Word)>;

@@ -1,9 +1,14 @@
 // Reduces lines of any stride and dtype, such as the columns of a matrix.
 //
 // Threads along x take neighbouring lines, so that a warp's loads coalesce. Threads along y share
-// one tile of those lines, and fold their totals through shared memory. The fewer the lines, the
-// narrower and taller the block. It takes about 64 bytes in flight for each thread to reach read
-// bandwidth, so a thread takes four lines where they lie side by side, or are very brief.
+// one tile of those lines, and combine their totals through shared memory. The fewer the lines, the
+// narrower and taller the block. Each thread needs about 64 bytes in flight to reach read
+// bandwidth, so it takes four lines, a quad, where they lie side by side.
+//
+// For example, to sum the columns of a 4,096 x 1,024 matrix of floats, a block is 32 x 8 threads
+// and a tile is 256 rows. Block 9 takes columns 128 to 255 of rows 256 to 511. Its thread (x = 3, y
+// = 2) takes columns 140 to 143 of rows 258, 266, ..., 506, eight rows in a round. Thread (3, 0)
+// ends up with those columns' sums for the tile, and a second pass adds up the 16 tiles.
 #pragma once
 
 #include "kernels/common/launch.cuh"
@@ -14,7 +19,7 @@ namespace cudacourse::kernels::reduce {
 // At each level, the upper half of the remaining threads along y hands its totals to the lower
 // half. Those with y = 0 have the result.
 template <class Op, class Value, size_t kWidth>
-__device__ void reduce_height(std::array<Value, kWidth>& totals, const Op& op) {
+__device__ void reduce_along_y(std::array<Value, kWidth>& totals, const Op& op) {
   auto* column = dynamic_shared<std::array<Value, kWidth>>() + threadIdx.x;
   for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
     if (threadIdx.y >= half && threadIdx.y < 2 * half) column[threadIdx.y * blockDim.x] = totals;
@@ -28,24 +33,24 @@ __device__ void reduce_height(std::array<Value, kWidth>& totals, const Op& op) {
 }
 
 template <class Op, int kWidth>
-__global__ void __launch_bounds__(ColumnTuning::kThreads)
+__global__ void __launch_bounds__(kColumnThreads)
     reduce_columns(const __grid_constant__ ReducePass pass, Divider blocks_across, bool aligned,
                    Op op) {
+  // A round loads kDepth elements of each line, and at most 128 bytes in all.
   constexpr int kBytes = sizeof(typename Op::Element) * Op::kInputs * kWidth;
-  constexpr int kDepth = round_down_bits(128 / kBytes, ColumnTuning::kRound);
+  constexpr int kDepth = round_down_bits(128 / kBytes, kColumnDepth);
   await_earlier_kernels();
-  int64_t tile = blockIdx.x;
-  const int64_t line = (blocks_across.divmod(tile) * blockDim.x + threadIdx.x) * kWidth;
-  // A last quad that would be ragged overlaps the one before.
-  const int overlap = line + kWidth - least(line + kWidth, pass.lines.count);
-  const auto at = pass.locate(line - overlap, tile);
+  const Assignment own = assign_columns(blocks_across, blockIdx.x, blockDim.x, threadIdx.x, kWidth);
+  const int overlap = own.overlap(pass, kWidth);
+  const auto at = pass.locate(own.line - overlap, own.tile);
   const auto& steps = pass.lines.strides[0];
-  const int length = line < pass.lines.count ? pass.length_of(tile) : 0;
-  const int gap = blockDim.y;
+  const int length = own.length(pass);
+  const int gap = blockDim.y;  // a power of two
 
   std::array<typename Op::Value, kWidth> totals;
   totals.fill(Op::identity());
   for (int first = threadIdx.y; first < length; first += kDepth * gap) {
+    // How many of this thread's elements are left: ceil_div(length - first, gap).
     const int count = ((length - first - 1) >> (__ffs(gap) - 1)) + 1;
     auto batches = [&] {
       if constexpr (kWidth == 1) {
@@ -65,7 +70,7 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
       }
     });
   }
-  reduce_height(totals, op);
+  reduce_along_y(totals, op);
   if (length == 0 || threadIdx.y > 0) return;
 #pragma unroll
   for (int j = 0; j < kWidth; ++j) {
@@ -74,49 +79,28 @@ __global__ void __launch_bounds__(ColumnTuning::kThreads)
   }
 }
 
+// For lines of at most kBrief elements. A thread reduces kQuad whole lines, 256 apart, by itself.
 template <class Op>
-__global__ void __launch_bounds__(ColumnTuning::kThreads)
+__global__ void __launch_bounds__(kColumnThreads)
     reduce_brief_lines(const __grid_constant__ ReducePass pass, Op op) {
-  constexpr int kLines = ColumnTuning::kQuad;
-  std::array<ReducePass::Offsets, kLines> starts;
-  std::array<int, kLines> counts;
+  std::array<ReducePass::Offsets, kQuad> starts;
+  std::array<int, kQuad> counts;
 #pragma unroll
-  for (int j = 0; j < kLines; ++j) {
-    const int64_t line = (int64_t{blockIdx.x} * kLines + j) * ColumnTuning::kThreads + threadIdx.x;
+  for (int j = 0; j < kQuad; ++j) {
+    const int64_t line = brief_line(blockIdx.x, threadIdx.x, j);
     starts[j] = pass.lines.offsets(line);
     counts[j] = line < pass.lines.count ? pass.length : 0;
   }
-  auto batches = load_batches<Op, ColumnTuning::kBrief>(pass, starts, counts, 0, 1);
-  with_count<ColumnTuning::kBrief>(pass.length, [&](int length) {
+  auto batches = load_batches<Op, kBrief>(pass, starts, counts, 0, 1);
+  with_count<kBrief>(pass.length, [&](int length) {
 #pragma unroll
-    for (int j = 0; j < kLines; ++j) {
+    for (int j = 0; j < kQuad; ++j) {
       if (counts[j] == 0) return;
       batches[j].count = length;
       const auto index = [&](int k) { return pass.index(starts[j], k); };
       pass.store<Types>(starts[j][ReducePass::kOut], op, op.of(batches[j], index));
     }
   });
-}
-
-template <class Op>
-cudaError_t launch_columns(const ReducePass& pass, const Op& op, cudaStream_t stream) {
-  const ColumnShape shape = column_shape<Op>(pass);
-  const int64_t across = ceil_div(pass.lines.count, shape.block.x * shape.width);
-  const Grid grid{across * pass.tiles(), shape.block,
-                  shape.block.x * shape.block.y * shape.width * sizeof(typename Op::Value),
-                  /*is_dependent=*/pass.merges};
-  auto* kernel = reduce_columns<Op, 1>;
-  if constexpr (std::is_same_v<typename Op::Element, float> && !kMerges<Op>) {
-    if (shape.width > 1) kernel = reduce_columns<Op, ColumnTuning::kQuad>;
-  }
-  const bool aligned = shape.width > 1 && are_quads_aligned(pass, Op::kInputs);
-  return launch(kernel, grid, stream, pass, Divider(across), aligned, op);
-}
-
-template <class Op>
-cudaError_t launch_brief_lines(const ReducePass& pass, const Op& op, cudaStream_t stream) {
-  const int64_t blocks = ceil_div(pass.lines.count, ColumnTuning::kQuad * ColumnTuning::kThreads);
-  return launch(reduce_brief_lines<Op>, {blocks, ColumnTuning::kThreads}, stream, pass, op);
 }
 
 }  // namespace cudacourse::kernels::reduce

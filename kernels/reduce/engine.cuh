@@ -1,4 +1,5 @@
-// Picks the kernel for a pass. The .cu files beside this one compile it for a few functors each.
+// Launches the kernel that plan.h picks for a pass. The .cu files beside this one compile the
+// kernels for a few functors each.
 #pragma once
 
 #include "kernels/reduce/columns.cuh"
@@ -7,27 +8,30 @@
 namespace cudacourse::kernels::reduce {
 
 template <class Op>
-bool reads_packs(const ReducePass& pass) {
-  const bool native = with_accumulator(
-      pass.in_dtype, [&]<class A>() { return std::is_same_v<A, typename Op::Element>; });
-  return native && !pass.merges && pass.length > ColumnTuning::kBrief &&
-         pass.strides[ReducePass::kIn] == 1 && pass.strides[Op::kInputs - 1] == 1;
-}
-
-template <class Op>
 int64_t GpuReduction<Op>::tile_length(const ReducePass& pass) {
-  return reads_packs<Op>(pass) ? RowTuning<Op>::tile_length(pass)
-                               : column_shape<Op>(pass).tile_length;
+  return choose_tile_length(pass, kTraitsOf<Op>);
 }
 
 template <class Op>
 cudaError_t GpuReduction<Op>::run(const ReducePass& pass, const Op& op, cudaStream_t stream) {
-  if (pass.merges) return launch_columns(pass, Merging<Op>{op}, stream);
-  if (pass.length <= ColumnTuning::kBrief) return launch_brief_lines(pass, op, stream);
-  if (!reads_packs<Op>(pass)) return launch_columns(pass, op, stream);
+  const Plan plan = make_plan(pass, kTraitsOf<Op>);
+  const auto start = [&](auto kernel, const auto&... arguments) {
+    return launch(kernel, plan.grid, stream, pass, arguments...);
+  };
+  if (pass.merges) {
+    return start(reduce_columns<Merging<Op>, 1>, plan.blocks_across, false, Merging<Op>{op});
+  }
+  if (plan.kernel == Kernel::kBriefLines) return start(reduce_brief_lines<Op>, op);
+  if (plan.kernel != Kernel::kRows) {
+    // Only functors on floats have a kernel for quads.
+    constexpr int kWidest = kTraitsOf<Op>.element == DType::kFloat32 ? kQuad : 1;
+    return start(
+        plan.kernel == Kernel::kQuads ? reduce_columns<Op, kWidest> : reduce_columns<Op, 1>,
+        plan.blocks_across, plan.aligned_quads, op);
+  }
   return Types::all(pass.in_dtype, [&]<class T>() {
     if constexpr (std::is_same_v<Acc<T>, typename Op::Element>) {
-      return launch_rows<T>(pass, op, stream);
+      return start(reduce_rows<T, Op>, plan.rows, op);
     } else {
       return cudaErrorInvalidValue;
     }

@@ -1,6 +1,9 @@
-// Reductions run as passes. A pass cuts one dimension into tiles and reduces each tile to a value;
-// where there were several tiles, the next pass reduces those values. No pass uses an atomic, so
-// the order of the arithmetic is fixed by the shapes alone.
+// Reductions: the problem description and the launcher.
+//
+// A line is the elements along the dimension being reduced, such as a row or a column of a matrix.
+// A pass cuts each line into tiles and reduces each tile to a Value. If there were several tiles,
+// the next pass merges their Values. No pass uses an atomic, so the order of the arithmetic is
+// fixed by the shapes alone.
 #pragma once
 
 #include "kernels/common/layout.h"
@@ -10,7 +13,8 @@
 namespace cudacourse::kernels::reduce {
 
 struct ReducePass {
-  // The places in the layouts. kIndex numbers the elements that one result covers, for ArgMax.
+  // What each of the four offsets is for: the input, the second input of a dot product, the output,
+  // and an element's index among those that one result covers, which ArgMax returns.
   static constexpr int kIn = 0;
   static constexpr int kOther = 1;
   static constexpr int kOut = 2;
@@ -48,6 +52,7 @@ struct ReducePass {
     return static_cast<int>(least(tile_length, length - tile * tile_length));
   }
 
+  // Writes a tile's Value for the next pass or, in the last pass, the results that it stands for.
   template <class Types, class Op>
   CUDACOURSE_HOST_DEVICE void store(int64_t offset, const Op& op, typename Op::Value value) const {
     if (values != nullptr) {
@@ -73,7 +78,7 @@ struct ReducePass {
 // The launcher, for each functor of reductions.h.
 template <class Op>
 struct GpuReduction {
-  // With a stride of 1, it follows from the length and the dtype alone.
+  // What to set pass.tile_length to. With a stride of 1, only the length and the dtype decide it.
   static int64_t tile_length(const ReducePass& pass);
   static cudaError_t run(const ReducePass& pass, const Op& op, cudaStream_t stream);
 };

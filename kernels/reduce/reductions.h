@@ -1,94 +1,27 @@
-// The functors of the reduction engine, for the CPU and the GPU. Beside what functors.h asks for,
-// each has:
-//   of(batch, index)  the Value of a batch of elements, where index(k) numbers element k
+// The functors of the reductions, for the CPU and the GPU. As common/functors.h says, each has a
+// Value, its identity, and a call operator that combines two. Here each also has:
+//   of(batch, index)  the Value of a batch (see batch.h), where index(k) numbers element k
 //   results(value)    what to store for a finished line
-//
-// A batch is in registers or in cache, so a functor can go over it twice for one read of memory.
 #pragma once
 
-#include <array>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
 
 #include "kernels/common/dtype.h"
 #include "kernels/common/exp.h"
-#include "kernels/common/functors.h"
+#include "kernels/reduce/batch.h"
 
 namespace cudacourse::kernels::reduce {
-
-// A batch that is small enough to unroll. Elements from `count` on do not exist.
-template <class E, int kSize, int kInputs>
-struct Few {
-  static_assert(std::has_single_bit(unsigned{kSize}));
-  using Element = E;
-
-  std::array<std::array<E, kSize>, kInputs> values{};
-  int count = kSize;
-
-  CUDACOURSE_HOST_DEVICE E at(int k, int input = 0) const { return values[input][k]; }
-
-  // Folds term(k) over the elements, as a balanced tree.
-  template <int kTerms = kSize, class Op, class Term>
-  CUDACOURSE_HOST_DEVICE typename Op::Value reduce(Op op, Term term, int first = 0) const {
-    if constexpr (kTerms == 1) {
-      return first == 0 || first < count ? term(first) : Op::identity();
-    } else {
-      return op(reduce<kTerms / 2>(op, term, first),
-                reduce<kTerms / 2>(op, term, first + kTerms / 2));
-    }
-  }
-
-  // The sum of term(k) and that of its square. Unlike a tree, a chain fuses each square into its
-  // sum. Even and odd k have a chain each, and the two run side by side.
-  template <class Term>
-  CUDACOURSE_HOST_DEVICE std::array<E, 2> sum_and_squares(Term term) const {
-    std::array<E, 2> sums{};
-    std::array<E, 2> squares{};
-    CUDACOURSE_UNROLL
-    for (int k = 0; k < kSize; ++k) {
-      if (k > 0 && k >= count) continue;
-      const E value = term(k);
-      sums[k % 2] = k < 2 ? value : sums[k % 2] + value;
-      squares[k % 2] = k < 2 ? value * value : plus_product(squares[k % 2], value, value);
-    }
-    return {sums[0] + sums[1], squares[0] + squares[1]};
-  }
-
-  // The first k that passes. One of the elements must.
-  template <class Test>
-  CUDACOURSE_HOST_DEVICE int find(Test test) const {
-    int found = 0;
-    CUDACOURSE_UNROLL
-    for (int k = kSize - 1; k >= 0; --k) found = test(k) ? k : found;
-    return found;
-  }
-};
-
-// Calls take(count), for at most kSize elements. Each branch is compiled with what it knows of the
-// count: the first without any checks, and the second without the upper half of the batch.
-CUDACOURSE_NO_EXEC_CHECK
-template <int kSize, bool kSkipsUpperHalf = true, class Take>
-CUDACOURSE_HOST_DEVICE void with_count(int count, Take take) {
-  if (count >= kSize) {
-    take(kSize);
-  } else if (kSkipsUpperHalf && count <= kSize / 2) {  // NOLINT(*-branch-clone)
-    take(count);
-  } else {
-    take(count);
-  }
-}
 
 // What a functor reads, unless it says otherwise.
 template <class A>
 struct Reads {
   using Element = A;
   static constexpr int kInputs = 1;
-  static constexpr bool kConverts = false;  // whether it takes a T whose Acc<T> is not A
+  static constexpr bool kConverts = false;  // whether it also reads a T whose Acc<T> is not A
 };
 
-// Folds the elements themselves.
 template <class Op, class Batch>
 CUDACOURSE_HOST_DEVICE auto reduce_elements(const Batch& batch, Op op) {
   return batch.reduce(op, [&](int k) { return batch.at(k); });
@@ -187,7 +120,7 @@ struct ArgMax : Reads<A> {
     const bool a_wins = a.index < b.index ? is_as_great(a.key, b.key) : !is_as_great(b.key, a.key);
     return a_wins ? a : b;
   }
-  // Finding the key and then its place takes fewer instructions than carrying both along.
+  // Finding the best key and then its position takes fewer instructions than carrying both along.
   template <class Batch, class Index>
   CUDACOURSE_HOST_DEVICE Value of(const Batch& batch, Index index) const {
     const auto key = [&](int k) { return to_key(batch.at(k)); };
@@ -215,9 +148,9 @@ struct ArgMax : Reads<A> {
 // Variance and mean. A batch adds up its deviations from a guess at its mean, and batches merge as
 // in Chan, Golub and LeVeque (1979).
 //
-// With huge elements, the sum of squares can overflow where the variance does not. So their batch
-// is taken again with shrunk elements, and a negative count marks its Value. What merges with such
-// a Value is shrunk too.
+// With huge elements, the sum of squares can overflow where the variance does not. Such a batch is
+// reduced again with each element multiplied by `shrink`, a power of two, and a negative count
+// marks its Value as shrunk. Whatever merges with such a Value is shrunk too.
 template <class A>
 struct Moments : Reads<A> {
   // The mean is base + rest. In one number, a large mean's rounding would swamp a small variance.
@@ -228,7 +161,7 @@ struct Moments : Reads<A> {
     A squares;  // of the deviations
   };
 
-  // The variance is the sum of squares over `freedom`.
+  // The variance is the sum of squares divided by `freedom`, the degrees of freedom.
   Moments(double count, double freedom)
       : freedom(static_cast<A>(std::max(freedom, 0.0))),
         grow(static_cast<A>(std::ldexp(1, std::ilogb(std::max(count, freedom) + 1) / 2 + 8))),
@@ -291,7 +224,7 @@ struct Moments : Reads<A> {
         batch.sum_and_squares([&](int k) { return batch.at(k) * scale - base; });
     const auto count = static_cast<A>(batch.count);
     const A rest = sum / count;
-    // Fused, so that infinite `squares` stay so.
+    // With one rounding, so that sum * rest cannot overflow and turn infinite `squares` into NaN.
     return {count, base, rest, multiply_add(-sum, rest, squares)};
   }
 
@@ -313,7 +246,7 @@ template <class A>
 struct LogSumExp : Reads<A> {
   static constexpr bool kConverts = true;
 
-  // The peak is kept finite, so that no infinity is taken from another.
+  // The peak is the greatest element. It is kept finite, so that x - peak is never inf - inf.
   struct Value {
     A peak;
     A excess;  // the sum of e^(x - peak), less the peak's own 1, which would swallow tiny terms
@@ -346,7 +279,7 @@ struct LogSumExp : Reads<A> {
     const A peak = kept_finite(reduce_elements(batch, Max<A>{}));
     const auto term = [&](int k) { return exp_nonpositive(batch.at(k) - peak); };
     const A sum = batch.reduce(Sum<A>{}, term);
-    // The digits that the 1 took show only in a result near 0.
+    // The digits lost by adding the peak's term, 1, show only in a result near 0.
     if (!(sum < 2 && std::abs(peak) < 2)) return {peak, sum - 1};
     return {peak, batch.reduce(Sum<A>{}, [&](int k) { return term(k) < 1 ? term(k) : 0; })};
   }

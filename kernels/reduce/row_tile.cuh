@@ -1,4 +1,6 @@
-// Reads part of a row in 16-byte packs that count from its first element, wherever that lies.
+// Reads a tile of a row in 16-byte packs. Pack 0 starts at the tile's first element, whatever its
+// address, so which elements share a batch does not depend on alignment. A misaligned pack is cut
+// from the two aligned 16-byte words that it straddles.
 #pragma once
 
 #include "kernels/common/opaque.cuh"
@@ -64,18 +66,18 @@ class RowTile {
   }
 
   const uint4* words_;
-  unsigned shift_;
-  unsigned bytes_;
+  unsigned shift_;  // bytes from the first word to the first element
+  unsigned bytes_;  // that may be read, from the first word on
 };
 
-// Narrow integers stay in 32 bits within a batch.
+// Within a batch, 8-bit and 16-bit integers are reduced in 32 bits, which is cheaper than in 64.
 template <class T>
 using RowElement = std::conditional_t<!kIsFloat<T> && sizeof(T) <= 2, int, Acc<T>>;
 
 template <class T>
 __device__ RowElement<T> unpack(uint4 pack, int i) {
   if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-    // It is the top half of a float. The library's conversion takes two instructions for odd i.
+    // A bfloat16 is the top half of a float. CUDA's conversion takes two instructions for odd i.
     const uint32_t pair = same_bits<Pack<uint32_t>>(pack)[i / 2];
     return __uint_as_float(i % 2 == 0 ? pair << 16 : pair & 0xffff0000U);
   } else {

@@ -1,0 +1,148 @@
+// Plans a pass of a reduction. A thread's share is how much of one tile it reads. Changing a
+// constant here changes the last bits of results.
+#include "kernels/reduce/plan.h"
+
+namespace cudacourse::kernels::reduce {
+namespace {
+
+// Lengths are in 16-byte packs.
+struct RowTuning {
+  static constexpr int kFewestThreads = 128;
+  static constexpr int kLongestWhole = 24576;  // one block reads this as fast as two passes do
+  static constexpr int kLongestTile = 8192;
+  static constexpr int kTilesWanted = 2048;  // enough for one row to fill a large GPU
+
+  int small_group;    // up to this size, a group gives each thread one round
+  int share_in_warp;  // beyond it, this many packs, while the group fits a warp
+  int share;          // and then this many
+};
+
+// A large Value takes many shuffles to combine across threads, so it gets fewer threads.
+RowTuning row_tuning(Traits op) {
+  return op.value_bytes >= 16 ? RowTuning{8, 32, 16} : RowTuning{kWarpSize, 8, 8};
+}
+
+// Shares are in elements.
+struct ColumnTuning {
+  static constexpr int kFewestForQuads = 32;  // lines side by side
+  static constexpr int kNarrowest = 32;       // threads along x, if there are lines for them
+  static constexpr int kNarrowestMerge = 4;
+  static constexpr int kThreadsWanted = 1 << 19;
+  static constexpr int kShortestShare = 32;  // where there are several tiles
+  static constexpr int kUsualShare = 128;
+  static constexpr int kLongestShare = 1024;
+};
+
+// Whether the elements of a line lie closer together than the lines do.
+bool runs_along_lines(const ReducePass& pass) {
+  const auto wider = [](const ReducePass::Offsets& strides) {
+    return std::max(strides[ReducePass::kIn], strides[ReducePass::kOther]);
+  };
+  const int64_t stride = wider(pass.strides);
+  return stride == 1 || pass.lines.count == 1 || stride < wider(pass.lines.strides[0]);
+}
+
+// reduce_rows is compiled only for inputs whose Acc<T> is the functor's own type.
+Kernel choose_kernel(const ReducePass& pass, Traits op) {
+  if (pass.merges) return Kernel::kColumns;
+  if (pass.length <= kBrief) return Kernel::kBriefLines;
+  const DType real = pass.in_dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  if (op.element != (is_float(pass.in_dtype) ? real : DType::kInt64)) return Kernel::kColumns;
+
+  const auto are_ones = [&](const ReducePass::Offsets& strides) {
+    return strides[ReducePass::kIn] == 1 && strides[op.inputs - 1] == 1;
+  };
+  if (are_ones(pass.strides)) return Kernel::kRows;
+  // A quad must not straddle two rows of the layout.
+  const Layout<4>& lines = pass.lines;
+  const bool has_quads = op.element == DType::kFloat32 && are_ones(lines.strides[0]) &&
+                         lines.row_length() >= ColumnTuning::kFewestForQuads &&
+                         (lines.rank == 1 || lines.row_length() % kQuad == 0);
+  return has_quads && !runs_along_lines(pass) ? Kernel::kQuads : Kernel::kColumns;
+}
+
+Plan plan_rows(const ReducePass& pass, Traits op) {
+  const RowTuning tuning = row_tuning(op);
+  const int64_t packs = ceil_div(pass.tile_length * size_of(pass.in_dtype), kPackBytes) * op.inputs;
+  const bool fits_warp = ceil_div(packs, tuning.share_in_warp) <= kWarpSize;
+  const int most = packs <= RowTuning::kLongestTile ? kMostRowThreads / 2 : kMostRowThreads;
+  const unsigned group = std::max(
+      round_up_bits(ceil_div(packs, kRowPacks), tuning.small_group),
+      round_up_bits(ceil_div(packs, fits_warp ? tuning.share_in_warp : tuning.share), most));
+  const unsigned threads = std::max<unsigned>(group, RowTuning::kFewestThreads);
+  RowPlan rows{Divider(pass.tiles()), std::countr_zero(group)};
+  for (int n = 0; n < op.inputs; ++n) rows.extents[n] = pass.lines.extent(n) + pass.length - 1;
+  return {
+      Kernel::kRows, {ceil_div(pass.lines.count * pass.tiles() * group, threads), threads}, rows};
+}
+
+struct ColumnShape {
+  Block block;
+  int64_t tile_length = 0;
+};
+
+// Each thread takes `width` lines.
+ColumnShape column_shape(const ReducePass& pass, int width) {
+  using Tuning = ColumnTuning;
+  const int64_t length = pass.length;
+  // A merge reads little, from L2, so latency matters most: its threads get half the elements.
+  const int64_t rounds = ceil_div(length, pass.merges ? kColumnDepth / 2 : kColumnDepth);
+  if (runs_along_lines(pass)) {
+    // The number of lines plays no part, so a line gives the same bits among any others.
+    const unsigned height = round_up_bits(rounds, kColumnThreads);
+    return {{kColumnThreads / height, height},
+            least(length, int64_t{height} * Tuning::kUsualShare)};
+  }
+
+  const int64_t across = ceil_div(pass.lines.count, width);
+  // A block that spans all the lines reads memory without gaps.
+  int64_t narrowest = across <= int64_t{2} * Tuning::kNarrowest ? across : Tuning::kNarrowest;
+  if (pass.merges) narrowest = least(across, Tuning::kNarrowestMerge);
+  const int64_t threads_per_line =
+      std::clamp(Tuning::kThreadsWanted / across, ceil_div(length, Tuning::kLongestShare), rounds);
+  const int64_t height = round_down_bits(threads_per_line, kColumnThreads / narrowest);
+  const Block block(least(across, kColumnThreads / height), height);
+  if (length * width <= height * Tuning::kUsualShare) return {block, length};
+  const int64_t share =
+      std::max<int64_t>(ceil_div(length, threads_per_line), Tuning::kShortestShare);
+  return {block, least(length, height * round_up(share, kColumnDepth))};
+}
+
+bool are_quads_aligned(const ReducePass& pass, int inputs) {
+  bool aligned = pass.lines.count % kQuad == 0;
+  for (int n = 0; n < inputs; ++n) {
+    aligned &= reinterpret_cast<uintptr_t>(pass.in[n]) % (kQuad * size_of(pass.in_dtype)) == 0 &&
+               pass.strides[n] % kQuad == 0 && pass.lines.strides_divide(n, kQuad, 1);
+  }
+  return aligned;
+}
+
+}  // namespace
+
+int64_t choose_tile_length(const ReducePass& pass, Traits op) {
+  const Kernel kernel = choose_kernel(pass, op);
+  if (kernel != Kernel::kRows)
+    return column_shape(pass, kernel == Kernel::kQuads ? kQuad : 1).tile_length;
+  const int64_t pack = kPackBytes / size_of(pass.in_dtype);
+  const int64_t packs = ceil_div(pass.length, pack);
+  if (packs <= RowTuning::kLongestWhole) return pass.length;
+  const int shortest = kMostRowThreads / 2 * row_tuning(op).share;
+  return pack * std::max(round_up_bits(packs / RowTuning::kTilesWanted, RowTuning::kLongestTile),
+                         shortest);
+}
+
+Plan make_plan(const ReducePass& pass, Traits op) {
+  const Kernel kernel = choose_kernel(pass, op);
+  if (kernel == Kernel::kRows) return plan_rows(pass, op);
+  if (kernel == Kernel::kBriefLines) {
+    return {kernel, {ceil_div(pass.lines.count, int64_t{kQuad} * kColumnThreads), kColumnThreads}};
+  }
+  const int width = kernel == Kernel::kQuads ? kQuad : 1;
+  const Block block = column_shape(pass, width).block;
+  const int64_t across = ceil_div(pass.lines.count, int64_t{block.x} * width);
+  const Grid grid{across * pass.tiles(), block, size_t{block.x} * block.y * width * op.value_bytes,
+                  /*is_dependent=*/pass.merges};
+  return {kernel, grid, {}, Divider(across), width > 1 && are_quads_aligned(pass, op.inputs)};
+}
+
+}  // namespace cudacourse::kernels::reduce
