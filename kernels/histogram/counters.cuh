@@ -1,13 +1,13 @@
 // A block's private histograms in shared memory. Both kinds have:
-//   place(bin)        where a bin is kept, or a negative number if it is not this block's
-//   cell(place)       the global cell that a place stands for
+//   place(bin)        the number by which they know a bin, or kNoBin if it is not this block's
+//   cell(place)       the cell of the output that a place stands for
 //   add(place, item)  an atomic update
-//   merge()           adds everything to the global totals; all threads call it, after a barrier
+//   merge()           adds everything to the output; all threads call it, after a barrier
 // Their constructors clear them, and a barrier must follow.
 #pragma once
 
 #include "kernels/histogram/keys.h"
-#include "kernels/histogram/plan.cuh"
+#include "kernels/histogram/plan.h"
 #include "kernels/histogram/tallies.cuh"
 
 namespace cudacourse::kernels::histogram {
@@ -17,22 +17,23 @@ namespace cudacourse::kernels::histogram {
 template <class Tally>
 class WindowCounters {
  public:
-  using Cell = typename Tally::Cell;
+  using Counter = typename Tally::Counter;
   using Total = typename Tally::Total;
   using Place = int;
 
-  __device__ WindowCounters(const Binning& binning, const Plan& plan, const Seat& seat,
+  __device__ WindowCounters(const Binning& binning, const Plan& plan, const Assignment& own,
                             void* shared, Total* totals)
       : binning_(binning),
         plan_(plan),
-        seat_(seat),
+        own_(own),
         totals_(totals),
-        team_(static_cast<char*>(shared) + seat.member * plan.member_pitch),
-        own_(opaque(static_cast<uint32_t>(__cvta_generic_to_shared(team_)) +
-                    (seat.rank & (plan.copies - 1)) * plan.copy_pitch)),
-        bins_(least(plan.window_bins, binning.bins - seat.first_bin)) {
-    const int count = plan.members * (plan.window_bins + 1) * plan.copies;
-    for (int i = threadIdx.x; i < count; i += blockDim.x) static_cast<Cell*>(shared)[i] = Cell{};
+        team_(static_cast<char*>(shared) + own.member * plan.member_pitch),
+        copy_(opaque(static_cast<uint32_t>(__cvta_generic_to_shared(team_)) +
+                     (own.rank & (plan.copies - 1)) * plan.copy_pitch)),
+        bins_(least(plan.window_bins, binning.bins - own.first_bin)) {
+    const int count = plan.counters();
+    for (int i = threadIdx.x; i < count; i += blockDim.x)
+      static_cast<Counter*>(shared)[i] = Counter{};
   }
 
   template <class Bin>
@@ -40,25 +41,25 @@ class WindowCounters {
     return in_window(bin) < bins_ ? static_cast<Place>(in_window(bin)) : kNoBin;
   }
   __device__ int64_t cell(Place place) const {
-    return binning_.cell(seat_.start, seat_.first_bin + place);
+    return binning_.cell(own_.start, own_.first_bin + place);
   }
-  __device__ void add(Place place, Cell item) const { Tally::add(counter(place), item); }
+  __device__ void add(Place place, Counter item) const { Tally::add(counter(place), item); }
 
-  // Takes any bin: those outside the window land in one extra that nobody reads, with no branch.
+  // Adds 1 to any bin, with no branch. Those outside the window land in a spare that nobody reads.
   template <class Bin>
   __device__ void count(Bin bin) const {
     Tally::add(counter(std::min<std::make_unsigned_t<Bin>>(in_window(bin), +bins_)), 1);
   }
 
   __device__ void merge() const {
-    if (seat_.idle) return;
-    for (unsigned bin = seat_.rank; bin < bins_; bin += plan_.team) {
-      // Each thread starts at another copy, so that the banks still differ.
-      Cell sum{};
+    if (own_.idle) return;
+    for (unsigned bin = own_.rank; bin < bins_; bin += plan_.team) {
+      // Each thread starts at a different copy, so that their banks still differ.
+      Counter sum{};
       for (int c = 0; c < plan_.copies; ++c) {
         const int copy = (bin + c) & (plan_.copies - 1);
         const char* counter = team_ + bin * plan_.bin_pitch + copy * plan_.copy_pitch;
-        sum = Tally::combine(sum, *reinterpret_cast<const Cell*>(counter));
+        sum = Tally::combine(sum, *reinterpret_cast<const Counter*>(counter));
       }
       if (plan_.shares.divisor() == 1) {
         totals_[cell(bin)] = sum;
@@ -71,55 +72,55 @@ class WindowCounters {
  private:
   template <class Bin>
   __device__ auto in_window(Bin bin) const {
-    return static_cast<std::make_unsigned_t<Bin>>(bin) - seat_.first_bin;
+    return static_cast<std::make_unsigned_t<Bin>>(bin) - own_.first_bin;
   }
-  __device__ Cell* counter(unsigned place) const {
-    return static_cast<Cell*>(__cvta_shared_to_generic(own_ + place * plan_.bin_pitch));
+  __device__ Counter* counter(unsigned place) const {
+    return static_cast<Counter*>(__cvta_shared_to_generic(copy_ + place * plan_.bin_pitch));
   }
 
   const Binning& binning_;
   const Plan& plan_;
-  const Seat& seat_;
+  const Assignment& own_;
   Total* totals_;
-  char* team_;
-  uint32_t own_;  // the shared address of this thread's copy of the first bin
-  unsigned bins_;
+  char* team_;     // the counters of this thread's member
+  uint32_t copy_;  // the shared address of this thread's copy of the first bin
+  unsigned bins_;  // in this window; the last may have fewer than the others
 };
 
-// For more bins than windows can cover. Global atomics on one address take turns, so hot bins must
-// not reach them. The first cell to ask for a slot of a hash table keeps it, and a hot one asks
-// early. Cells that find their slot taken go to global memory.
+// For more bins than windows can cover. Global atomics on one address take turns, so frequent bins
+// must not reach them. The first cell to ask for a slot of a hash table keeps it, and a frequent
+// one is likely to ask early. Cells that find their slot taken go straight to global memory.
 template <class Tally>
 class HashedCounters {
  public:
-  using Cell = typename Tally::Cell;
+  using Counter = typename Tally::Counter;
   using Total = typename Tally::Total;
   using Place = int64_t;
 
-  __device__ HashedCounters(const Binning& binning, const Plan& /*plan*/, const Seat& seat,
+  __device__ HashedCounters(const Binning& binning, const Plan& /*plan*/, const Assignment& own,
                             void* shared, Total* totals)
       : binning_(binning),
-        seat_(seat),
+        own_(own),
         totals_(totals),
         owners_(static_cast<Word*>(shared)),
-        cells_(reinterpret_cast<Cell*>(owners_ + kSlots)) {
+        counters_(reinterpret_cast<Counter*>(owners_ + kSlots)) {
     for (int slot = threadIdx.x; slot < kSlots; slot += blockDim.x) {
       owners_[slot] = kFree;
-      cells_[slot] = Cell{};
+      counters_[slot] = Counter{};
     }
   }
 
   __device__ Place place(int64_t bin) const {
-    return within(bin, binning_.bins) ? binning_.cell(seat_.start, bin) : kNoBin;
+    return within(bin, binning_.bins) ? binning_.cell(own_.start, bin) : kNoBin;
   }
   __device__ int64_t cell(Place place) const { return place; }
 
-  __device__ void add(Place place, Cell item) const {
+  __device__ void add(Place place, Counter item) const {
     // Fibonacci hashing spreads cells that are evenly spaced.
     const unsigned slot = __umulhi(static_cast<unsigned>(place) * 0x9e3779b9U, kSlots);
     const Word owner = atomicCAS(owners_ + slot, kFree, static_cast<Word>(place));
     if (owner == kFree || owner == place) {
-      Tally::add(cells_ + slot, item);
+      Tally::add(counters_ + slot, item);
     } else {
       Tally::merge(totals_ + place, item);
     }
@@ -127,19 +128,19 @@ class HashedCounters {
 
   __device__ void merge() const {
     for (int slot = threadIdx.x; slot < kSlots; slot += blockDim.x) {
-      if (owners_[slot] != kFree) Tally::merge(totals_ + owners_[slot], cells_[slot]);
+      if (owners_[slot] != kFree) Tally::merge(totals_ + owners_[slot], counters_[slot]);
     }
   }
 
  private:
-  static constexpr unsigned kSlots = ScatterTuning::kSlots;
+  static constexpr unsigned kSlots = Tuning::kSlots;
   static constexpr Word kFree = ~Word{0};
 
   const Binning& binning_;
-  const Seat& seat_;
+  const Assignment& own_;
   Total* totals_;
   Word* owners_;
-  Cell* cells_;
+  Counter* counters_;
 };
 
 }  // namespace cudacourse::kernels::histogram

@@ -1,11 +1,11 @@
 // Which bin between ascending edges a value falls in, in about two look-ups.
 //
-// A guide cuts the span of the inner edges into equal zones, and says for each where a binary
-// search may start and how many steps it needs: mostly none or one. Values and edges go to zones by
-// the same non-decreasing function, so its rounding cannot matter: an edge in an earlier zone is
-// below the value, and one in a later zone is above it.
+// The span of the inner edges is cut into equal zones, four for each bin. A guide table says for
+// each zone where a binary search may start and how many steps it needs: mostly none or one. Values
+// and edges are mapped to zones by the same non-decreasing function, so its rounding cannot matter:
+// an edge in an earlier zone is below the value, and one in a later zone is above it.
 //
-// A table holds the edges as keys, the zones for each unit, and the guide.
+// In memory, a table is the edges as keys, then the scale from keys to zones, then the guide.
 #pragma once
 
 #include <algorithm>
@@ -58,28 +58,28 @@ class EdgeTable {
         last_(list.bins - 1) {}
 
   CUDACOURSE_HOST_DEVICE int operator()(Key value) const {
-    const unsigned advice = guide_[zone_(value)];
-    unsigned bin = advice >> kStepBits;
+    const unsigned hint = guide_[zone_(value)];
+    unsigned bin = hint >> kStepBits;
     const auto advance = [&](unsigned step) {
       const unsigned next = std::min(bin + step, last_);
       if (keys_[next] <= value) bin = next;
     };
     CUDACOURSE_NO_UNROLL
-    for (unsigned steps = advice % (1U << kStepBits); steps > 1; --steps)
-      advance(1U << (steps - 1));
+    for (unsigned steps = hint % (1U << kStepBits); steps > 1; --steps) advance(1U << (steps - 1));
     advance(1);  // harmless where it is not needed, and cheaper than a branch
     return (value >= low_) & (value <= high_) ? static_cast<int>(bin) : kNoBin;
   }
 
  private:
-  // An entry of the guide is a bin, and below it the number of steps.
+  // An entry of the guide has a bin in its high bits, and the number of steps in its low ones.
   static constexpr unsigned kStepBits = 5;
   static_assert(Edges::kMostBinsPerAxis <= 1U << (32 - kStepBits));
 
   static CUDACOURSE_HOST_DEVICE int zones(int bins) {
     return static_cast<int>(least(int64_t{4} * bins, 1 << 22));
   }
-  // The last key is repeated until a table is whole packs, which is how it is copied.
+  // The edges and the scale, which is repeated until they fill whole 16-byte packs, since tables
+  // are copied in those.
   static CUDACOURSE_HOST_DEVICE int key_count(int bins) {
     return static_cast<int>(round_up(bins + 2, 4));
   }
@@ -98,8 +98,8 @@ class EdgeTable {
     // NaN goes to zone 0.
     template <class T>
     CUDACOURSE_HOST_DEVICE unsigned operator()(T value) const {
-      const Rough place = (static_cast<Rough>(value) - origin) * scale;
-      const Rough from_zero = place > 0 ? place : 0;
+      const Rough position = (static_cast<Rough>(value) - origin) * scale;
+      const Rough from_zero = position > 0 ? position : 0;
       return static_cast<unsigned>(from_zero < last ? from_zero : last);
     }
   };

@@ -1,5 +1,5 @@
-// Histograms between given edges, on the engine of scatter.cuh. A first kernel, one thread to an
-// entry, makes the tables of edge_table.h.
+// Histograms between given edges, with the kernel of scatter.cuh. A first kernel makes the tables
+// of edge_table.h, with a thread for each entry.
 #include "kernels/common/assert.cuh"
 #include "kernels/histogram/gather.cuh"
 #include "kernels/histogram/sums.cuh"
@@ -30,7 +30,7 @@ cudaError_t with_tables(Edges edges, cudaStream_t stream, Use use) {
 }  // namespace
 
 cudaError_t histogram(const Binning& binning, const Edges& rule, Output out, cudaStream_t stream) {
-  if (rule.axes > 1 || !counts_in_packs(binning)) {
+  if (rule.axes > 1 || !counts_in_packs(current_card(), binning)) {
     return with_wide_key(binning.x.dtype, [&]<class Key>() {
       return with_tables<Key>(rule, stream, [&](const Edges& edges) {
         return sum_batches<EdgeFinder<Key>>(binning, edges, out, stream);

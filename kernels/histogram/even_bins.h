@@ -47,7 +47,7 @@ class EvenBins {
   template <class Use>
   CUDACOURSE_HOST_DEVICE void with_function(Use use) const {
     if (can_guess_) {
-      use([this](Key value) { return guess_and_settle(value); });
+      use([this](Key value) { return guess_and_correct(value); });
     } else {
       use([this](Key value) { return holds(value) ? bisect(*this, value) : kNoBin; });
     }
@@ -61,15 +61,15 @@ class EvenBins {
   }
 
   // Adding 2^23 to a float, or 2^52 to a double, leaves the nearest integer in the lowest bits.
-  static CUDACOURSE_HOST_DEVICE int nearest(Key place) {
+  static CUDACOURSE_HOST_DEVICE int nearest(Key position) {
     if constexpr (sizeof(Key) == 4) {
-      return std::bit_cast<int32_t>(place + 0x1p23F) & 0x7fffff;
+      return std::bit_cast<int32_t>(position + 0x1p23F) & 0x7fffff;
     } else {
-      return static_cast<int>(std::bit_cast<int64_t>(place + 0x1p52) & 0x7fffffff);
+      return static_cast<int>(std::bit_cast<int64_t>(position + 0x1p52) & 0x7fffffff);
     }
   }
 
-  CUDACOURSE_HOST_DEVICE int guess_and_settle(Key value) const {
+  CUDACOURSE_HOST_DEVICE int guess_and_correct(Key value) const {
     const int i = nearest((value - low_) * scale_ + offset_);
     const int bin = i - static_cast<int>(value < edge(i));
     return holds(value) ? (bin < last_ ? bin : last_) : kNoBin;
@@ -96,7 +96,7 @@ class EvenBins {
   double min_ = 0;
   double step_ = 0;
   int last_;
-  bool halved_ = false;  // min_ and step_ are, because the width overflows
+  bool halved_ = false;  // min_ and step_ are halved, because max - min overflows
   bool can_guess_ = true;
 };
 
@@ -125,8 +125,8 @@ class EvenBins<int64_t> {
       use([=, this](int64_t value) {
         // Rounding down cannot carry a value across an edge.
         const auto distance = static_cast<int64_t>(value - origin_);
-        const auto place = round_down(distance);
-        const int bin = bin_of(place < min_ ? min_ : place > max_ ? max_ : place);
+        const auto position = round_down(distance);
+        const int bin = bin_of(position < min_ ? min_ : position > max_ ? max_ : position);
         return low_ <= value && value <= high_ ? bin : kNoBin;
       });
     });

@@ -3,7 +3,7 @@
 //   find(batch)         the bin of each element; one outside [0, bins) leaves its element out
 //   with_function(use)  calls use(f), where f(x) is one element's bin; only if x alone decides
 //
-// A batch has size(), an array type Of<T>, and load<T>(input, place in the layouts, more offset).
+// A batch has size(), an array type Of<T>, and load<T>(input, kX or kBeside, extra offset).
 #pragma once
 
 #include "kernels/histogram/edge_table.h"

@@ -1,11 +1,11 @@
-// Histograms with bins of equal width, on the engine of scatter.cuh.
+// Histograms with bins of equal width, with the kernel of scatter.cuh.
 #include "kernels/histogram/gather.cuh"
 #include "kernels/histogram/sums.cuh"
 
 namespace cudacourse::kernels::histogram {
 
 cudaError_t histogram(const Binning& binning, const Range& rule, Output out, cudaStream_t stream) {
-  if (!counts_in_packs(binning)) {
+  if (!counts_in_packs(current_card(), binning)) {
     return with_wide_key(binning.x.dtype, [&]<class Key>() {
       return sum_batches<RangeFinder<Types, Key>>(binning, rule, out, stream);
     });

@@ -10,9 +10,11 @@
 
 namespace cudacourse::kernels::histogram {
 
-// Each slice of `x` has a histogram of its own. Together they fill a dense array of cells.
+// Each slice of `x` has a histogram of its own. A slice is all of x, or its elements along one
+// dimension. Together the histograms fill a dense output, whose elements are called cells.
 struct Binning {
-  // The places in the layouts. kBeside is for a tensor with the shape of x, such as its weights.
+  // What each offset in the layouts is for: x, a tensor of the same shape such as its weights, the
+  // output, and the tensors of bounds.
   static constexpr int kX = 0;
   static constexpr int kBeside = 1;
   static constexpr int kCells = 2;
@@ -39,7 +41,8 @@ struct Binning {
 // An element is its bin.
 struct Labels {};
 
-// An element is a row, and the one beside it a column.
+// A 2-D histogram of labels. An element is the row of its bin, and the same element of `columns` is
+// the column.
 struct Pairs {
   Input columns;
   int64_t height = 0;
@@ -54,7 +57,8 @@ struct Range {
   Input maxes;
 };
 
-// Bins between given edges. An element is the first coordinate of a point, with a list for each.
+// Bins between given edges, along one or more axes, each with its list of edges. With several axes,
+// an element is the first coordinate of a point.
 struct Edges {
   static constexpr int kMostAxes = 8;
   static constexpr int kMostBinsPerAxis = 1 << 27;
@@ -75,7 +79,7 @@ struct Edges {
   int axes = 0;
   int64_t axis_stride = 0;  // between the coordinates of a point
   std::array<List, kMostAxes> lists{};
-  void* tables = nullptr;  // scratch for an EdgeTable of each list, with wide keys
+  void* tables = nullptr;  // scratch for an EdgeTable of each list, big enough for any Key
   int64_t table_bytes = 0;
 };
 

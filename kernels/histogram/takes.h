@@ -1,4 +1,5 @@
-// What an element can take from its bin, on the CPU or the GPU.
+// What an element can receive from its bin, on the CPU or the GPU: the bin's number, or its entry
+// in a table with the shape of the histograms.
 #pragma once
 
 #include "kernels/histogram/histogram.h"

@@ -1,9 +1,9 @@
 // What a histogram adds up. A tally has:
-//   Cell, Total          a block's accumulator and the global one; all zero bits is empty
-//   load(binning, batch) a value for each element
-//   item(value, i)       what that value contributes to global cell i
-//   combine(a, b)        two cells as one
-//   add, merge           atomic updates, in shared and in global memory
+//   Counter, Total        a block's accumulator and the global one; all zero bits is empty
+//   load(binning, batch)  a value for each element
+//   item(value, cell)     what that value contributes to that cell of the output
+//   combine(a, b)         two counters as one
+//   add, merge            atomic updates, of a Counter and of a Total
 #pragma once
 
 #include <cuda/std/limits>
@@ -14,14 +14,14 @@ namespace cudacourse::kernels::histogram {
 
 using Word = unsigned long long;  // the 64-bit integer that CUDA's atomics take
 
-__device__ inline void add_shared(unsigned* cell, unsigned item) {
-  if (item != 0) atomicAdd(cell, item);
+__device__ inline void add_shared(unsigned* counter, unsigned item) {
+  if (item != 0) atomicAdd(counter, item);
 }
 
-// Shared memory adds only 32-bit integers without a retry loop. Whoever overflows the low half
-// carries into the high one.
-__device__ inline void add_shared(Word* cell, Word item) {
-  auto* halves = reinterpret_cast<unsigned*>(cell);
+// Shared memory has an atomic add for 32-bit integers only. Anything else is a compare-and-swap
+// loop. So this adds the halves apart, and whoever overflows the low one carries into the high one.
+__device__ inline void add_shared(Word* counter, Word item) {
+  auto* halves = reinterpret_cast<unsigned*>(counter);
   const auto low = static_cast<unsigned>(item);
   const bool carry = low != 0 && atomicAdd(halves, low) + low < low;
   add_shared(halves + 1, static_cast<unsigned>(item >> 32) + carry);
@@ -41,28 +41,29 @@ __device__ __noinline__ inline double sum_by_key(unsigned lanes, uint32_t key, d
   return rank == 0 ? item : 0;
 }
 
-// Adding a double is a retry loop, which lanes that want the same cell would win one at a time. If
-// a look at a few pairs finds such rivals, they first add up their items.
-__device__ inline void add_shared(double* cell, double item) {
-  constexpr int kApart = 8;  // lanes, which then share a copy if there are few
+// Adding a double is a compare-and-swap loop, which lanes that want the same counter would win one
+// at a time. So each lane compares its address with one other's. If any pair matches, lanes with
+// the same counter first add up their items.
+__device__ inline void add_shared(double* counter, double item) {
+  constexpr int kApart = 8;  // lanes this far apart share a copy if there are at most 8
   if (item == 0) return;
   const unsigned lanes = __activemask();
-  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(cell));
+  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(counter));
   const bool same = __shfl_xor_sync(lanes, address, kApart) == address;
   if (__any_sync(lanes, same && (lanes >> (lane_id() ^ kApart) & 1))) {
     item = sum_by_key(lanes, address, item);
     if (item == 0) return;
   }
-  atomicAdd(cell, item);
+  atomicAdd(counter, item);
 }
 
 template <class C, class T>
 struct Adding {
-  using Cell = C;
+  using Counter = C;
   using Total = T;
-  __device__ Cell item(Cell value, int64_t /*cell*/) const { return value; }
-  static __device__ Cell combine(Cell a, Cell b) { return a + b; }
-  static __device__ void add(Cell* cell, Cell item) { add_shared(cell, item); }
+  __device__ Counter item(Counter value, int64_t /*cell*/) const { return value; }
+  static __device__ Counter combine(Counter a, Counter b) { return a + b; }
+  static __device__ void add(Counter* counter, Counter item) { add_shared(counter, item); }
   static __device__ void merge(Total* total, Total item) {
     if (item != 0) atomicAdd(total, item);
   }
@@ -76,8 +77,8 @@ struct OfWeights {
 };
 
 struct Count : Adding<unsigned, Word> {
-  __device__ Batch::Of<Cell> load(const Binning&, const Batch&) const {
-    Batch::Of<Cell> ones;
+  __device__ Batch::Of<Counter> load(const Binning&, const Batch&) const {
+    Batch::Of<Counter> ones;
     ones.fill(1);
     return ones;
   }
@@ -85,38 +86,40 @@ struct Count : Adding<unsigned, Word> {
 
 struct IntegerSum : Adding<Word, Word>, OfWeights<int64_t> {};
 
-// Cells are doubles because a float stops growing at 2^24 times the weight.
+// Counters are doubles because a float stops growing at 2^24 times the weight.
 struct FloatSum : Adding<double, double>, OfWeights<double> {
   __device__ double value(double sum, int64_t /*cell*/) const { return sum; }
 };
 
-// A repeatable float sum takes two passes, each of which commutes exactly. The first finds each
-// bin's largest exponent. The second adds the weights as integers, scaled to that exponent.
+// A repeatable float sum takes two passes, neither of which depends on the order of its atomics.
+// The first finds each bin's largest exponent. The second adds the weights as integers, scaled to
+// that exponent.
 
 // The exponent as a double stores it.
 struct LargestExponent : OfWeights<double> {
-  using Cell = unsigned;
+  using Counter = unsigned;
   using Total = unsigned;
   static constexpr unsigned kNotFinite = 0x7ff;
 
-  __device__ Cell item(double weight, int64_t /*cell*/) const {
+  __device__ Counter item(double weight, int64_t /*cell*/) const {
     return __double2hiint(weight) >> 20 & kNotFinite;
   }
-  static __device__ Cell combine(Cell a, Cell b) { return max(a, b); }
-  static __device__ void add(Cell* cell, Cell item) { atomicMax(cell, item); }
-  static __device__ void merge(Total* total, Cell item) {
+  static __device__ Counter combine(Counter a, Counter b) { return max(a, b); }
+  static __device__ void add(Counter* counter, Counter item) { atomicMax(counter, item); }
+  static __device__ void merge(Total* total, Counter item) {
     if (item != 0) atomicMax(total, item);
   }
 };
 
-// Two limbs of `digits` bits each, with room above them for the carries of a whole slice. In a bin
-// that holds an infinity or NaN, the limbs count weights that pull to +inf and to -inf instead.
+// A fixed-point number in two 64-bit words, its limbs. A weight puts `digits` bits in each, which
+// leaves room above for the carries of a whole slice. In a bin that holds an infinity or NaN, the
+// limbs count the weights that are +inf and -inf instead, and a NaN counts as both.
 struct FixedPointSum : OfWeights<double> {
   struct Limbs {
     Word high;
     Word low;
   };
-  using Cell = Limbs;
+  using Counter = Limbs;
   using Total = Limbs;
 
   const unsigned* exponents;
@@ -143,9 +146,9 @@ struct FixedPointSum : OfWeights<double> {
   }
 
   static __device__ Limbs combine(Limbs a, Limbs b) { return {a.high + b.high, a.low + b.low}; }
-  static __device__ void add(Limbs* cell, Limbs item) {
-    IntegerSum::add(&cell->high, item.high);
-    IntegerSum::add(&cell->low, item.low);
+  static __device__ void add(Limbs* counter, Limbs item) {
+    IntegerSum::add(&counter->high, item.high);
+    IntegerSum::add(&counter->low, item.low);
   }
   static __device__ void merge(Limbs* total, Limbs item) {
     IntegerSum::merge(&total->high, item.high);

@@ -1,37 +1,40 @@
-// A walker reads one thread's elements and sends them to its block's counters.
+// A walker reads one thread's elements and sends them to its block's counters. It reads either
+// packs, which are 16 contiguous bytes of a dtype known at compile time, or batches, which are
+// eight elements of any dtype and strides.
 #pragma once
 
 #include "kernels/common/opaque.cuh"
 #include "kernels/common/pack.cuh"
 #include "kernels/common/types.cuh"
 #include "kernels/histogram/keys.h"
-#include "kernels/histogram/plan.cuh"
+#include "kernels/histogram/plan.h"
 
 namespace cudacourse::kernels::histogram {
 
-struct StayPut {
+struct IgnoreIndex {
   __device__ void operator()(int64_t /*index*/) const {}
 };
 
-// Calls visit(x) for a thread's elements of a contiguous slice, which it reads 16 bytes at a time.
-// Their order does not matter, so the ragged ends are peeled off. Before each run of neighbours, it
-// calls seek(index of the first).
-template <class T, class Visit, class Seek = StayPut>
-__device__ void visit_packs(const Binning& binning, const Seat& seat, Visit visit, Seek seek = {}) {
-  constexpr int kPacks = ScatterTuning::kPacks;
-  const T* x = static_cast<const T*>(binning.x.data) + seat.start[Binning::kX];
-  const int64_t length = binning.elements.count, threads = seat.threads;
+// Calls visit(x) for a thread's elements of a contiguous slice. Their order does not matter, so the
+// few before the first aligned pack and after the last go first, one by one. Before each pack or
+// single element, it calls seek(index of its first element).
+template <class T, class Visit, class Seek = IgnoreIndex>
+__device__ void visit_packs(const Binning& binning, const Assignment& own, Visit visit,
+                            Seek seek = {}) {
+  constexpr int kPacks = Tuning::kPacks;
+  const T* x = static_cast<const T*>(binning.x.data) + own.start[Binning::kX];
+  const int64_t length = binning.elements.count, threads = own.threads;
   const int head = least(elements_to_alignment(x), length);
   const int64_t packs = (length - head) / kPackSize<T>;
   const int64_t body = packs * kPackSize<T>;
 #pragma unroll 1
-  for (int64_t i = seat.thread; i < length - body; i += threads) {
+  for (int64_t i = own.thread; i < length - body; i += threads) {
     const int64_t index = i < head ? i : i + body;
     seek(index);
     visit(x[index]);
   }
 
-  for (int64_t p = seat.thread; p < packs; p += kPacks * threads) {
+  for (int64_t p = own.thread; p < packs; p += kPacks * threads) {
     Fetch<T, true> fetches[kPacks];
 #pragma unroll
     for (int k = 0; k < kPacks; ++k) {
@@ -48,48 +51,44 @@ __device__ void visit_packs(const Binning& binning, const Seat& seat, Visit visi
   }
 }
 
-// Counts contiguous slices. Lanes that count the same address are merged by the hardware, so skew
-// costs nothing.
+// Counts contiguous slices. The hardware merges lanes that add 1 to the same address, so data that
+// crowd into a few bins cost no more.
 template <class T>
 struct WalkPacks {
-  static constexpr int kRound = ScatterTuning::kPacks * kPackSize<T>;
-
   template <class Finder, class Tally, class Counters>
-  static __device__ void walk(const Binning& binning, const Plan& /*plan*/, const Seat& seat,
+  static __device__ void walk(const Binning& binning, const Plan& /*plan*/, const Assignment& own,
                               const Finder& finder, const Tally& /*count*/,
                               const Counters& counters) {
     finder.with_function([&](auto bin_of) {
-      visit_packs<T>(binning, seat, [&](T x) { counters.count(bin_of(x)); });
+      visit_packs<T>(binning, own, [&](T x) { counters.count(bin_of(x)); });
     });
   }
 };
 
-// A few elements of one row, of any dtype and strides. The dtype is looked at once for all of them,
-// so their loads are in flight together. A short batch repeats its last element.
+// Up to eight elements of one row, of any dtype and strides. `load` branches on the dtype once for
+// all of them, so their loads are in flight together. A short batch repeats its last element.
 class Batch {
  public:
   template <class T>
-  using Of = std::array<T, ScatterTuning::kBatch>;
+  using Of = std::array<T, Tuning::kBatch>;
 
   __device__ Batch(const Binning& binning, const Batching& batching, const Binning::Start& start,
                    int64_t index) {
     const Layout<2>& elements = binning.elements;
-    const int gap = 1 << batching.gap_bits;
-    const int64_t in_row = batching.per_row.divmod(index);
-    const int64_t column = (in_row & -gap) * size() + (in_row & (gap - 1));
-    count_ = least((elements.row_length() - column + gap - 1) >> batching.gap_bits, size());
-    const auto offsets = elements.offsets(index * elements.row_length() + column);
+    const auto [first, count] = batching.locate(index, elements.row_length());
+    count_ = count;
+    const auto offsets = elements.offsets(first);
     for (int n = 0; n < 2; ++n) {
       firsts_[n] = start[n] + offsets[n];
       steps_[n] = elements.strides[0][n] << batching.gap_bits;
     }
   }
 
-  static __device__ constexpr int size() { return ScatterTuning::kBatch; }
+  static __device__ constexpr int size() { return Tuning::kBatch; }
   __device__ bool has(int k) const { return k < count_; }
   __device__ int64_t offset(int n, int k) const { return firsts_[n] + k * steps_[n]; }
 
-  // Integers are only ever read from integers.
+  // Loads tensor `n` of the layout, `more` elements further on. If To is an integer, so is `input`.
   template <class To>
   __device__ Of<To> load(const Input& input, int n, int64_t more = 0) const {
     Of<To> values;
@@ -121,14 +120,12 @@ class Batch {
 
 // Counts in any layout, by any rule.
 struct CountBatches {
-  static constexpr int kRound = ScatterTuning::kBatch;
-
   template <class Finder, class Tally, class Counters>
-  static __device__ void walk(const Binning& binning, const Plan& plan, const Seat& seat,
+  static __device__ void walk(const Binning& binning, const Plan& plan, const Assignment& own,
                               const Finder& finder, const Tally& /*count*/,
                               const Counters& counters) {
-    for (int64_t b = seat.thread; b < plan.batching.count; b += seat.threads) {
-      const Batch batch(binning, plan.batching, seat.start, b);
+    for (int64_t b = own.thread; b < plan.batching.count; b += own.threads) {
+      const Batch batch(binning, plan.batching, own.start, b);
       const auto bins = finder.find(batch);
 #pragma unroll
       for (int k = 0; k < Batch::size(); ++k) {
@@ -138,20 +135,19 @@ struct CountBatches {
   }
 };
 
-// Takes any tally and counters too. Most shared-memory atomics other than counting are retry loops,
-// which a hot bin would make very slow. So a thread adds up one favourite bin in registers. It
-// prefers one that comes twice running, and keeps it while each batch has an element there.
+// For any tally and either kind of counters. Most shared-memory atomics other than counting are
+// compare-and-swap loops, which a frequent bin would make very slow. So a thread adds up one
+// favourite bin in registers. It prefers one that comes twice running, and keeps it while each
+// batch has an element there.
 struct WalkBatches {
-  static constexpr int kRound = ScatterTuning::kBatch;
-
   template <class Finder, class Tally, class Counters>
-  static __device__ void walk(const Binning& binning, const Plan& plan, const Seat& seat,
+  static __device__ void walk(const Binning& binning, const Plan& plan, const Assignment& own,
                               const Finder& finder, const Tally& tally, const Counters& counters) {
     using Place = typename Counters::Place;
     Place favourite = kNoBin;
-    typename Tally::Cell kept{};
-    for (int64_t b = seat.thread; b < plan.batching.count; b += seat.threads) {
-      const Batch batch(binning, plan.batching, seat.start, b);
+    typename Tally::Counter kept{};
+    for (int64_t b = own.thread; b < plan.batching.count; b += own.threads) {
+      const Batch batch(binning, plan.batching, own.start, b);
       const auto bins = finder.find(batch);
       Batch::Of<Place> places;
       bool seen = false;
