@@ -1,5 +1,4 @@
-// Counting bytes. Atomics on one address take turns, so each rung makes more copies of the
-// counters.
+// Counting bytes. Atomics on one address take turns, so each rung has more copies of the counters.
 #include "kernels/histogram/histogram.h"
 
 #include "lesson.cuh"

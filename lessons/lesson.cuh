@@ -1,4 +1,5 @@
-// What the lessons share: device memory, inputs, and a ladder whose rungs are checked and timed.
+// What the lessons share: device memory, inputs, and a ladder. Its rungs are ever faster ways to
+// one result, and each is checked and timed.
 #pragma once
 
 #include <cuda_runtime.h>

@@ -25,7 +25,8 @@ struct Stream {
   cudaStream_t handle = nullptr;
 };
 
-// The device can reach pinned memory by itself. The driver copies pageable memory through some.
+// The device can reach pinned memory by itself. The driver copies pageable memory through a
+// pinned buffer.
 struct Pinned {
   explicit Pinned(const std::vector<int>& values) {
     check(cudaMallocHost(&data, values.size() * sizeof(int)));

@@ -1,4 +1,5 @@
-// Transposing a square. One side would be strided, unless the turn happens in shared memory.
+// Transposing a square. Either the reads or the writes are strided, unless a tile is transposed in
+// shared memory between them.
 #include "kernels/transpose/transpose.h"
 
 #include "lesson.cuh"

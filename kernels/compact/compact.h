@@ -1,6 +1,8 @@
-// Ordered stream compaction, in two steps. `mark` tests each element, keeps one bit for it, and
-// counts. Any number of launches then move things by those marks. Between the two steps, the caller
-// can read the count and allocate exactly that much.
+// Ordered stream compaction, in two steps. `mark` tests each element, records the answer in one
+// bit, its mark, and counts the marks. Any number of launches then move things by those marks.
+// Between the two steps, the caller can read the count and allocate exactly that much.
+//
+// A marked element's rank is the number of marks before it, and so its position in the output.
 #pragma once
 
 #include "kernels/common/stream.h"
@@ -10,8 +12,8 @@
 namespace cudacourse::kernels::compact {
 
 // Whether the elements that are tested are also the ones that will be gathered. If so, a tile that
-// keeps at most half of them stashes those in place of its bits: to write them and read them back
-// moves less than to read the tile again.
+// keeps at most half of them writes those to scratch memory, its stash, instead of writing its
+// marks. Writing them and reading them back moves fewer bytes than reading the tile again.
 enum class Stash : uint8_t { kNo, kYes };
 
 // A view of the scratch memory that leads from the first step to the second.
@@ -53,7 +55,8 @@ cudaError_t mark(const Elements& tested, const AnyCriterion& criterion, const Ma
 // Copies the marked elements of `x` to `out`, in order.
 cudaError_t gather(const Marks& marks, const Elements& x, void* out, cudaStream_t stream);
 
-// The adjoint: dense `out` takes the 1-D `values` at the marks while they last, and zero elsewhere.
+// The reverse of gather: the marked element of rank r in dense `out` receives values[r], if there
+// is one. All others receive zero.
 cudaError_t spread(const Marks& marks, const Elements& values, void* out, cudaStream_t stream);
 
 // The shape that the marked elements lie in. The first size is not needed.

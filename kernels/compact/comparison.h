@@ -1,4 +1,6 @@
-// Turns `x cmp value` into a Criterion, on the host or on the device.
+// Which elements to keep. For every dtype, `x cmp value` becomes the same test, a Criterion:
+// whether an integer made from the element's bits, its key, lies in a range. The host or the device
+// works that range out once.
 #pragma once
 
 #include <cmath>
@@ -6,9 +8,37 @@
 #include <limits>
 
 #include "kernels/common/exact.h"
-#include "kernels/compact/criterion.h"
 
 namespace cudacourse::kernels::compact {
+
+// Keeps the elements whose key is from `low` to `low + span`, or those outside that range. The
+// default keeps all but zero.
+struct Criterion {
+  // A float's bits sort as a signed integer does, once those of a negative one are flipped below
+  // the sign. NaNs then lie beyond the infinities. An integer is its own key.
+  uint64_t flip = 0;
+  uint64_t low = 0;
+  uint64_t span = 0;
+  bool outside = true;
+
+  // T is the unsigned integer of the element's size.
+  template <class T>
+  CUDACOURSE_HOST_DEVICE T key(T bits) const {
+    const auto sign = static_cast<std::make_signed_t<T>>(bits) >> (8 * sizeof(T) - 1);
+    return bits ^ (static_cast<T>(sign) & static_cast<T>(flip));
+  }
+
+  // A key below `low` wraps around, so one comparison tests both ends, signed or not.
+  template <class T>
+  CUDACOURSE_HOST_DEVICE bool is_inside(T bits) const {
+    return static_cast<T>(key(bits) - static_cast<T>(low)) <= static_cast<T>(span);
+  }
+
+  template <class T>
+  CUDACOURSE_HOST_DEVICE bool keeps(T bits) const {
+    return is_inside(bits) != outside;
+  }
+};
 
 enum class Comparison : uint8_t { kLt, kLe, kGt, kGe, kEq, kNe };
 
@@ -20,13 +50,14 @@ struct Keys {
 
 // All the keys that stand for numbers, and those that equal a value. For a value between two keys,
 // `equal` is the empty range in that gap.
-struct KeyLine {
+struct KeyRanges {
   Keys all{};
   Keys equal{};
   uint64_t flip = 0;
 };
 
-// As torch rounds it: an integer goes straight to float32, and a half type through float32.
+// Rounds `value` to T as torch does: an integer goes straight to float32, and to a 16-bit float
+// through float32.
 template <class T>
 CUDACOURSE_HOST_DEVICE double round_to(Exact value) {
   if (value.rest == 0) return cast<double>(cast<T>(value.rounded));
@@ -36,7 +67,7 @@ CUDACOURSE_HOST_DEVICE double round_to(Exact value) {
 
 // `value` is one that a T holds.
 template <class T>
-CUDACOURSE_HOST_DEVICE KeyLine float_line(double value) {
+CUDACOURSE_HOST_DEVICE KeyRanges float_ranges(double value) {
   using Bits = std::conditional_t<sizeof(T) == 2, uint16_t,
                                   std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
   using Signed = std::make_signed_t<Bits>;
@@ -54,7 +85,7 @@ CUDACOURSE_HOST_DEVICE KeyLine float_line(double value) {
 }
 
 template <class T>
-CUDACOURSE_HOST_DEVICE KeyLine integer_line(Exact value) {
+CUDACOURSE_HOST_DEVICE KeyRanges integer_ranges(Exact value) {
   Keys equal{at_least<WideInteger>(value), at_most<WideInteger>(value)};
   if constexpr (std::is_same_v<T, Bool>) {
     constexpr int kLastTrue = std::numeric_limits<uint8_t>::max();
@@ -66,29 +97,29 @@ CUDACOURSE_HOST_DEVICE KeyLine integer_line(Exact value) {
   }
 }
 
-// For kNe, the keys that it drops.
-CUDACOURSE_HOST_DEVICE Keys matching(const KeyLine& line, Comparison cmp) {
-  if (cmp == Comparison::kLt) return {line.all.first, line.equal.first - 1};
-  if (cmp == Comparison::kLe) return {line.all.first, line.equal.last};
-  if (cmp == Comparison::kGt) return {line.equal.last + 1, line.all.last};
-  if (cmp == Comparison::kGe) return {line.equal.first, line.all.last};
-  return line.equal;
+// The keys that pass the comparison. For kNe, those that fail it.
+CUDACOURSE_HOST_DEVICE Keys matching(const KeyRanges& ranges, Comparison cmp) {
+  if (cmp == Comparison::kLt) return {ranges.all.first, ranges.equal.first - 1};
+  if (cmp == Comparison::kLe) return {ranges.all.first, ranges.equal.last};
+  if (cmp == Comparison::kGt) return {ranges.equal.last + 1, ranges.all.last};
+  if (cmp == Comparison::kGe) return {ranges.equal.first, ranges.all.last};
+  return ranges.equal;
 }
 
 template <class Types>
 CUDACOURSE_HOST_DEVICE Criterion to_criterion(DType dtype, Comparison cmp, Exact value) {
-  const KeyLine line = Types::all(dtype, [&]<class T>() {
+  const KeyRanges ranges = Types::all(dtype, [&]<class T>() {
     if constexpr (kIsFloat<T>) {
-      return float_line<T>(round_to<T>(value));
+      return float_ranges<T>(round_to<T>(value));
     } else {
-      return integer_line<T>(value);
+      return integer_ranges<T>(value);
     }
   });
-  Keys keys = matching(line, cmp);
-  if (keys.first < line.all.first) keys.first = line.all.first;
-  if (keys.last > line.all.last) keys.last = line.all.last;
+  Keys keys = matching(ranges, cmp);
+  if (keys.first < ranges.all.first) keys.first = ranges.all.first;
+  if (keys.last > ranges.all.last) keys.last = ranges.all.last;
   if (keys.first <= keys.last && !std::isnan(value.rounded)) {
-    return {line.flip, static_cast<uint64_t>(keys.first),
+    return {ranges.flip, static_cast<uint64_t>(keys.first),
             static_cast<uint64_t>(keys.last - keys.first), cmp == Comparison::kNe};
   }
   // To match nothing is to be outside a range of everything.

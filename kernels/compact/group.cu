@@ -1,10 +1,14 @@
 // A stable counting sort: one pass for fewer than 512 keys, and otherwise two, low digit first.
 //
-// In a pass, each block owns a run of the input. It counts its digits; a scan across the blocks
-// says where each one's part of each bucket starts; and the block then sorts its run tile by tile.
-// Ballots rank a warp's equal digits in order, so no atomic decides a place. A tile is sorted in
-// shared memory first, which makes each bucket's stores coalesce. The limit is the latency of
-// those steps within a tile.
+// Each value of the digit has a bucket in the output. In a pass, each block owns a run of the
+// input. It counts its digits; a scan across the blocks says where each one's part of each bucket
+// starts; and the block then sorts its run tile by tile. Ballots rank a warp's equal digits in
+// order, so no atomic decides a position. A tile is sorted in shared memory first, which makes each
+// bucket's stores coalesce. The limit is the latency of those steps within a tile.
+//
+// For example, warp 1 has items 256 to 511 of a tile of 4,096, and its lane 3 has 259, 291, ...,
+// 483. If items 256 to 259 have the digits 2, 2, 0, 2, then 259 has rank 2 in its warp. If the tile
+// has 100 items with lower digits, and warp 0 has seven 2s, it goes to sorted[100 + 7 + 2].
 #include "kernels/common/block.cuh"
 #include "kernels/common/functors.h"
 #include "kernels/common/launch.cuh"
@@ -21,7 +25,7 @@ constexpr int kRounds = 8;  // items for each thread in a tile
 constexpr int kTile = kRounds * kThreads;
 constexpr int kBlocksPerMultiprocessor = 2;
 
-// An item is a position, above the bits of its group.
+// An item has an element's position in its high bits, and its group in the low kGroupBits.
 using Item = int64_t;
 constexpr int kGroupBits = std::bit_width(uint64_t{Grouping::kMostKeys});
 
@@ -31,7 +35,7 @@ struct Pass {
   int64_t* starts;  // [blocks + 1][buckets]: counts, and then their sums over the earlier blocks
   const Item* in;   // null in the first pass, which makes the items from the keys
   Item* out;
-  int shift;
+  int shift;  // where the digit lies in an item
   int bits;
   int buckets;
 
@@ -112,7 +116,7 @@ __global__ void __launch_bounds__(kThreads) scan_counts(Pass pass, int blocks) {
 
 struct SortShared {
   Item sorted[kTile];
-  int64_t shifts[kThreads];            // for each bucket, from a place in `sorted` to one in `out`
+  int64_t shifts[kThreads];            // for each bucket, from an index of `sorted` to one of `out`
   uint16_t tallies[kWarps][kThreads];  // for each warp and bucket: a count, and then a start
 };
 
@@ -139,12 +143,12 @@ __device__ void rank_in_warp(const Pass& pass, const OwnItems& own, uint16_t* ta
     __syncwarp();
     ranks[k] = count + __popc(peers[k] & ((1U << lane_id()) - 1));
     __syncwarp();
-    if (peers[k] >> lane_id() == 1) count = ranks[k] + 1;
+    if (peers[k] >> lane_id() == 1) count = ranks[k] + 1;  // the last of the peers
   }
 }
 
-// Each thread looks after one bucket. Turns its counts into each warp's start in the sorted tile,
-// and returns the bucket's own start and count.
+// Each thread takes one bucket. Turns the warps' counts for it into their starts in the sorted
+// tile, and returns the bucket's own start and count.
 __device__ std::pair<int, int> lay_out_tile(const Pass& pass, SortShared& shared) {
   const bool used = threadIdx.x < pass.buckets;
   int count = 0;
@@ -168,7 +172,8 @@ __device__ int64_t bucket_start(const Pass& pass) {
   return block_scan(read(gridDim.x), Sum<int64_t>{}, kThreads).before + earlier_blocks;
 }
 
-// A single tile needs neither of the other kernels. `offsets` may be null.
+// With one block, this needs neither of the kernels above. The last pass drops the group's bits
+// from each item, which leaves its position. `offsets` may be null.
 __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     sort_tiles(Pass pass, int dropped_bits, int64_t* offsets) {
   SortShared& shared = *dynamic_shared<SortShared>();

@@ -24,7 +24,8 @@ __device__ inline int64_t first_rank(const Marks& marks) {
   return marks.starts[blockIdx.x];
 }
 
-// This thread's word. All threads of the block must construct it.
+// This thread's word of marks, and how many marks the tile has before it and in all. All threads of
+// the block must construct it.
 struct OwnWord {
   uint32_t bits;
   Prefix<int> ranks;
@@ -34,7 +35,7 @@ struct OwnWord {
   }
 };
 
-// The places of the tile's kept elements, in order. All threads of the block must construct it.
+// Where in the tile its kept elements lie, in order. All threads of the block must construct it.
 class KeptList {
  public:
   static constexpr size_t kSharedBytes = Marks::kTile * sizeof(uint16_t);
@@ -54,8 +55,8 @@ class KeptList {
   __device__ unsigned operator[](unsigned rank) const { return entry(rank); }
 
  private:
-  // Under a dense or regular mask, neighbouring lanes write a power of two apart. The XOR deals
-  // those entries to different banks.
+  // Under a dense or regular mask, neighbouring lanes write a power of two apart. An XOR swizzle
+  // puts those entries in different banks.
   static __device__ uint16_t& entry(unsigned rank) {
     return dynamic_shared<uint16_t>()[rank ^ (rank >> 5 & 0x3e)];
   }

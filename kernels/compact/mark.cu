@@ -1,8 +1,13 @@
-// The first step of compaction: elements to bits, and where each tile's output starts.
+// The first step of compaction: marks the elements, and finds where each tile's output starts.
 //
-// A block takes one tile. Each thread tests 64 neighbouring bytes, and a block scan of the bit
-// counts gives the tile's total. A second, tiny kernel adds the totals up. The input is read once,
-// at read bandwidth, and the second step reads only the bits or the stash.
+// A block takes one tile of 8,192 elements. Each thread tests 64 neighbouring bytes, and a block
+// scan of their counts gives the tile's total. A second, tiny kernel scans the tiles' totals. The
+// input is read once, at read bandwidth.
+//
+// For example, with floats a block has 512 threads, and thread 3 tests elements 48 to 63 of the
+// tile. If it keeps 49 and 60, its 16 bits are 0x1002, which it writes as the upper half of word 1.
+// If the tile is stashed and threads 0 to 2 keep five elements, it puts its two at stash[5] and
+// stash[6] instead.
 #include "kernels/common/block.cuh"
 #include "kernels/common/functors.h"
 #include "kernels/common/launch.cuh"
@@ -22,12 +27,11 @@ struct MarkTuning {
   static constexpr int kStridedBatch = 4;  // loads in flight
 };
 
-enum class Access : uint8_t { kAligned, kShifted, kStrided };
+// How a tile is read: in aligned packs, in misaligned ones, or element by element.
+enum class Access : uint8_t { kAligned, kMisaligned, kStrided };
 
-struct AccumulateTuning {
-  static constexpr int kThreads = 1024;
-  static constexpr int kMostBlocks = 128;
-};
+constexpr int kScanThreads = 1024;
+constexpr int kMostScanBlocks = 128;
 
 // A thread's run of the elements at `x`, of which `left` exist.
 template <class T, bool kAligned, size_t kPacks>
@@ -70,7 +74,7 @@ __device__ uint32_t inside_bits(const Pack<uint8_t>& pack, const Criterion& crit
   return bits;
 }
 
-// Closes up the kept elements in shared memory, and writes them out in whole sectors.
+// Packs the kept elements together in shared memory, and writes them out in whole sectors.
 template <class T, size_t kPacks>
 __device__ void stash_kept(const Pack<T> (&packs)[kPacks], uint64_t bits, Prefix<int> ranks,
                            T* stash) {
@@ -146,12 +150,13 @@ __device__ int mark_elements(const Elements& x, const Criterion& criterion, cons
   return block_reduce(count, Sum<int>{}, Tuning::kThreads);
 }
 
-__device__ void publish(const Marks& marks, int64_t count, int64_t* total) {
+__device__ void write_total(const Marks& marks, int64_t count, int64_t* total) {
   marks.starts[marks.tiles] = count;
   if (total != nullptr) *total = count;
 }
 
-// Unless it is kStored, the criterion stays in constant memory, where it takes no registers.
+// With kStored, the criterion is read from global memory. Otherwise it stays among the kernel's
+// parameters, where it takes no registers.
 template <class T, Access kAccess, bool kStored>
 __global__ void __launch_bounds__(MarkTuning<T>::kThreads, MarkTuning<T>::kResidentBlocks)
     mark_tiles(const __grid_constant__ Elements x, AnyCriterion either, Marks marks,
@@ -168,35 +173,34 @@ __global__ void __launch_bounds__(MarkTuning<T>::kThreads, MarkTuning<T>::kResid
   marks.counts[tile] = count;
   if (marks.tiles > 1) return;
   marks.starts[0] = 0;
-  publish(marks, count, total);
+  write_total(marks, count, total);
 }
 
 // Each block scans a share of the counts. They are so few that it adds up the earlier shares
 // itself, and waits for no other block.
-__global__ void __launch_bounds__(AccumulateTuning::kThreads, 1)
-    accumulate(Marks marks, int64_t share, int64_t* total) {
-  constexpr int kThreads = AccumulateTuning::kThreads;
+__global__ void __launch_bounds__(kScanThreads, 1)
+    scan_counts(Marks marks, int64_t share, int64_t* total) {
   await_earlier_kernels();
   const int64_t begin = blockIdx.x * share;
   const int64_t end = least(begin + share, marks.tiles);
   int64_t earlier = 0;
 #pragma unroll 4
-  for (int64_t i = threadIdx.x; i < begin / kPackSize<uint16_t>; i += kThreads) {
+  for (int64_t i = threadIdx.x; i < begin / kPackSize<uint16_t>; i += kScanThreads) {
     const uint4 pack = reinterpret_cast<const uint4*>(marks.counts)[i];
     const uint32_t pairs = pack.x + pack.y + pack.z + pack.w;  // four tiles' counts fit 16 bits
     earlier += (pairs & 0xffffU) + (pairs >> 16);
   }
-  earlier = block_scan(earlier, Sum<int64_t>{}, kThreads).total;
+  earlier = block_scan(earlier, Sum<int64_t>{}, kScanThreads).total;
 
-  for (int64_t round = begin; round < end; round += kThreads) {
+  for (int64_t round = begin; round < end; round += kScanThreads) {
     const int64_t tile = round + threadIdx.x;
     const int count = tile < end ? marks.counts[tile] : 0;
-    const Prefix<int> ranks = block_scan(count, Sum<int>{}, kThreads);
+    const Prefix<int> ranks = block_scan(count, Sum<int>{}, kScanThreads);
     if (tile < end) marks.starts[tile] = earlier + ranks.before;
     earlier += ranks.total;
     __syncthreads();
   }
-  if (end == marks.tiles && threadIdx.x == 0) publish(marks, earlier, total);
+  if (end == marks.tiles && threadIdx.x == 0) write_total(marks, earlier, total);
 }
 
 __global__ void work_out_criterion(DType dtype, Comparison cmp, Input value, Criterion* out) {
@@ -207,7 +211,7 @@ template <class T, bool kStored>
 auto marking_kernel(const Elements& tested) {
   return !tested.layout.is_contiguous(0)  ? mark_tiles<T, Access::kStrided, kStored>
          : misalignment(tested.data) == 0 ? mark_tiles<T, Access::kAligned, kStored>
-                                          : mark_tiles<T, Access::kShifted, kStored>;
+                                          : mark_tiles<T, Access::kMisaligned, kStored>;
 }
 
 }  // namespace
@@ -240,10 +244,9 @@ cudaError_t mark(const Elements& tested, const AnyCriterion& criterion, const Ma
                   criterion, marks, total);
   }));
   if (marks.tiles == 1) return cudaSuccess;
-  constexpr int kThreads = AccumulateTuning::kThreads;
-  const int64_t share = round_up(ceil_div(marks.tiles, AccumulateTuning::kMostBlocks), kThreads);
-  return launch(accumulate, dependent_launch(ceil_div(marks.tiles, share), kThreads), stream, marks,
-                share, total);
+  const int64_t share = round_up(ceil_div(marks.tiles, kMostScanBlocks), kScanThreads);
+  return launch(scan_counts, dependent_launch(ceil_div(marks.tiles, share), kScanThreads), stream,
+                marks, share, total);
 }
 
 }  // namespace cudacourse::kernels::compact

@@ -1,8 +1,13 @@
 // The second step of compaction: writes what is marked, as values, coordinates or narrow rows.
 //
 // A block takes one tile, and works from the list of kept.cuh. Values that are dropped are never
-// loaded. Memory bandwidth is the limit, but for sparse masks, where it is the latency of two loads
-// in a row: the marks, and then the values.
+// loaded. Memory bandwidth is the limit. With sparse masks it is instead the latency of two
+// dependent loads: the marks, and then the values.
+//
+// For example, thread 1 has the marks of elements 32 to 63 of the tile. Say that 49 and 60 are
+// marked, and five elements before them. The thread writes 49 and 60 to entries 5 and 6 of the
+// list. If earlier tiles kept 64 elements, threads 5 and 6 then copy those two to out[69] and
+// out[70].
 #include "kernels/common/pack.cuh"
 #include "kernels/compact/kept.cuh"
 #include "kernels/compact/rows.h"
@@ -15,13 +20,14 @@ struct MoveTuning {
   static constexpr int value_batch(int bytes) { return least(64 / bytes, bytes < 4 ? 16 : 8); }
   static constexpr int row_batch(int bytes) { return least(64 / bytes, 16); }
   static constexpr int kStridedBatch = 2;
-  // Rows go by tiles if they are narrow, so that an index would add much to the traffic, and if
-  // there are tiles enough to fill the device.
+  // Rows are gathered straight from the marks if they are narrow, so that reading an index would
+  // add much to the traffic, and if there are enough tiles to fill the device.
   static constexpr int kNarrowRowBytes = 32;
   static constexpr int kTilesPerMultiprocessor = 4;
 };
 
-// Without __restrict__, the compiler cannot sink a load below a store, and a batch stays in flight.
+// `out` is not __restrict__ on purpose. The compiler then cannot move a load down past a store, so
+// all the loads of a batch stay in flight together.
 template <class T, int kBatch, bool kContiguous>
 __global__ void __launch_bounds__(kTileThreads)
     gather_values(Marks marks, const __grid_constant__ Elements x, T* out) {
@@ -89,8 +95,9 @@ __global__ void __launch_bounds__(kTileThreads)
   pad(marks, capacity, units, T{}, out);
 }
 
-// Here the outputs are the tile's own elements, so a warp walks its 32 words with an element to a
-// lane. An element's rank is its word's, plus the set bits below its own.
+// Here the outputs are the tile's own elements, so a warp goes through its 32 words with one
+// element for each lane. An element's rank is that of its word's first, plus the set bits below its
+// own.
 template <class T>
 __global__ void __launch_bounds__(kTileThreads)
     spread_values(Marks marks, const T* __restrict__ values, int64_t count, int64_t stride,

@@ -1,8 +1,8 @@
-// Gathers rows of any width, at memory bandwidth. To scatter is to gather by the inverse index.
+// Gathers rows of any width, at memory bandwidth. A scatter inverts its index, and then gathers.
 //
-// The dense side is one long run of units, which the threads divide with no regard to where rows
-// end. So lanes are full and accesses coalesce for rows of one byte as for rows of a megabyte. A
-// thread loads a batch of row numbers, then a batch of units, and then stores them.
+// The output is one long run of units (see Rows), which the threads divide with no regard to where
+// rows end. So lanes are full and accesses coalesce for rows of one byte as for rows of a megabyte.
+// A thread loads a batch of row numbers, then a batch of units, and then stores them.
 #include "kernels/common/launch.cuh"
 #include "kernels/common/pack.cuh"
 #include "kernels/compact/rows.h"
@@ -10,7 +10,7 @@
 namespace cudacourse::kernels::compact {
 namespace {
 
-struct RowTuning {
+struct Tuning {
   static constexpr int kThreads = 256;
   static constexpr int kBatch = 4;  // loads in flight
   static constexpr int kStridedBatch = 2;
@@ -23,15 +23,15 @@ struct RowTuning {
 // The k-th of the items that this thread takes.
 template <int kBatch>
 __device__ int64_t own_item(int k) {
-  return (int64_t{blockIdx.x} * kBatch + k) * RowTuning::kThreads + threadIdx.x;
+  return (int64_t{blockIdx.x} * kBatch + k) * Tuning::kThreads + threadIdx.x;
 }
 
 template <int kBatch>
 Grid grid_for(int64_t items) {
-  return dependent_launch(ceil_div(items, kBatch * RowTuning::kThreads), RowTuning::kThreads);
+  return dependent_launch(ceil_div(items, kBatch * Tuning::kThreads), Tuning::kThreads);
 }
 
-// Where a unit of the dense side lies on the indexed side. Past the last unit, `row` is -1.
+// Where a unit of the output comes from. Past the last unit, `row` is -1.
 struct Place {
   int64_t row;
   int64_t column;
@@ -48,7 +48,7 @@ __device__ T unit_or_zero(const Rows& rows, Place place) {
 }
 
 template <class T, bool kContiguous, int kBatch>
-__global__ void __launch_bounds__(RowTuning::kThreads)
+__global__ void __launch_bounds__(Tuning::kThreads)
     take_units(const __grid_constant__ Rows rows, Indices index, int64_t units, T* out) {
   await_earlier_kernels();
   Place places[kBatch];
@@ -63,12 +63,13 @@ __global__ void __launch_bounds__(RowTuning::kThreads)
   }
 }
 
-// For wide contiguous rows that are not aligned. An aligned pack of the output comes from a shifted
-// one of the input, unless it starts within two packs of a row's end. Those go unit by unit.
+// For wide contiguous rows that are not aligned. Each aligned pack of the output comes from a
+// misaligned Fetch of the input, unless it starts within two packs of a row's end. Those are copied
+// unit by unit.
 template <class T>
-__global__ void __launch_bounds__(RowTuning::kThreads)
+__global__ void __launch_bounds__(Tuning::kThreads)
     take_shifted_packs(const __grid_constant__ Rows rows, Indices index, int64_t units, T* out) {
-  constexpr int kBatch = RowTuning::kShiftedBatch;
+  constexpr int kBatch = Tuning::kShiftedBatch;
   constexpr int kPack = kPackSize<T>;
   const int64_t width = rows.width.divisor();
   await_earlier_kernels();
@@ -92,11 +93,11 @@ __global__ void __launch_bounds__(RowTuning::kThreads)
   }
 
   // The two packs at the end of each row that ends in this block's share.
-  constexpr int kShare = kBatch * RowTuning::kThreads * kPack;
+  constexpr int kShare = kBatch * Tuning::kThreads * kPack;
   const int64_t begin = int64_t{blockIdx.x} * kShare;
   int64_t quotient = begin;
   const int64_t first_end = begin + width - rows.width.divmod(quotient);
-  for (int i = threadIdx.x;; i += RowTuning::kThreads) {
+  for (int i = threadIdx.x;; i += Tuning::kThreads) {
     const int64_t row_end = first_end + i / (2 * kPack) * width;
     if (row_end > least(begin + kShare, units)) break;
     const int64_t unit = round_up(row_end, kPack) - 2 * kPack + i % (2 * kPack);
@@ -106,7 +107,7 @@ __global__ void __launch_bounds__(RowTuning::kThreads)
 
 // Where an entry repeats, the greatest position wins, in whatever order the threads arrive.
 template <class I>
-__global__ void __launch_bounds__(RowTuning::kInvertThreads)
+__global__ void __launch_bounds__(Tuning::kInvertThreads)
     invert(Indices index, int64_t size, I* inverse, bool clears) {
   if (clears) {
     for (int row = threadIdx.x; row < size; row += blockDim.x) inverse[row] = -1;
@@ -119,38 +120,33 @@ __global__ void __launch_bounds__(RowTuning::kInvertThreads)
 // For each of `size` rows, the last position of `index` that names it, or -1.
 template <class I>
 cudaError_t find_inverse(const Indices& index, int64_t size, void* inverse, cudaStream_t stream) {
-  const int64_t blocks = ceil_div(std::max<int64_t>(index.count, 1), RowTuning::kInvertThreads);
-  const bool clears = blocks == 1 && size <= RowTuning::kMostCleared;
+  const int64_t blocks = ceil_div(std::max<int64_t>(index.count, 1), Tuning::kInvertThreads);
+  const bool clears = blocks == 1 && size <= Tuning::kMostCleared;
   if (!clears) CUDACOURSE_TRY(cudaMemsetAsync(inverse, -1, size * sizeof(I), stream));
-  return launch(invert<I>, {blocks, RowTuning::kInvertThreads}, stream, index, size,
+  return launch(invert<I>, {blocks, Tuning::kInvertThreads}, stream, index, size,
                 static_cast<I*>(inverse), clears);
-}
-
-// Calls `f.operator()<T, kContiguous, kBatch>()` with the unit, layout and batch for these rows.
-template <class F>
-cudaError_t with_units(const Rows& rows, F f) {
-  return with_element(rows.unit_bytes, [&]<class Element>() {
-    using T = Bits<sizeof(Element)>;
-    if (!rows.layout.is_contiguous(0))
-      return f.template operator()<T, false, RowTuning::kStridedBatch>();
-    return f.template operator()<T, true, RowTuning::kBatch>();
-  });
 }
 
 }  // namespace
 
 cudaError_t take_rows(const Rows& rows, const Indices& index, void* out, cudaStream_t stream) {
   const int64_t units = index.count * rows.layout.count;
-  return with_units(rows, [&]<class T, bool kContiguous, int kBatch>() {
-    if constexpr (kContiguous && sizeof(T) < kPackBytes) {
-      if (rows.row_bytes() >= RowTuning::kShiftedRowBytes) {
-        return launch(take_shifted_packs<T>,
-                      grid_for<RowTuning::kShiftedBatch>(ceil_div(units, kPackSize<T>)), stream,
-                      rows, index, units, static_cast<T*>(out));
+  return with_element(rows.unit_bytes, [&]<class Element>() {
+    using T = Bits<sizeof(Element)>;
+    const auto start = [&](auto kernel, const Grid& grid) {
+      return launch(kernel, grid, stream, rows, index, units, static_cast<T*>(out));
+    };
+    if (!rows.layout.is_contiguous(0)) {
+      return start(take_units<T, false, Tuning::kStridedBatch>,
+                   grid_for<Tuning::kStridedBatch>(units));
+    }
+    if constexpr (sizeof(T) < kPackBytes) {
+      if (rows.row_bytes() >= Tuning::kShiftedRowBytes) {
+        return start(take_shifted_packs<T>,
+                     grid_for<Tuning::kShiftedBatch>(ceil_div(units, kPackSize<T>)));
       }
     }
-    return launch(take_units<T, kContiguous, kBatch>, grid_for<kBatch>(units), stream, rows, index,
-                  units, static_cast<T*>(out));
+    return start(take_units<T, true, Tuning::kBatch>, grid_for<Tuning::kBatch>(units));
   });
 }
 

@@ -10,7 +10,7 @@ namespace cudacourse::kernels::elementwise {
 
 enum class Activation : uint8_t { kSilu, kGelu, kGeluTanh, kRelu, kSigmoid };
 
-// A result of half precision does not show the error of the GPU's quick instructions.
+// 1 / (1 + e^-x). For a 16-bit result, the GPU's approximate instructions are exact enough.
 template <class T, class A>
 CUDACOURSE_HOST_DEVICE A logistic(A x) {
 #ifdef __CUDA_ARCH__
@@ -25,22 +25,23 @@ CUDACOURSE_HOST_DEVICE A logistic(A x) {
   return 1 / (1 + std::exp(-x));
 }
 
+// A function's value at a point, and its derivative there.
 template <class A>
 struct Activated {
   A value;
   A slope;
 };
 
-// 1 - logistic(x) would cancel for large x.
+// The derivative is logistic(x) * (1 - logistic(x)), but that difference would cancel for large x.
 template <class T, class A>
 CUDACOURSE_HOST_DEVICE Activated<A> logistic_step(A x) {
   const A step = logistic<T>(x);
   return {step, step * logistic<T>(-x)};
 }
 
-// The standard normal distribution. 1 + erf would cancel in the left tail, and a loop of it would
-// not vectorise. A tail is the bell times a polynomial, which is fitted to a relative error
-// of 1.4e-7.
+// The standard normal distribution function, and its density, which is `peak` at 0. 1 + erf would
+// cancel in the left tail, and a loop of it would not vectorise. So a tail is e^(-x^2 / 2) times a
+// polynomial, which is fitted to a relative error of 1.4e-7.
 CUDACOURSE_HOST_DEVICE Activated<float> normal_step(float x, float peak) {
   const float bell = exp_nonpositive(-x * x / 2);
   const float t = rough_ratio(1.0F, 1 + 0.3F * std::abs(x));
@@ -84,10 +85,7 @@ CUDACOURSE_HOST_DEVICE Activated<A> activate(Activation activation, A x) {
   }
 }
 
-struct Gated : Formula<2> {
-  template <class T>
-  static constexpr bool kGives = kIsFloat<T>;
-
+struct Gated : Formula<2, /*kOnlyFloats=*/true> {
   Activation activation{};
 
   template <class T, class A>
@@ -96,11 +94,9 @@ struct Gated : Formula<2> {
   }
 };
 
-// From the result's gradient, the gate and x, to the gradients of the last two.
-struct GatedBackward : Formula<3> {
+// Takes the result's gradient, the gate and x. Gives the gradients of the gate and x.
+struct GatedBackward : Formula<3, /*kOnlyFloats=*/true> {
   static constexpr int kResults = 2;
-  template <class T>
-  static constexpr bool kGives = kIsFloat<T>;
 
   Activation activation{};
 

@@ -1,4 +1,4 @@
-// Copies, sums and products, on the elementwise engine of map.cuh.
+// Copies, sums and products, with the kernels of map.cuh.
 #include "kernels/elementwise/map.cuh"
 
 namespace cudacourse::kernels::elementwise {

@@ -12,17 +12,16 @@
 namespace cudacourse::kernels::elementwise {
 
 // The defaults of a formula.
-template <int kCount>
+template <int kCount, bool kOnlyFloats = false>
 struct Formula {
   static constexpr int kInputs = kCount;
   static constexpr int kResults = 1;
 
   template <class T>
-  static constexpr bool kGives = true;  // whether the result may have that type
+  static constexpr bool kGives = kIsFloat<T> || !kOnlyFloats;  // whether a result may be a T
 };
 
-// Calls f(formula). One that has a choice to make has a `specialise` of its own, which makes it
-// once for a whole loop.
+// Calls f(op). A formula with a run-time option overloads this, to branch on it outside a loop.
 CUDACOURSE_NO_EXEC_CHECK
 template <class Op, class F>
 CUDACOURSE_HOST_DEVICE void specialise(const Op& op, F&& f) {
@@ -38,6 +37,7 @@ CUDACOURSE_HOST_DEVICE A multiply(A a, A b) {
   }
 }
 
+// It only moves bits, so a signed integer stands for every dtype of its size.
 struct Copy : Formula<1> {
   template <class T>
   static constexpr bool kGives = std::is_signed_v<T> && std::is_integral_v<T>;
@@ -82,12 +82,8 @@ struct AxpbyOfTensors : Formula<4> {
   }
 };
 
-// A gradient times a slope. A result that has no gradient sends none back, even along a slope that
-// is infinite or NaN.
-struct ChainRule : Formula<2> {
-  template <class T>
-  static constexpr bool kGives = kIsFloat<T>;
-
+// A gradient times a derivative. A gradient of 0 gives 0, even times an infinity or NaN.
+struct ChainRule : Formula<2, /*kOnlyFloats=*/true> {
   template <class T, class A>
   CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 2> v) const {
     return {v[0] == 0 ? 0 : v[0] * v[1]};

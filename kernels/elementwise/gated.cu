@@ -1,4 +1,4 @@
-// An activation times a value, and its two gradients, on the elementwise engine of map.cuh.
+// An activation times a value, and its two gradients, with the kernels of map.cuh.
 #include "kernels/elementwise/activations.h"
 #include "kernels/elementwise/map.cuh"
 

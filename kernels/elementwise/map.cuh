@@ -1,9 +1,14 @@
-// The elementwise engine: outs = op(inputs...), for any formula.
+// The elementwise kernels: outs = op(inputs...), for any formula.
 //
-// Threads divide the output, which is dense, into aligned 16-byte packs. Along a row each input
-// either runs alongside the output, and is loaded in packs whatever its alignment or dtype, or
-// repeats one value. Memory bandwidth is the only limit, so each thread starts all its loads before
-// it uses one. Inputs that fit neither pattern take a kernel that handles single elements.
+// The output is dense, and each thread takes one aligned 16-byte pack of it. Along a row, an input
+// either advances with the output (stride 1), and is loaded in packs whatever its alignment or
+// dtype, or is broadcast (stride 0). Memory bandwidth is the only limit, so each thread starts all
+// its loads before it uses one. Other strides and very short rows go to map_elements instead.
+//
+// For example, to multiply a 1,000 x 1,022 matrix of floats by a scale for each row, thread 254
+// loads elements 1,016 to 1,019 and scale 0, and stores one pack. Thread 255 has elements 1,020 to
+// 1,023, which span two rows. It leaves them to the first four lanes of its warp, which take one
+// each.
 #pragma once
 
 #include "kernels/common/launch.cuh"
@@ -40,25 +45,26 @@ __global__ void __launch_bounds__(MapTuning::kThreads)
   }
 }
 
-// Returns false for a pack that spans two rows, or whose fetch would pass the end of an input.
+// Computes the pack that starts at `index`. Returns false, having done nothing, if it spans two
+// rows or if its loads would pass the end of an input.
 template <class T, bool kAligned, bool kMixed, class Op, int N>
 __device__ bool map_pack(const Map<N>& map, const InputPlan* plans, const Op& op, int64_t index) {
-  const auto runs = [&](int n) { return map.layout.strides[0][n] != 0; };
+  const auto advances = [&](int n) { return map.layout.strides[0][n] != 0; };
   const auto [offsets, column] = map.layout.locate(index);
   bool whole = column + kPackSize<T> <= map.layout.row_length();
 #pragma unroll
   for (int n = 0; n < N; ++n) {
-    if (!kAligned && runs(n)) whole &= offsets[n] <= plans[n].last_fetch;
+    if (!kAligned && advances(n)) whole &= offsets[n] <= plans[n].last_fetch;
   }
   if (!whole) return false;
 
   PackInput<T, kAligned, kMixed> inputs[N];
 #pragma unroll
-  for (int n = 0; n < N; ++n) inputs[n].start(map.inputs[n], plans[n], runs(n), offsets[n]);
+  for (int n = 0; n < N; ++n) inputs[n].start(map.inputs[n], plans[n], advances(n), offsets[n]);
   std::array<Acc<T>, N> values[kPackSize<T>];
 #pragma unroll
   for (int n = 0; n < N; ++n) {
-    const auto loaded = inputs[n].get(map.inputs[n], runs(n));
+    const auto loaded = inputs[n].get(map.inputs[n], advances(n));
 #pragma unroll
     for (int i = 0; i < kPackSize<T>; ++i) values[i][n] = loaded[i];
   }
@@ -78,8 +84,8 @@ __device__ bool map_pack(const Map<N>& map, const InputPlan* plans, const Op& op
   return true;
 }
 
-// One pack for each thread keeps memory busy only if all the threads that fit are resident. That
-// leaves 32 registers, which hold this much.
+// With one pack for each thread, memory stays busy only at full occupancy, which allows a thread 32
+// registers. These are the cases that fit in so few.
 template <class T, bool kAligned, bool kMixed, int N>
 constexpr bool kFitsFewRegisters =
     kIsFloat<T> && kAligned &&
@@ -94,13 +100,15 @@ __global__ void __launch_bounds__(MapTuning::kThreads, kFitsFewRegisters<T, kAli
   const bool left_over =
       index < map.layout.count && !map_pack<T, kAligned, kMixed>(map, plans.data(), op, index);
 
-  // The warp shares out each pack that was not whole, one element to a lane.
+  // The warp takes each pack that was left over in turn, with one element for each lane.
   for (unsigned owners = __ballot_sync(kAllLanes, left_over); owners != 0; owners &= owners - 1) {
     const int64_t element = index + (__ffs(owners) - 1 - lane_id()) * kPackSize<T> + lane_id();
     if (lane_id() < kPackSize<T> && element < map.layout.count) map_element<T>(map, op, element);
   }
 }
 
+// `packed`: map_packs can do it. `aligned`: every pack of every input is aligned too. `mixed`: some
+// input has another dtype than the result.
 template <class T, class Op, int N>
 cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   const Layout<N>& layout = map.layout;

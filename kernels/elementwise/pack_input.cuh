@@ -14,33 +14,35 @@ __device__ A read(const Operand& input, int64_t offset) {
 
 // What the host works out about each input.
 struct InputPlan {
-  int64_t last_fetch;  // the last offset at which a shifted pack stays inside the tensor
+  int64_t last_fetch;  // the last offset at which a misaligned Fetch stays inside the tensor
   int element_bytes;
   bool has_result_dtype;
 };
 
-// One input's part of an output pack. With kMixed, its dtype may be a narrower one than T.
+// One input's elements for one pack of the output. `start` issues the load and `get` waits for it.
+// With kMixed, the input's dtype may differ from T, but is no wider if it `advances`.
 template <class T, bool kAligned, bool kMixed>
 class PackInput {
  public:
   using A = Acc<T>;
 
-  __device__ void start(const Operand& input, InputPlan plan, bool runs, int64_t offset) {
-    is_own_ = !kMixed || plan.has_result_dtype;
+  __device__ void start(const Operand& input, InputPlan plan, bool advances, int64_t offset) {
+    has_result_dtype_ = !kMixed || plan.has_result_dtype;
     const T* address = static_cast<const T*>(input.data) + offset;
-    if (!runs) {
-      repeated_ = input.data != nullptr && is_own_ ? cast<A>(*address) : read_other(input, offset);
+    if (!advances) {
+      broadcast_ = input.data != nullptr && has_result_dtype_ ? cast<A>(*address)
+                                                              : read_other(input, offset);
     } else if (!kMixed || (kAligned && plan.element_bytes == sizeof(T))) {
-      running_.start(reinterpret_cast<const Unit*>(address));
+      fetch_.start(reinterpret_cast<const Unit*>(address));
     } else {
       start_narrow(static_cast<const uint8_t*>(input.data) + offset * plan.element_bytes,
                    plan.element_bytes);
     }
   }
 
-  __device__ std::array<A, kPackSize<T>> get(const Operand& input, bool runs) const {
+  __device__ std::array<A, kPackSize<T>> get(const Operand& input, bool advances) const {
     std::array<A, kPackSize<T>> values{};
-    const auto bytes = running_.get();
+    const auto bytes = fetch_.get();
     const auto widen = [&]<class Stored>() {
       if constexpr (sizeof(Stored) <= sizeof(T) && kIsFloat<Stored> <= kIsFloat<T>) {
         const auto pack = same_bits<Pack<Stored>>(bytes);
@@ -48,13 +50,13 @@ class PackInput {
         for (int i = 0; i < kPackSize<T>; ++i) values[i] = cast<A>(pack[i]);
       }
     };
-    if (!runs || is_own_) {
+    if (!advances || has_result_dtype_) {
       widen.template operator()<T>();
     } else if constexpr (kMixed) {
       Types::all(input.dtype, widen);
     }
 #pragma unroll
-    for (A& value : values) value = runs ? value : repeated_;
+    for (A& value : values) value = advances ? value : broadcast_;
     return values;
   }
 
@@ -65,21 +67,22 @@ class PackInput {
     return kMixed ? read<A>(input, offset) : input.constant.as<A>();
   }
 
-  // Aligned, it loads just what it needs. Otherwise it loads a whole pack, and uses the start.
+  // For a dtype narrower than T. If aligned, it loads just the bytes it needs, after finding their
+  // number by recursion. Otherwise it loads a whole pack, and uses the start.
   template <int kBytes = sizeof(T) / 2>
   __device__ void start_narrow(const uint8_t* address, int element_bytes) {
     if constexpr (kMixed && !kAligned) {
-      running_.start(address);
+      fetch_.start(address);
     } else if constexpr (kMixed && kBytes > 0) {
       if (kBytes > 1 && element_bytes < kBytes)
         return start_narrow<kBytes / 2>(address, element_bytes);
-      running_.template start_part<kPackSize<T> * kBytes>(address);
+      fetch_.template start_part<kPackSize<T> * kBytes>(address);
     }
   }
 
-  Fetch<Unit, kAligned> running_;
-  A repeated_{};
-  bool is_own_ = true;
+  Fetch<Unit, kAligned> fetch_;
+  A broadcast_{};
+  bool has_result_dtype_ = true;
 };
 
 }  // namespace cudacourse::kernels::elementwise

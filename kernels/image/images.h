@@ -1,4 +1,5 @@
-// What the imaging kernels read: a batch of images, [N, C, H, W], with any strides.
+// What the imaging kernels read: a batch of images, [N, C, H, W], with any strides. One channel of
+// one image is called a plane.
 #pragma once
 
 #include <array>

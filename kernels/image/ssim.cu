@@ -2,17 +2,23 @@
 //
 // A block walks down a strip, as ssim_strip.cuh says. The limit is the arithmetic of four blurs,
 // about 180 instructions for each pixel.
+//
+// For example, with 11 taps a map that is 512 wide has three strips of up to 171 columns, and a
+// block has 192 threads. In the second strip, thread 20 loads column 186. It blurs columns 181 to
+// 191, which threads 15 to 25 loaded. Row 100 then completes its window around row 95, whose score
+// it adds to its total. Threads 0 to 4 and 176 to 180 only supply the halo.
 #include "kernels/common/block.cuh"
 #include "kernels/image/ssim_strip.cuh"
 
 namespace cudacourse::kernels::image {
 namespace {
 
-constexpr int kRows = 4;  // in a turn
+constexpr int kRows = 4;  // loaded in each round
 constexpr int kResidentBlocks = 3;
 constexpr int kMeanThreads = 256;
 
-// Measures each window of this thread's column alone. Out of line, since it is rare.
+// For a column in which some variance has cancelled: measures each window alone. It is rare, so it
+// stays out of line.
 template <class A>
 __device__ __noinline__ double sum_column_carefully(const Ssim& s, const Strips& strips) {
   const Strip strip(strips);
@@ -39,21 +45,21 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
   auto ahead = reader.template load<kRows>(s, 0);
 #pragma unroll 1
   for (int row = 0; row < rows; row += kRows) {
-    moments.share(window, ahead);
+    moments.stage(window, ahead);
     __syncthreads();
     ahead = reader.template load<kRows>(s, row + kRows);
-    A turn = 0;
+    A of_round = 0;
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
-      const auto [similarity, pivot] = PlaneConstants<A>::of_windows();
+      const auto [similarity, pivot] = PlaneConstants<A>::get().of_windows;
       const WindowStatistics<A> statistics(moments.next(window, k), pivot);
       const A value = similarity.value(statistics);
       if (static_cast<unsigned>(row + k - lag) < strip.rows) {
-        turn += value;
+        of_round += value;
         is_trusted &= similarity.can_trust(statistics);
       }
     }
-    total += turn;
+    total += of_round;
     __syncthreads();
   }
   if (strip.in_core && !is_trusted) total = sum_column_carefully<A>(s, strips);
@@ -71,13 +77,11 @@ __global__ void take_means(const double* sums, int64_t parts, double count, A* o
 }
 
 Strips plan(const Ssim& s) {
-  return {s,
-          {s.margin(s.boundary.y), s.margin(s.boundary.x)},
-          s.map_size(),
-          std::max(s.radius, +SsimTuning::kUsualRadius),
-          kResidentBlocks};
+  const Plane<int64_t> margins{s.margin(s.boundary.y), s.margin(s.boundary.x)};
+  return {s, margins, s.map_size(), std::max(s.radius, +SsimTuning::kUsualRadius), kResidentBlocks};
 }
 
+// The sums that make up one image's mean: one from each warp.
 int64_t parts(const Strips& strips) {
   return strips.per_image() * strips.threads() / kWarpSize;
 }

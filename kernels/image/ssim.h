@@ -1,8 +1,12 @@
 // Structural similarity (Wang, Bovik, Sheikh and Simoncelli, 2004), and its gradients.
 //
+// Each position has a score, made from the means and variances of both images in a Gaussian window
+// around it. The scores form the map, and the result is its mean.
+//
 // A variance is the mean square less the square of the mean, which cancel where pixels are far from
-// zero and close to each other, as temperatures are. So pixels count from a pivot that is typical
-// of their plane. A window that cancels even so is measured again, from its own centre.
+// zero and close to each other, as temperatures are. So a pivot, a value typical of the plane, is
+// first subtracted from each pixel. A window that cancels even so is measured again, with its own
+// centre as the pivot.
 #pragma once
 
 #include <cstddef>
@@ -26,7 +30,8 @@ struct PixelPair {
   }
 };
 
-// And a window needs four weighted means, not five: those of u, v, u^2 and v^2, in that order.
+// In those terms a window also needs only four weighted means, not five: those of u, v, u^2 and
+// v^2, in that order.
 template <class A>
 struct alignas(16) Moments {
   std::array<A, 4> values;
@@ -41,7 +46,7 @@ struct alignas(16) Moments {
 template <class A>
 struct WindowStatistics {
   std::array<A, 2> mean;
-  std::array<A, 2> offset;  // the mean, counted from the pivot
+  std::array<A, 2> offset;  // the mean less the pivot
   std::array<A, 2> variance;
   A squares;  // the sum of both mean squares, before they cancel
 
@@ -84,7 +89,7 @@ class Similarity {
     return luminance.value * contrast.value;
   }
 
-  // The derivatives of `value` by each moment about the pivot, times `scale`.
+  // A window's slopes: the derivatives of `value` by each moment about the pivot, times `scale`.
   CUDACOURSE_HOST_DEVICE Moments<A> slopes(const WindowStatistics<A>& w, A scale) const {
     const auto [luminance, contrast] = factors(w);
     const A by_uu = scale * luminance.value * contrast.by_u;
@@ -162,7 +167,8 @@ struct PlanePair {
   int64_t image;
   int64_t channel;
 
-  // The median of three pixels, so that one outlier does not become it. Near zero, it is zero.
+  // The median of three pixels, so that one outlier does not become the pivot. Within one data
+  // range of zero, it is zero.
   CUDACOURSE_HOST_DEVICE PixelPair<A> pivot() const {
     const auto median = [range = std::abs(s.data_range.as<A>())](A a, A b, A c) {
       const A middle = std::fmax(std::fmin(a, b), std::fmin(std::fmax(a, b), c));
@@ -173,7 +179,8 @@ struct PlanePair {
     return {median(a.x, b.x, c.x), median(a.y, b.y, c.y)};
   }
 
-  // The window around a position. Its centre has the most weight, so little can cancel.
+  // Measures one window alone, about its centre pixel, which has the most weight. Little can
+  // cancel.
   CUDACOURSE_HOST_DEVICE WindowStatistics<A> measure(Plane<int64_t> centre,
                                                      PixelPair<A> pivot) const {
     const PixelPair<A> middle = at(centre);
@@ -209,7 +216,8 @@ struct PlanePair {
   }
 };
 
-// The images are not empty. `out` and `gradient` are contiguous, with a compute() for each image.
+// The images are not empty. `out` and `gradient` are contiguous, with one value of dtype compute()
+// for each image.
 size_t ssim_scratch_bytes(const Ssim& s);
 cudaError_t ssim(const Ssim& s, void* out, void* scratch, cudaStream_t stream);
 

@@ -1,12 +1,13 @@
 // Both gradients of SSIM in one pass, with nothing kept from the forward one.
 //
-// A block walks down a strip, and works out the moments again. Their slopes go through shared
-// memory into a second blur, which gathers what each pixel owes to the windows over it. The limit
-// is the arithmetic of those eight blurs.
+// A block walks down a strip, and works out each window's moments again, and from them its slopes
+// (see ssim.h). The slopes go through shared memory into a second blur, which sums for each pixel
+// those of the windows that cover it. The limit is the arithmetic of those eight blurs. With 11
+// taps, loading row 100 completes the slopes of row 95, and they complete the gradients of row 90.
 //
-// The second blur is the transpose of the first, and the window is symmetric. So:
+// The second blur is the transpose of the first, and the window is symmetric. So, by boundary:
 //   circular, symmetric  it is the same blur, of slopes that continue past the ends;
-//   reflect              likewise, but an end pixel counts double going in and half coming out;
+//   reflect              likewise, but an end pixel's slopes are doubled, and its gradient halved;
 //   constant, valid      the slopes beyond the map are zero;
 //   replicate            likewise, and an end pixel also collects what falls beyond it.
 #include "kernels/image/ssim_strip.cuh"
@@ -14,11 +15,11 @@
 namespace cudacourse::kernels::image {
 namespace {
 
-constexpr int kRows = 2;  // in a turn
+constexpr int kRows = 2;  // loaded in each round
 constexpr int kResidentBlocks = 2;
 
-// What the slopes of the window at position `i` count for.
-__device__ float share_of(const Ssim& s, int64_t i, int64_t size, Boundary boundary) {
+// How many times the slopes of the window at position `i` count: 0, 1 or 2.
+__device__ float multiplicity(const Ssim& s, int64_t i, int64_t size, Boundary boundary) {
   if (boundary == Boundary::kCircular || boundary == Boundary::kSymmetric) return 1;
   if (boundary != Boundary::kReflect)
     return within(i - s.margin(boundary), size - 2 * s.margin(boundary));
@@ -26,7 +27,8 @@ __device__ float share_of(const Ssim& s, int64_t i, int64_t size, Boundary bound
   return own == 0 || own == size - 1 ? 2 : 1;
 }
 
-// Adds the taps that fall beyond an end. `inwards` is 1 at the first column, and -1 at the last.
+// For replicate: adds the taps that fall beyond an end. `inwards` is 1 at the first column, and -1
+// at the last.
 template <class A, class Window>
 __device__ void add_overhang(const Window& window, const Moments<A>* own, int inwards,
                              Moments<A>& sums) {
@@ -55,7 +57,7 @@ class ColumnWriter {
         if constexpr (sizeof(T) <= sizeof(A)) static_cast<T*>(out)[offset_] = cast<T>(value);
       });
     };
-    // A score without a gradient sends none back, even to an image with a NaN.
+    // A gradient of 0 gives 0, even for an image with a NaN.
     store(outs[0], s.x.dtype, scale == 0 ? 0 : scale * values[0]);
     store(outs[1], s.y.dtype, scale == 0 ? 0 : scale * values[1]);
     offset_ += s.x.size.x;
@@ -65,11 +67,11 @@ class ColumnWriter {
   int64_t offset_;
 };
 
-// For each row that a block loads: the share of the slopes that are ready with it, and the scale
-// of the gradients that are. That is 0 if they go to no row, and negative if they wait for a later
-// one.
+// Each row that a block loads completes a row of slopes and a row of gradients. `times` is the
+// multiplicity of those slopes, and `scale` multiplies those gradients. It is 0 if they lie outside
+// the strip, and negative if they are to be added to a later row's.
 struct RowRole {
-  float share;
+  float times;
   float scale;
 };
 
@@ -77,21 +79,21 @@ __device__ RowRole role_of(const Ssim& s, const Strip& strip, int radius, int i)
   const int64_t height = s.x.size.y, row = strip.first_row + i - 4 * radius;
   const int64_t last = strip.first_row + strip.rows - 1;
   const bool is_whole = within(i - 2 * radius, strip.rows + 2 * radius);
-  const float share = is_whole ? share_of(s, row + radius, height, s.boundary.y) : 0;
-  if (row < strip.first_row || row > last) return {share, 0};
-  if (row < 0 || (row >= height - 1 && row < last)) return {share, -1};
+  const float times = is_whole ? multiplicity(s, row + radius, height, s.boundary.y) : 0;
+  if (row < strip.first_row || row > last) return {times, 0};
+  if (row < 0 || (row >= height - 1 && row < last)) return {times, -1};
   const bool halved = s.boundary.y == Boundary::kReflect && (row == 0 || row == height - 1);
-  return {share, halved ? 0.5F : 1};
+  return {times, halved ? 0.5F : 1};
 }
 
-// A first launch notes in `doubted` which blocks met a window that they could not trust. A second
-// one, with kCareful, does those blocks again, and measures such windows alone.
+// A first launch notes in `needs_redo` which blocks met a window whose variance had cancelled. A
+// second one, with kCareful, does those blocks again, and measures such windows alone.
 template <class A, int kMostRadius, bool kCareful>
 __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kResidentBlocks : 1)
     blur_slopes(const __grid_constant__ Ssim s, Strips strips,
                 const __grid_constant__ Gaussian<A, kMostRadius> window, const A* gradient,
-                double count, std::array<void*, 2> outs, bool* doubted) {
-  if (kCareful && !doubted[blockIdx.x]) return;
+                double count, std::array<void*, 2> outs, bool* needs_redo) {
+  if (kCareful && !needs_redo[blockIdx.x]) return;
   using Window = Gaussian<A, kMostRadius>;
   constexpr int kMostRows = SsimTuning::kMostRows + 6 * kMostRadius + 2 * kRows;
   __shared__ Moments<A> slopes[kRows][Window::kPitch];
@@ -110,14 +112,14 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
     roles[i] = role_of(s, strip, radius, i);
   const ColumnReader<A, kMostRows> reader(s, strip, 2 * radius, rows);
 
-  const A share = share_of(s, strip.column, s.x.size.x, s.boundary.x);
-  const A scale = gradient[strip.image] / count / max(share, A{1});
+  const A times = multiplicity(s, strip.column, s.x.size.x, s.boundary.x);
+  const A scale = gradient[strip.image] / count / max(times, A{1});
   const bool overhangs_left = s.boundary.x == Boundary::kReplicate && strip.column == 0;
   const bool overhangs_right =
       s.boundary.x == Boundary::kReplicate && strip.column == s.x.size.x - 1;
   // Threads further out in the halo only load.
   const bool has_windows =
-      share != 0 && within(static_cast<int>(threadIdx.x) - radius, strips.core.x + 2 * radius);
+      times != 0 && within(static_cast<int>(threadIdx.x) - radius, strips.core.x + 2 * radius);
   WindowMoments<A, kMostRadius, kRows> moments;
   ColumnSums<Moments<A>, Window::kMostTaps> columns;
   std::array<A, 2> waiting{};
@@ -126,22 +128,22 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
   auto ahead = reader.template load<kRows>(s, 0);
 #pragma unroll 1
   for (int row = 0; row < rows; row += kRows) {
-    moments.share(window, ahead);
+    moments.stage(window, ahead);
     __syncthreads();
     const auto behind = reader.template load<kRows>(s, max(row - 2 * radius, 0));
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
-      const auto [similarity, pivot] = PlaneConstants<A>::of_windows();
+      const auto [similarity, pivot] = PlaneConstants<A>::get().of_windows;
       WindowStatistics<A> statistics(moments.next(window, k), pivot);
-      const A row_share = roles[row + k].share;
-      const bool is_doubtful = row_share != 0 && !similarity.can_trust(statistics);
+      const A row_times = roles[row + k].times;
+      const bool is_doubtful = row_times != 0 && !similarity.can_trust(statistics);
       is_trusted &= !is_doubtful;
       if (kCareful && has_windows && is_doubtful) {
         const Plane<int64_t> centre{strip.first_row + row + k - 3 * radius, strip.column};
         statistics = PlanePair<Types, A>{s, strip.image, strip.channel}.measure(
-            centre, PlaneConstants<A>::pivot());
+            centre, PlaneConstants<A>::get().pivot);
       }
-      slopes[k][threadIdx.x + radius] = similarity.slopes(statistics, share * row_share);
+      slopes[k][threadIdx.x + radius] = similarity.slopes(statistics, times * row_times);
     }
     __syncthreads();
     ahead = reader.template load<kRows>(s, row + kRows);
@@ -158,14 +160,14 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
       const A role = roles[row + k].scale;
       if (role == 0 || !strip.in_core) continue;
       const auto [x, y] = pixel_gradients(
-          sums, PixelPair<A>{behind.x[k], behind.y[k]} - PlaneConstants<A>::pivot());
+          sums, PixelPair<A>{behind.x[k], behind.y[k]} - PlaneConstants<A>::get().pivot);
       waiting = {waiting[0] + x, waiting[1] + y};
       if (role > 0) writer.write(s, outs, std::exchange(waiting, {}), role * scale);
     }
   }
   if constexpr (!kCareful) {
     const bool any = __syncthreads_or(has_windows && !is_trusted);
-    if (threadIdx.x == 0) doubted[blockIdx.x] = any;
+    if (threadIdx.x == 0) needs_redo[blockIdx.x] = any;
   }
 }
 

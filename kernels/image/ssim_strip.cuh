@@ -1,14 +1,14 @@
 // What both SSIM kernels do: walk down a strip of one plane, and give the moments of each window.
 //
-// A thread has one column. It loads a few rows ahead into registers, and shares each row with its
-// neighbours through shared memory. The vertical half of the window is the separable stencil's.
+// A strip is a rectangle, its core, with a halo around it. A thread has one column, and loads it a
+// few rows ahead into registers. The horizontal blur reads the neighbours' pixels from shared
+// memory. The vertical blur keeps running sums in registers (common/column_sums.cuh).
 #pragma once
 
 #include "kernels/common/column_sums.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/layout.h"
 #include "kernels/common/types.cuh"
-#include "kernels/common/warp.cuh"
 #include "kernels/image/ssim.h"
 
 namespace cudacourse::kernels::image {
@@ -48,8 +48,8 @@ cudaError_t with_gaussian(const Ssim& s, F f) {
   });
 }
 
-// Divides `size` pixels from `origin` on, in every plane, among blocks that load `halo` more on
-// each side. Channels are neighbours in the grid, since they may be so in memory.
+// Cuts a rectangle of `size` pixels at `origin`, in every plane, into strips. Channels are
+// neighbours in the grid, since they may be so in memory.
 struct Strips {
   Plane<int64_t> origin;
   Plane<int64_t> size;
@@ -66,7 +66,8 @@ struct Strips {
         channels(s.x.channels),
         across(ceil_div(size.x, SsimTuning::kThreads - 2 * halo)) {
     core.x = ceil_div(size.x, across.divisor());
-    // The height that finishes soonest, if blocks run in waves.
+    // The height that finishes soonest, if blocks run in waves of `resident` on each
+    // multiprocessor. A block's fixed costs count as 8 rows.
     const int64_t columns = s.x.count * s.x.channels * across.divisor();
     const int64_t wave = resident * current_card().multiprocessors;
     const auto cost = [&](int rows) {
@@ -176,32 +177,25 @@ class ColumnReader {
 // What is the same for all of a block's windows. It is read from shared memory at each use, since
 // the kernels have no registers to spare.
 template <class A>
-class PlaneConstants {
- public:
-  // They are ready after the next barrier.
-  static __device__ void find(const Ssim& s, const Strip& strip) {
-    if (threadIdx.x != 0) return;
-    const PixelPair<A> pixels = PlanePair<Types, A>{s, strip.image, strip.channel}.pivot();
-    stored() = {{Similarity<A>(s.data_range.as<A>()), pixels.uv()}, pixels};
-  }
-
+struct PlaneConstants {
   struct alignas(16) OfWindows {
     Similarity<A> similarity;
     std::array<A, 2> pivot;  // as u and v
   };
 
-  static __device__ OfWindows of_windows() { return stored().of_windows; }
-  static __device__ PixelPair<A> pivot() { return stored().pivot; }
+  OfWindows of_windows;
+  PixelPair<A> pivot;
 
- private:
-  struct Stored {
-    OfWindows of_windows;
-    PixelPair<A> pivot;
-  };
-
-  static __device__ Stored& stored() {
-    __shared__ Stored values;
+  static __device__ PlaneConstants& get() {
+    __shared__ PlaneConstants values;
     return values;
+  }
+
+  // They are ready after the next barrier.
+  static __device__ void find(const Ssim& s, const Strip& strip) {
+    if (threadIdx.x != 0) return;
+    const PixelPair<A> pixels = PlanePair<Types, A>{s, strip.image, strip.channel}.pivot();
+    get() = {{Similarity<A>(s.data_range.as<A>()), pixels.uv()}, pixels};
   }
 };
 
@@ -211,16 +205,18 @@ class WindowMoments {
  public:
   using Window = Gaussian<A, kMostRadius>;
 
-  // A barrier must come between this and `next`, and again before the next call.
-  __device__ void share(const Window& window, const PixelRows<A, kRows>& pixels) {
+  // Puts rows in shared memory. A barrier must come between this and `next`, and again before the
+  // next call.
+  __device__ void stage(const Window& window, const PixelRows<A, kRows>& pixels) {
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
       const auto [u, v] =
-          (PixelPair<A>{pixels.x[k], pixels.y[k]} - PlaneConstants<A>::pivot()).uv();
+          (PixelPair<A>{pixels.x[k], pixels.y[k]} - PlaneConstants<A>::get().pivot).uv();
       cells(k)[window.radius()] = {u, v};
     }
   }
 
+  // Blurs staged row k, and returns the moments of the window that it completes.
   __device__ Moments<A> next(const Window& window, int k) {
     Moments<A> row{};
     auto& [u, v, uu, vv] = row.values;

@@ -1,4 +1,4 @@
-// The four pixels around a point, for the CPU and the GPU.
+// Bilinear interpolation, for the CPU and the GPU. A point's taps are the four pixels around it.
 #pragma once
 
 #include <cmath>
@@ -43,7 +43,8 @@ struct Split {
         fraction(nearest ? 0 : static_cast<A>(point - whole)) {}
 };
 
-// A tap of weight zero brings in no NaN, and two that are equal give just that value.
+// Interpolates from a to b. A tap of weight zero brings in no NaN, and two equal taps give exactly
+// that value.
 template <class A>
 CUDACOURSE_HOST_DEVICE A mix(A a, A b, A fraction) {
   return fraction == 0 || a == b ? a : plus_product((1 - fraction) * a, fraction, b);
@@ -81,6 +82,7 @@ class Taps {
     return cast<T>(blend(load(plane), fraction_));
   }
 
+  // The derivatives of `value` by the point's y and x.
   template <class T>
   CUDACOURSE_HOST_DEVICE Plane<A> slope(const T* plane) const {
     const Corners<A> c = load(plane);
@@ -111,19 +113,19 @@ class Taps {
   A fill_;
 };
 
-// Writes how fast one output pixel changes, as the matrix moves at `velocity`.
+// Writes the derivative of one output pixel, as the matrix moves along `direction`.
 template <class T>
 CUDACOURSE_HOST_DEVICE void write_tangent(const Warp& w, const Affine& affine,
-                                          const Affine& velocity, int64_t image,
+                                          const Affine& direction, int64_t image,
                                           Plane<int64_t> pixel, T* out) {
   using A = Acc<T>;
   const auto y = static_cast<double>(pixel.y);
   const auto x = static_cast<double>(pixel.x);
   const Taps<A> taps(w, affine(y, x));
-  const Plane<double> speed = velocity(y, x);
+  const Plane<double> motion = direction(y, x);
   for (int64_t c = 0; c < w.x.channels; ++c) {
     const Plane<A> slope = taps.slope(w.x.at<T>(image, c));
-    out[w.out_offset(image, c, pixel)] = cast<T>(slope.y * speed.y + slope.x * speed.x);
+    out[w.out_offset(image, c, pixel)] = cast<T>(slope.y * motion.y + slope.x * motion.x);
   }
 }
 
@@ -136,17 +138,17 @@ CUDACOURSE_HOST_DEVICE void add_matrix_gradient(const Warp& w, const Affine& aff
   const auto y = static_cast<double>(pixel.y);
   const auto x = static_cast<double>(pixel.x);
   const Taps<A> taps(w, affine(y, x));
-  Plane<A> pull{};
+  Plane<A> by_point{};
   for (int64_t c = 0; c < w.x.channels; ++c) {
     const A g = cast<A>(*gradient.at<T>(image, c, pixel));
     const Plane<A> slope = taps.slope(w.x.at<T>(image, c));
     // A pixel without a gradient adds nothing, even beside a NaN.
-    if (g != 0) pull = {pull.y + g * slope.y, pull.x + g * slope.x};
+    if (g != 0) by_point = {by_point.y + g * slope.y, by_point.x + g * slope.x};
   }
-  const std::array<double, 3> lever{x, y, 1};
+  const std::array<double, 3> by_entry{x, y, 1};
   CUDACOURSE_UNROLL
   for (int k = 0; k < Affine::kEntries; ++k)
-    sums.entries[k] += (k < 3 ? pull.x : pull.y) * lever[k % 3];
+    sums.entries[k] += (k < 3 ? by_point.x : by_point.y) * by_entry[k % 3];
 }
 
 }  // namespace cudacourse::kernels::image

@@ -18,7 +18,7 @@ constexpr int kBaseRows = kBaseBytes / kPitchBytes;
 constexpr int kMostRows = 65000;
 constexpr int kMostPitchBytes = 1 << 20;
 
-// The planes that one texture holds.
+// The planes that one texture holds. A texture's height is limited, so a batch may need several.
 struct Band {
   int64_t first_plane;
   int planes;
@@ -26,8 +26,8 @@ struct Band {
 };
 
 template <class T>
-__global__ void __launch_bounds__(WarpTiles::kThreads)
-    fetch_filtered(const __grid_constant__ Warp w, WarpTiles tiles, cudaTextureObject_t texture,
+__global__ void __launch_bounds__(OutputTiles::kThreads)
+    fetch_filtered(const __grid_constant__ Warp w, OutputTiles tiles, cudaTextureObject_t texture,
                    Band band, int64_t first_image, T* out) {
   const OwnPixels<> own(tiles);
   const int64_t image = first_image + own.image;
@@ -54,6 +54,7 @@ __global__ void __launch_bounds__(WarpTiles::kThreads)
   });
 }
 
+// For images that a texture cannot read in place: stacks their planes, with aligned rows.
 template <class T>
 __global__ void copy_to_pitch(Images x, int64_t pitch, int64_t count, T* out) {
   if (global_thread() >= count) return;
@@ -63,20 +64,15 @@ __global__ void copy_to_pitch(Images x, int64_t pitch, int64_t count, T* out) {
 }
 
 // Keeps each texture object until an event says that its kernel is done.
-class Retired {
+class LiveTextures {
  public:
-  static Retired& all() {
-    static Retired* const retired = new Retired;  // never destroyed: CUDA may shut down first
-    return *retired;
-  }
-
   cudaError_t add(cudaTextureObject_t texture, cudaStream_t stream) {
     Entry entry{texture};
     CUDACOURSE_TRY(cudaGetDevice(&entry.device));
     CUDACOURSE_TRY(cudaEventCreateWithFlags(&entry.done, cudaEventDisableTiming));
     CUDACOURSE_TRY(cudaEventRecord(entry.done, stream));
     const std::lock_guard lock(mutex_);
-    // Only the oldest few are asked, so that a long queue of work does not slow each call.
+    // Only the oldest few events are queried, so that a long queue of work does not slow each call.
     int busy = 0;
     for (auto at = entries_.begin(); at != entries_.end() && busy < kMostAsked;) {
       if (at->device != entry.device || !is_done(at->done)) {
@@ -115,6 +111,8 @@ class Retired {
   std::list<Entry> entries_;
 };
 
+LiveTextures& live = *new LiveTextures;  // never destroyed: CUDA may shut down first
+
 cudaError_t make_texture(const void* data, DType dtype, Plane<int64_t> size, int64_t pitch,
                          cudaTextureObject_t* texture) {
   const int bytes = size_of(dtype);
@@ -134,7 +132,7 @@ int64_t padded_pitch(const Images& x) {
 
 template <class T>
 cudaError_t warp_bands(const Warp& w, const T* data, int64_t pitch, T* out, cudaStream_t stream) {
-  const WarpTiles tiles(w);
+  const OutputTiles tiles(w);
   const int64_t height = w.x.size.y, planes = w.x.count * w.x.channels;
   const int64_t most = (kMostRows - kBaseRows) / height;
   for (int64_t plane = 0; plane < planes; plane += most) {
@@ -147,7 +145,7 @@ cudaError_t warp_bands(const Warp& w, const T* data, int64_t pitch, T* out, cuda
     const int64_t first = plane / w.x.channels, end = ceil_div(plane + band.planes, w.x.channels);
     const cudaError_t launched = launch(fetch_filtered<T>, tiles.grid(end - first), stream, w,
                                         tiles, texture, band, first, out);
-    CUDACOURSE_TRY(Retired::all().add(texture, stream));
+    CUDACOURSE_TRY(live.add(texture, stream));
     CUDACOURSE_TRY(launched);
   }
   return cudaSuccess;
@@ -183,7 +181,7 @@ cudaError_t warp_by_texture(const Warp& w, void* out, void* scratch, cudaStream_
 }
 
 int64_t live_textures() {
-  return Retired::all().size();
+  return live.size();
 }
 
 }  // namespace cudacourse::kernels::image

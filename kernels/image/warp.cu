@@ -1,10 +1,15 @@
 // Affine resampling, with no sampling grid in memory.
 //
-// The taps of a tile lie in a box of the input. A block copies that box to shared memory, for up
-// to three channels, and applies the boundary as it does so. A pixel is then four reads of
-// shared memory, where a slanted row of taps costs less than in L1. The rate of those accesses is
-// the limit. A tile whose box is too large, as when an image shrinks, reads its taps where they
-// are.
+// The taps of a 32 x 32 tile of the output lie in a box of the input. A block copies that box to
+// shared memory, for up to three channels, and applies the boundary as it does so. A pixel is then
+// four reads of shared memory, where a slanted row of taps costs less than in L1. The rate of those
+// accesses is the limit. A tile whose box is too large, as when an image shrinks, reads its taps
+// from global memory.
+//
+// For example, if output (x, y) comes from (x + 10.25, y + 20.5), the first tile's box is 33 x 33
+// and starts at (10, 20). Thread 37 fills the cells in columns 5, 21 and 37 of rows 2, 18 and 34.
+// Then it computes column 5 of output rows 1, 9, 17 and 25. The first of those blends the box's
+// columns 5 and 6 of rows 1 and 2.
 #include <cuda_pipeline.h>
 
 #include "kernels/common/opaque.cuh"
@@ -14,7 +19,7 @@ namespace cudacourse::kernels::image {
 namespace {
 
 struct BoxTuning {
-  static constexpr int kLanes = 16;              // the block is this square while it copies
+  static constexpr int kLanes = 16;              // while it copies, the block is kLanes x kLanes
   static constexpr int kCells = 3;               // along each axis, for each thread
   static constexpr int kSide = kLanes * kCells;  // holds a tile at any angle
   static constexpr int kChannels = 3;            // for each block
@@ -25,7 +30,7 @@ struct BoxTuning {
 constexpr int kPitch = BoxTuning::kSide + 7;
 constexpr int kBoxCells = BoxTuning::kSide * kPitch;
 
-using OwnRows = OwnPixels<WarpTiles::kSide>;
+using OwnRows = OwnPixels<OutputTiles::kSide>;
 
 // One axis of the box: the positions from a tile's first tap to its last.
 struct BoxAxis {
@@ -49,11 +54,11 @@ __device__ const Box& find_box(const Warp& w, int64_t image, Plane<int64_t> corn
     const Affine affine = load_affine(w.matrices, image);
     const bool down = threadIdx.x < BoxTuning::kSide;
     const auto own = [down](const auto& both) { return down ? both.y : both.x; };
-    // Rounding keeps the order, so the extremes lie at the tile's corners.
+    // Rounding is monotonic, so the least and greatest coordinates are those of the tile's corners.
     const auto extreme = [&](bool greatest) {
       const auto end = [&](int k) {
         return ((down ? affine.entries[3 + k] : affine.entries[k]) > 0) == greatest
-                   ? WarpTiles::kSide - 1.0
+                   ? OutputTiles::kSide - 1.0
                    : 0.0;
       };
       return Split<float>(own(affine(corner.y + end(1), corner.x + end(0))), w.nearest).whole;
@@ -122,12 +127,12 @@ __device__ void resample_from_box(const Warp& w, const OwnRows& own, const Box& 
                                   Channels channels, T* out) {
   using A = Acc<T>;
   const A* cells = copy_box<T>(w, box, channels);
-  const int rows = own.first.x < w.size.x ? least(w.size.y - own.first.y, WarpTiles::kSide) : 0;
+  const int rows = own.first.x < w.size.x ? least(w.size.y - own.first.y, OutputTiles::kSide) : 0;
   const double y = own.first.y, x = own.first.x;
   const int64_t plane = w.size.y * w.size.x;
   out += w.out_offset(channels.image, channels.first, own.first);
 #pragma unroll
-  for (int down = 0; down < WarpTiles::kSide; down += WarpTiles::kRowsAtOnce) {
+  for (int down = 0; down < OutputTiles::kSide; down += OutputTiles::kRowsAtOnce) {
     if (down >= rows) break;
     const Plane<double> point = box.affine(y + down, x);
     const Split<A> row(point.y, w.nearest), column(point.x, w.nearest);
@@ -139,16 +144,16 @@ __device__ void resample_from_box(const Warp& w, const OwnRows& own, const Box& 
       const Corners<A> corners{taps[0], taps[1], taps[kPitch], taps[kPitch + 1]};
       out[c * plane] = cast<T>(blend(corners, {row.fraction, column.fraction}));
     }
-    out += WarpTiles::kRowsAtOnce * w.size.x;
+    out += OutputTiles::kRowsAtOnce * w.size.x;
   }
 }
 
 template <class T>
-__global__ void __launch_bounds__(WarpTiles::kThreads,
+__global__ void __launch_bounds__(OutputTiles::kThreads,
                                   resident_blocks(sizeof(T) == 8 ? 3 : BoxTuning::kResidentBlocks,
-                                                  WarpTiles::kThreads))
-    resample(const __grid_constant__ Warp w, WarpTiles tiles, Divider groups, bool has_small_planes,
-             T* out) {
+                                                  OutputTiles::kThreads))
+    resample(const __grid_constant__ Warp w, OutputTiles tiles, Divider groups,
+             bool has_small_planes, T* out) {
   const OwnRows own(tiles);
   Channels channels{own.image};
   channels.first = groups.divmod(channels.image) * BoxTuning::kChannels;
@@ -169,7 +174,7 @@ __global__ void __launch_bounds__(WarpTiles::kThreads,
 }  // namespace
 
 cudaError_t warp(const Warp& w, void* out, cudaStream_t stream) {
-  const WarpTiles tiles(w);
+  const OutputTiles tiles(w);
   const Divider groups(ceil_div(w.x.channels, BoxTuning::kChannels));
   const bool has_small_planes = w.x.offset(0, 0, w.x.size) < BoxAxis::kLimit;
   return Types::floats(w.x.dtype, [&]<class T>() {

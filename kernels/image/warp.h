@@ -1,4 +1,5 @@
-// Affine resampling and its derivatives. Outputs are contiguous, and none is empty.
+// Affine resampling, or image warping, and its derivatives. "Warp" in a name here never means 32
+// threads. Outputs are contiguous, and none is empty.
 #pragma once
 
 #include "kernels/common/functors.h"
@@ -57,8 +58,8 @@ cudaError_t warp_matrix_gradient(const Warp& w, const Images& gradient, double* 
 // computes in. The order of the additions varies.
 cudaError_t warp_adjoint(const Warp& w, const Images& gradient, void* sums, cudaStream_t stream);
 
-// Lists the same additions: four for each element of `gradient`, each with its place in the plane,
-// or -1.
+// Lists the same additions, for the caller to make in a fixed order: four for each element of
+// `gradient`, each with its offset in the plane, or -1.
 cudaError_t list_warp_adjoint(const Warp& w, const Images& gradient, int64_t* places, void* terms,
                               cudaStream_t stream);
 

@@ -7,19 +7,19 @@ namespace cudacourse::kernels::image {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(WarpTiles::kThreads)
-    follow_direction(const __grid_constant__ Warp w, WarpTiles tiles, Matrices direction, T* out) {
+__global__ void __launch_bounds__(OutputTiles::kThreads)
+    write_tangents(const __grid_constant__ Warp w, OutputTiles tiles, Matrices direction, T* out) {
   const OwnPixels<> own(tiles);
   const Affine affine = load_affine(w.matrices, own.image);
-  const Affine velocity = load_affine(direction, own.image);
+  const Affine motion = load_affine(direction, own.image);
   own.for_each(
-      w, [&](Plane<int64_t> pixel) { write_tangent(w, affine, velocity, own.image, pixel, out); });
+      w, [&](Plane<int64_t> pixel) { write_tangent(w, affine, motion, own.image, pixel, out); });
 }
 
 template <class T>
-__global__ void __launch_bounds__(WarpTiles::kThreads)
-    pull_on_matrix(const __grid_constant__ Warp w, WarpTiles tiles, Images gradient,
-                   Affine* parts) {
+__global__ void __launch_bounds__(OutputTiles::kThreads)
+    sum_matrix_gradient(const __grid_constant__ Warp w, OutputTiles tiles, Images gradient,
+                        Affine* parts) {
   const OwnPixels<> own(tiles);
   const Affine affine = load_affine(w.matrices, own.image);
   Affine sums{};
@@ -31,14 +31,14 @@ __global__ void __launch_bounds__(WarpTiles::kThreads)
     for (int k = 0; k < Affine::kEntries; ++k) a.entries[k] += b.entries[k];
     return a;
   };
-  sums = block_reduce(sums, add, WarpTiles::kThreads);
+  sums = block_reduce(sums, add, OutputTiles::kThreads);
   if (threadIdx.x == 0) parts[blockIdx.x] = sums;
 }
 
 // With `places`, it lists its terms in `out`. Without, it adds them to it.
 template <class T>
-__global__ void __launch_bounds__(WarpTiles::kThreads)
-    spread_to_taps(const __grid_constant__ Warp w, WarpTiles tiles, Images gradient,
+__global__ void __launch_bounds__(OutputTiles::kThreads)
+    spread_to_taps(const __grid_constant__ Warp w, OutputTiles tiles, Images gradient,
                    int64_t* places, Acc<T>* out) {
   using A = Acc<T>;
   const OwnPixels<> own(tiles);
@@ -65,29 +65,29 @@ __global__ void __launch_bounds__(WarpTiles::kThreads)
 }  // namespace
 
 cudaError_t warp_tangent(const Warp& w, const Matrices& direction, void* out, cudaStream_t stream) {
-  const WarpTiles tiles(w);
+  const OutputTiles tiles(w);
   return Types::floats(w.x.dtype, [&]<class T>() {
-    return launch(follow_direction<T>, tiles.grid(w.x.count), stream, w, tiles, direction,
+    return launch(write_tangents<T>, tiles.grid(w.x.count), stream, w, tiles, direction,
                   static_cast<T*>(out));
   });
 }
 
 int64_t warp_tiles(const Warp& w) {
-  return WarpTiles(w).per_image();
+  return OutputTiles(w).per_image();
 }
 
 cudaError_t warp_matrix_gradient(const Warp& w, const Images& gradient, double* parts,
                                  cudaStream_t stream) {
-  const WarpTiles tiles(w);
+  const OutputTiles tiles(w);
   return Types::floats(w.x.dtype, [&]<class T>() {
-    return launch(pull_on_matrix<T>, tiles.grid(w.x.count), stream, w, tiles, gradient,
+    return launch(sum_matrix_gradient<T>, tiles.grid(w.x.count), stream, w, tiles, gradient,
                   reinterpret_cast<Affine*>(parts));
   });
 }
 
 cudaError_t list_warp_adjoint(const Warp& w, const Images& gradient, int64_t* places, void* terms,
                               cudaStream_t stream) {
-  const WarpTiles tiles(w);
+  const OutputTiles tiles(w);
   return Types::floats(gradient.dtype, [&]<class T>() {
     return launch(spread_to_taps<T>, tiles.grid(w.x.count), stream, w, tiles, gradient, places,
                   static_cast<Acc<T>*>(terms));

@@ -10,7 +10,7 @@
 
 namespace cudacourse::kernels::image {
 
-struct WarpTiles {
+struct OutputTiles {
   static constexpr int kThreads = 256;
   static constexpr int kSide = 32;
   static constexpr int kRowsAtOnce = kThreads / kSide;
@@ -19,44 +19,41 @@ struct WarpTiles {
   Divider across;
   Divider down;
 
-  explicit WarpTiles(const Warp& w)
+  explicit OutputTiles(const Warp& w)
       : across(ceil_div(w.size.x, kSide)), down(ceil_div(w.size.y, kSide)) {}
 
   int64_t per_image() const { return across.divisor() * down.divisor(); }
   Grid grid(int64_t images) const { return {images * per_image(), kThreads}; }
 };
 
-// This thread's pixels. A warp takes a patch that is kPatch wide. A narrow one keeps its taps in
-// few lines of L1 at any angle.
+// This thread's pixels. A warp of threads takes a patch that is kPatch wide and 32 / kPatch high. A
+// narrow patch keeps its taps in few lines of L1 at any angle.
 template <int kPatch = 8>
 struct OwnPixels {
   int64_t image = blockIdx.x;
   Plane<int64_t> corner;  // of the tile
   Plane<int64_t> first;
 
-  __device__ explicit OwnPixels(const WarpTiles& tiles) {
-    constexpr int kPatches = WarpTiles::kSide / kPatch;  // side by side
+  __device__ explicit OwnPixels(const OutputTiles& tiles) {
+    constexpr int kPatches = OutputTiles::kSide / kPatch;  // side by side
     const int patch = threadIdx.x / kWarpSize;
-    corner.x = tiles.across.divmod(image) * WarpTiles::kSide;
-    corner.y = tiles.down.divmod(image) * WarpTiles::kSide;
+    corner.x = tiles.across.divmod(image) * OutputTiles::kSide;
+    corner.y = tiles.down.divmod(image) * OutputTiles::kSide;
     first.x = corner.x + patch % kPatches * kPatch + lane_id() % kPatch;
     first.y = corner.y + patch / kPatches * kPatches + lane_id() / kPatch;
-  }
-
-  __device__ Plane<int64_t> operator[](int k) const {
-    return {first.y + k * WarpTiles::kRowsAtOnce, first.x};
   }
 
   // Calls visit(pixel) on those that exist.
   template <class Visit>
   __device__ void for_each(const Warp& w, Visit visit) const {
     if (first.x >= w.size.x) return;
+    const auto row = [&](int k) { return first.y + k * OutputTiles::kRowsAtOnce; };
 #pragma unroll 1
-    for (int k = 0; k < WarpTiles::kPixels && (*this)[k].y < w.size.y; ++k) visit((*this)[k]);
+    for (int k = 0; k < OutputTiles::kPixels && row(k) < w.size.y; ++k) visit({row(k), first.x});
   }
 };
 
-// All lanes of a warp must call this.
+// Each lane loads one entry, and shuffles hand them round. All 32 lanes must call this.
 __device__ inline Affine load_affine(const Matrices& m, int64_t image) {
   const int entry = lane_id() % Affine::kEntries;
   const auto own = Types::load<double>(m.values.data, m.values.dtype, m.offset(image, entry));

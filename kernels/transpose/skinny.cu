@@ -1,8 +1,14 @@
-// Moves a few channels of narrow elements from planes to interleaved pixels, or back.
+// Moves a few channels of 1-byte or 2-byte elements from planes to interleaved pixels, or back.
 //
-// Both sides move as packs. Shared memory holds the interleaved form, in groups of one pack from
-// each plane. A thread on the planar side handles one pack of one group, element by element. An odd
-// number of words to a group keeps its neighbours in other banks. Memory bandwidth is the limit.
+// Both sides move as 16-byte packs. Shared memory holds the interleaved form, in groups: the pixels
+// that one pack of each plane covers. On the planar side, a thread moves its pack to or from a
+// group element by element. Each group is padded to an odd number of words, so that neighbouring
+// threads use different banks. Memory bandwidth is the limit.
+//
+// For example, to interleave three planes of bytes, a tile is 320 groups of 16 pixels, each 13
+// words long. Thread 5 loads pixels 80 to 95 of plane 0, among others, and writes them to bytes 0,
+// 3, ..., 45 of group 5. After the barrier it stores bytes 80 to 95 of the output, from words 21 to
+// 24.
 #include "kernels/transpose/tiles.cuh"
 
 namespace cudacourse::kernels::transpose {
@@ -11,7 +17,7 @@ namespace {
 constexpr int kBatch = 4;  // packs for each thread
 constexpr int kMostChannels = kBatch * kThreads / kWarpSize;
 
-// A tile has `groups` packs of each of `channels` planes. Groups come in whole warps.
+// A tile has `groups` packs of each of `channels` planes. `groups` is a multiple of 32.
 struct Shape {
   SmallDivider channels;
   SmallDivider groups;
@@ -36,10 +42,10 @@ struct Interleaved {
             pixels * static_cast<int>(shape.channels.divisor) - pack * kPackSize<T>};
   }
 
-  // Calls visit(cell, part) for each part of the pack.
+  // Calls visit(cell, part) for each part of the pack, where `cell` is its place in shared memory.
   template <class Visit>
   __device__ void for_each(int pack, Pack<T>& values, Visit visit) const {
-    uint32_t* cells = dynamic_shared<uint32_t>() + 4 * pack + shape.channels.split(pack).first;
+    uint32_t* cells = dynamic_shared<uint32_t>() + 4 * pack + shape.channels.divide(pack).first;
     auto words = same_bits<Pack<uint32_t>>(values);
 #pragma unroll
     for (int i = 0; i < 4; ++i) visit(cells[i], words[i]);
@@ -54,14 +60,14 @@ struct Planar {
   int64_t pitch;
 
   __device__ Slot slot(int pack) const {
-    const auto [channel, group] = shape.groups.split(pack);
+    const auto [channel, group] = shape.groups.divide(pack);
     return {channel * pitch + group * kPackSize<T>,
             channel < shape.channels.divisor ? pixels - group * kPackSize<T> : 0};
   }
 
   template <class Visit>
   __device__ void for_each(int pack, Pack<T>& values, Visit visit) const {
-    const auto [channel, group] = shape.groups.split(pack);
+    const auto [channel, group] = shape.groups.divide(pack);
     T* cells =
         reinterpret_cast<T*>(dynamic_shared<uint32_t>() + group * shape.group_words()) + channel;
 #pragma unroll
@@ -69,8 +75,9 @@ struct Planar {
   }
 };
 
-// The lanes of a warp store neighbouring packs at any alignment. Each borrows the start of the next
-// lane's pack to make an aligned one, and what is left at the two ends goes by elements.
+// The lanes of a warp store neighbouring packs at any alignment. Each joins the end of its pack to
+// the start of the next lane's to make an aligned one. What is left at the two ends is stored
+// element by element.
 template <class T>
 __device__ void store_run(T* out, const Pack<T>& pack, int left) {
   const int head = elements_to_alignment(out);

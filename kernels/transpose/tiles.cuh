@@ -11,6 +11,7 @@ namespace cudacourse::kernels::transpose {
 
 constexpr int kThreads = 256;
 
+// How each matrix is cut into tiles. Their stores may lag `lead` rows behind (see wide.cu).
 struct Tiles {
   int rows;  // of one tile
   int columns;
@@ -28,7 +29,8 @@ struct Tiles {
   }
 };
 
-// This block's tile: its corner on both sides, and how much of the matrix lies beyond that.
+// This block's tile: its first element in the input and the output, and how many rows and columns
+// the matrix has from there on.
 template <class T>
 struct Tile {
   const T* in;
@@ -38,7 +40,7 @@ struct Tile {
   int columns_left;
 
   __device__ Tile(const Transpose& t, const Tiles& tiles) {
-    constexpr int kPlenty = 1 << 20;
+    constexpr int kPlenty = 1 << 20;  // more than any tile has, and it fits an int
     int64_t matrix = blockIdx.x;
     first_row = tiles.down.divmod(matrix) * tiles.rows;
     const int64_t first_column = tiles.across.divmod(matrix) * tiles.columns;
@@ -51,20 +53,20 @@ struct Tile {
   }
 };
 
-// Splits a number below 2^12 by a divisor of at most that.
+// Gives the quotient and the remainder by one multiplication, for numbers and divisors up to 2^12.
 struct SmallDivider {
   unsigned divisor;
   unsigned magic;
 
   explicit SmallDivider(int64_t by) : divisor(by), magic((1U << 31) / divisor + 1) {}
 
-  __device__ std::pair<int, int> split(unsigned n) const {
+  __device__ std::pair<int, int> divide(unsigned n) const {
     const unsigned quotient = __umulhi(2 * n, magic);
     return {quotient, n - quotient * divisor};
   }
 };
 
-// Each of these says which problems it takes.
+// The kernels of wide.cu and skinny.cu, and which problems they take.
 bool is_wide(const Transpose& t);
 cudaError_t transpose_wide(const Transpose& t, cudaStream_t stream);
 

@@ -3,6 +3,10 @@
 // One takes any strides, in a tile that is shaped to fit the matrix. The other takes several small
 // matrices at once. Memory bandwidth is their limit for elements of four bytes or more, and index
 // arithmetic for narrower ones.
+//
+// For example, a 1,000 x 3 matrix of floats has tiles of 672 x 3. Thread 7 loads elements 7, 263
+// and so on in row-major order: (row 2, column 1), then (87, 2). It stores elements 7, 263 and so
+// on in column-major order: (7, 0), then (263, 0).
 #include "kernels/common/opaque.cuh"
 #include "kernels/transpose/tiles.cuh"
 
@@ -17,26 +21,26 @@ template <class T>
 __global__ void __launch_bounds__(kThreads)
     transpose_elements(const __grid_constant__ Transpose t, Tiles tiles, SmallDivider rows,
                        SmallDivider columns, int pitch) {
-  using Cell = std::conditional_t<sizeof(T) < 4, uint32_t, T>;  // one to a bank
+  using Cell = std::conditional_t<sizeof(T) < 4, uint32_t, T>;  // fills a bank, at least
   Cell* cells = dynamic_shared<Cell>();
   const Tile<T> tile(t, tiles);
   const int height = min(tile.rows_left, tiles.rows), width = min(tile.columns_left, tiles.columns);
   T values[kBatch];
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {
-    const auto [row, column] = columns.split(k * kThreads + threadIdx.x);
+    const auto [row, column] = columns.divide(k * kThreads + threadIdx.x);
     values[k] =
         tile.in[umin(row, height - 1) * t.row_stride + umin(column, width - 1) * t.column_stride];
   }
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {
-    const auto [row, column] = columns.split(k * kThreads + threadIdx.x);
+    const auto [row, column] = columns.divide(k * kThreads + threadIdx.x);
     if (row < height) cells[row * pitch + column] = values[k];
   }
   __syncthreads();
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {
-    const auto [column, row] = rows.split(k * kThreads + threadIdx.x);
+    const auto [column, row] = rows.divide(k * kThreads + threadIdx.x);
     if (row < height && column < width)
       tile.out[static_cast<unsigned>(column) * t.out_pitch + row] =
           static_cast<T>(cells[row * pitch + column]);
@@ -45,7 +49,7 @@ __global__ void __launch_bounds__(kThreads)
 
 template <class T>
 cudaError_t launch_elements(const Transpose& t, cudaStream_t stream) {
-  // The short side is whole if it can be, and the long side is whole warps.
+  // The tile spans the matrix's short side if it can, and its long side is a multiple of 32.
   const bool flat = t.rows < t.columns;
   const int shorter =
       std::min(t.rows, t.columns) <= 2 * kWarpSize ? std::min(t.rows, t.columns) : kWarpSize;
@@ -61,7 +65,8 @@ cudaError_t launch_elements(const Transpose& t, cudaStream_t stream) {
                 t, tiles, SmallDivider(rows), SmallDivider(columns), pitch);
 }
 
-// For dense matrices, `share` elements of them to a block. L1 does the work of shared memory.
+// For small dense matrices. A block takes several whole ones, `share` elements in all. Its
+// scattered loads hit in L1, so it needs no shared memory.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     transpose_small(const T* in, T* out, int64_t count, int share, SmallDivider rows,
@@ -73,8 +78,8 @@ __global__ void __launch_bounds__(kThreads)
   T values[kBatch];
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {
-    const auto [line, row] = rows.split(umin(k * kThreads + threadIdx.x, length - 1));
-    const auto [matrix, column] = columns.split(line);
+    const auto [line, row] = rows.divide(umin(k * kThreads + threadIdx.x, length - 1));
+    const auto [matrix, column] = columns.divide(line);
     values[k] = in[opaque((matrix * rows.divisor + row) * columns.divisor + column)];
   }
 #pragma unroll

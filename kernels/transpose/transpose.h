@@ -17,7 +17,7 @@ struct Transpose {
   int64_t columns = 1;
   int64_t row_stride = 0;     // of the input
   int64_t column_stride = 0;  // likewise
-  int64_t out_pitch = 0;      // from one column to the next; along it, the stride is 1
+  int64_t out_pitch = 0;      // between the rows of the output, which are contiguous
   Layout<2> batch;
 
   bool reads_whole_rows() const { return column_stride == 1 && row_stride == columns; }

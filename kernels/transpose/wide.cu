@@ -1,7 +1,11 @@
-// Transposes wide matrices 16 bytes at a time on both sides, at any alignment.
+// Transposes matrices with two long sides, 16 bytes at a time both ways, at any alignment.
 //
-// Threads load packs along the rows of a tile. Each then gathers a pack down a column of it,
-// element by element from shared memory, and stores that. Memory bandwidth is the limit.
+// Threads load packs along the rows of a tile into shared memory. Each then gathers a pack down a
+// column of the tile, element by element, and stores that. Memory bandwidth is the limit.
+//
+// For example, with aligned floats a tile is 64 x 64. Thread 37 loads columns 20 to 23 of rows 2,
+// 18, 34 and 50. After the barrier it gathers rows 52 to 55 of column 0, which are one pack of the
+// output, and then the same rows of columns 16, 32 and 48.
 #include "kernels/transpose/tiles.cuh"
 
 namespace cudacourse::kernels::transpose {
@@ -10,15 +14,16 @@ namespace {
 constexpr int kLeastSide = 48;
 
 // A tile of packs in shared memory. A warp gathers eight packs that lie below one another, for each
-// of four columns. An XOR deals those eight to different banks.
+// of four columns. An XOR swizzle of the column puts those eight in different banks.
 template <class T, bool kAligned>
 struct PackTile {
   static constexpr int kPack = kPackSize<T>;
-  // Tall where the output is not aligned, because of the lead.
+  // Taller where the output is not aligned, so that the kLead extra rows cost less.
   static constexpr int kRows = std::max(64, (kAligned ? 8 : 16) * kPack);
   static constexpr int kAcross = kAligned || sizeof(T) == 8 ? 16 : 8;  // packs
   static constexpr int kColumns = kAcross * kPack;
-  // Where the output is not aligned, each of its rows starts up to this much before the tile.
+  // Stores are always aligned. If the output's rows are not, the packs of a tile start up to this
+  // many elements before it, so the block loads this many rows above the tile too.
   static constexpr int kLead = kAligned ? 0 : kPack;
   static constexpr int kPacks = (kLead + kRows) * kAcross;
 
@@ -61,7 +66,7 @@ template <class T, bool kAligned, class Shared = PackTile<T, kAligned>>
 __device__ void store_packs(const Transpose& t, const Tile<T>& tile) {
   constexpr int kPack = Shared::kPack;
   constexpr int kDown = Shared::kRows / kPack / 8;  // groups of eight packs
-  // A warp's four columns must lie in different words, too.
+  // A warp's four columns must lie in different 32-bit words too, so they are this far apart.
   constexpr int kPerWord = ceil_div(4, sizeof(T));
 #pragma unroll 2
   for (unsigned group = threadIdx.x / kWarpSize; group < kDown * Shared::kColumns / 4;
