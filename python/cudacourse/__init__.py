@@ -6,100 +6,38 @@ Importing the package registers ``torch.ops.cudacourse``. The functions here are
 import importlib as _importlib
 from typing import TYPE_CHECKING
 
-from cudacourse import _rules
-from cudacourse._compaction import (
-    compact,
-    group_by_key,
-    masked_select,
-    nonzero,
-    select_if,
-    uncompact,
-)
-from cudacourse._elementwise import add, axpby, gated, mul, muladd, transpose
-from cudacourse._host import mapped, pipeline
-from cudacourse._imaging import ssim, warp_affine
-from cudacourse._library import build, cmake_prefix_path
-from cudacourse._operators import (
-    bincount,
-    bincount2d,
-    box_sum,
-    histc,
-    histogram,
-    histogramdd,
-    separable_stencil,
-    stencil,
-)
-from cudacourse._reductions import (
-    amax,
-    amin,
-    aminmax,
-    argmax,
-    argmin,
-    cumsum,
-    dot,
-    linear_scan,
-    logsumexp,
-    mean,
-    sum,
-    var_mean,
-)
+from cudacourse import _families, _rules
+from cudacourse._library import build
+from cudacourse._library import cmake_prefix_path as cmake_prefix_path
 
-__all__ = [
-    "add",
-    "amax",
-    "amin",
-    "aminmax",
-    "argmax",
-    "argmin",
-    "axpby",
-    "bincount",
-    "bincount2d",
-    "box_sum",
-    "built_with_cuda",
-    "cmake_prefix_path",
-    "compact",
-    "cumsum",
-    "dot",
-    "gated",
-    "group_by_key",
-    "histc",
-    "histogram",
-    "histogramdd",
-    "linear_scan",
-    "logsumexp",
-    "mapped",
-    "masked_select",
-    "mean",
-    "mul",
-    "muladd",
-    "nonzero",
-    "pipeline",
-    "select_if",
-    "separable_stencil",
-    "ssim",
-    "stencil",
-    "sum",
-    "transpose",
-    "uncompact",
-    "var_mean",
-    "warp_affine",
-]
 __version__: str = build["version"]
 
-_rules.register("_vmap", "torch.vmap")
-_rules.register("_tracing", "tracing CPU weights, CPU edges and sizes that depend on the data")
-_rules.register("_cuda_graphs", 'operands on the CPU under torch.compile(mode="reduce-overhead")')
-# DTensor is slow to import, and some builds of torch lack it. So what needs it waits until then.
-_rules.register_after("torch.distributed.tensor", "_sharding", "DTensor")
-
 if TYPE_CHECKING:
+    # Type checkers read these lines. At run time they would also copy what each family imports.
     from cudacourse import distributed as distributed
+    from cudacourse._compact import *
+    from cudacourse._elementwise import *
+    from cudacourse._histogram import *
+    from cudacourse._image import *
+    from cudacourse._pipeline import *
+    from cudacourse._reduce import *
+    from cudacourse._scan import *
+    from cudacourse._stencil import *
 else:
+    __all__ = sorted(["built_with_cuda", "cmake_prefix_path", *_families.export_to(globals())])
 
     def __getattr__(name: str) -> object:
         if name != "distributed":
             raise AttributeError(f"module 'cudacourse' has no attribute {name!r}")
         return _importlib.import_module("cudacourse.distributed")
+
+
+_families.import_from_each("rules")
+_rules.register("vmap", "torch.vmap")
+_rules.register("tracing", "tracing CPU weights, CPU edges and sizes that depend on the data")
+_rules.register("cuda_graphs", 'operands on the CPU under torch.compile(mode="reduce-overhead")')
+# DTensor is slow to import, and some builds of torch lack it. So what needs it waits until then.
+_rules.register_after("torch.distributed.tensor", "dtensor", "DTensor")
 
 
 def built_with_cuda() -> bool:

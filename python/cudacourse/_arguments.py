@@ -1,5 +1,6 @@
 """Turns the numbers and dimensions that users pass into what the operators take."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 Number = Tensor | float  # a tensor is 0-dim
+Dims = int | Sequence[int] | None
 
 
 def plain(number: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -12,14 +13,6 @@ _REBUILD = (
     "`pip install --force-reinstall --no-deps --no-cache-dir .` (or the same after `uv`), "
     "or with `make build`."
 )
-
-
-def _read_build() -> dict[str, str]:
-    try:
-        record: dict[str, str] = json.loads((_LIB / "cudacourse" / "build.json").read_text())
-    except FileNotFoundError:
-        raise ImportError(f"cudacourse has no compiled library in {_LIB}. {_REBUILD}") from None
-    return record
 
 
 def _check_torch(record: dict[str, str]) -> None:
@@ -34,27 +27,16 @@ def _check_torch(record: dict[str, str]) -> None:
         )
 
 
-build = _read_build()
+try:
+    build: dict[str, str] = json.loads((_LIB / "cudacourse" / "build.json").read_text())
+except FileNotFoundError:
+    raise ImportError(f"cudacourse has no compiled library in {_LIB}. {_REBUILD}") from None
 _check_torch(build)
 torch.ops.load_library(_LIB / "libcudacourse.so")
 
 ops = torch.ops.cudacourse
-# These take x and then weights, which may be on the CPU.
-STENCILS = (
-    ops.stencil.default,
-    ops.stencil.tensor,
-    ops._stencil_adjoint.default,
-    ops._stencil_transposed_hold.default,
-    ops.separable_stencil.default,
-    ops.separable_stencil.tensor,
-    ops._separable_adjoint.default,
-)
-# And these x and then edges.
-HISTOGRAMS_OF_EDGES = (
-    ops.histogram.default,
-    ops.histogramdd.default,
-    ops._histogram_labels.default,
-)
+# One overload, such as ops.add.default. A typed function keeps its own to spare a look-up per call.
+Op = Callable[..., torch.Tensor]
 cmake_prefix_path = str(_LIB / "cmake")
 
 # The operators that only a Python program has.

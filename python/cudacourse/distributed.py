@@ -10,9 +10,9 @@ from torch.distributed import ProcessGroup
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 import cudacourse
-from cudacourse._halo import fetch, shard_rows
 from cudacourse._library import ops
 from cudacourse._shards import assemble, without_data
+from cudacourse._stencil.halo import fetch, shard_rows
 
 __all__ = ["stencil"]
 

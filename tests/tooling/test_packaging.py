@@ -6,6 +6,7 @@ compiler and cards is tested on sources that are cut down to one kernel.
 
 import json
 import os
+import re
 import shlex
 import shutil
 import site
@@ -17,6 +18,7 @@ import torch
 from support import ROOT, build_and_run, run
 
 import cudacourse
+from cudacourse._families import FAMILIES
 from scripts.environment import make_venv
 from scripts.native import find_cmake
 
@@ -269,3 +271,18 @@ except ImportError as error:
     path = os.pathsep.join([str(Path(cudacourse.__file__).parents[1]), *sys.path])
     message = run(sys.executable, "-c", program, env={"PYTHONPATH": path})
     assert "but this is torch 2.0.1. Rebuild it" in message
+
+
+def test_type_checkers_are_shown_every_family():
+    package = Path(cudacourse.__file__).parent
+    starred = re.findall(
+        r"from cudacourse\._(\w+) import \*", (package / "__init__.py").read_text()
+    )
+    folders = {path.parent.name for path in package.glob("*/__init__.py")} - {"_rules"}
+    assert set(starred) == set(FAMILIES) == {name.removeprefix("_") for name in folders}
+
+
+def test_what_the_families_import_is_not_exported():
+    assert {"cumsum", "pipeline", "built_with_cuda", "cmake_prefix_path"} <= set(cudacourse.__all__)
+    assert all(hasattr(cudacourse, name) for name in cudacourse.__all__)
+    assert not {"Tensor", "torch", "ops", "plain", "scan", "rules"} & set(dir(cudacourse))

@@ -1,16 +1,16 @@
-"""The typed functions for imaging."""
+"""The operators on images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from torch import Tensor
 
 from cudacourse._arguments import Number, as_tensor, is_variable, plain
-from cudacourse._library import ops
+from cudacourse._library import Op, ops
 
-_ssim: Callable[..., Tensor] = ops.ssim.default
-_ssim_tensor: Callable[..., Tensor] = ops.ssim.tensor
-_warp_affine: Callable[..., Tensor] = ops.warp_affine.default
-_warp_affine_tensor: Callable[..., Tensor] = ops.warp_affine.tensor
+_ssim: Op = ops.ssim.default
+_ssim_tensor: Op = ops.ssim.tensor
+_warp_affine: Op = ops.warp_affine.default
+_warp_affine_tensor: Op = ops.warp_affine.tensor
 
 
 def ssim(

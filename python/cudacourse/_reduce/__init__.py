@@ -1,32 +1,29 @@
-"""The typed reductions and scans. Each holds its overload, which spares a look-up on every call.
+"""The reductions.
 
 Over a last dimension of stride 1, a row's result has the same bits in any batch and at any address.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Integral
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from cudacourse._arguments import Number, as_tensor, is_variable, plain, refuse_bool
-from cudacourse._library import ops
+from cudacourse._arguments import Dims, Number, as_tensor, is_variable, plain, refuse_bool
+from cudacourse._library import Op, ops
+from cudacourse._reduce.rules import index_reduction, reduction
 
-Dims = int | Sequence[int] | None
-
-_sum: Callable[..., Tensor] = ops.sum.default
-_mean: Callable[..., Tensor] = ops.mean.default
-_amax: Callable[..., Tensor] = ops.amax.default
-_amin: Callable[..., Tensor] = ops.amin.default
+_sum: Op = ops.sum.default
+_mean: Op = ops.mean.default
+_amax: Op = ops.amax.default
+_amin: Op = ops.amin.default
 _aminmax: Callable[..., tuple[Tensor, Tensor]] = ops.aminmax.default
-_argmax: Callable[..., Tensor] = ops.argmax.default
-_argmin: Callable[..., Tensor] = ops.argmin.default
+_argmax: Op = ops.argmax.default
+_argmin: Op = ops.argmin.default
 _var_mean: Callable[..., tuple[Tensor, Tensor]] = ops.var_mean.default
-_logsumexp: Callable[..., Tensor] = ops.logsumexp.default
-_dot: Callable[..., Tensor] = ops.dot.default
-_cumsum: Callable[..., Tensor] = ops.cumsum.default
-_linear_scan: Callable[..., Tensor] = ops.linear_scan.default
+_logsumexp: Op = ops.logsumexp.default
+_dot: Op = ops.dot.default
 
 
 class MinMax(NamedTuple):
@@ -47,6 +44,7 @@ def _listed(name: str, dim: Dims) -> object:
     return [dim] if isinstance(dim, Integral) else dim
 
 
+@reduction
 def sum(
     x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
@@ -60,6 +58,7 @@ def sum(
     return _sum(x, _listed("sum", dim), keepdim, dtype=dtype)
 
 
+@reduction
 def mean(
     x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
@@ -69,26 +68,27 @@ def mean(
     return _mean(x, _listed("mean", dim), keepdim, dtype=dtype)
 
 
+@reduction
 def amax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The greatest value over `dim`, or over everything. NaN propagates."""
     return _amax(x) if dim is None and not keepdim else _amax(x, _listed("amax", dim), keepdim)
 
 
+@reduction
 def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The least value over `dim`, or over everything. NaN propagates."""
     return _amin(x) if dim is None and not keepdim else _amin(x, _listed("amin", dim), keepdim)
 
 
+@reduction
 def aminmax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> MinMax:
     """`amin` and `amax`, for one read of `x`."""
-    ends = (
-        _aminmax(x)
-        if dim is None and not keepdim
-        else _aminmax(x, _listed("aminmax", dim), keepdim)
-    )
-    return tuple.__new__(MinMax, ends)
+    if dim is None and not keepdim:
+        return tuple.__new__(MinMax, _aminmax(x))
+    return tuple.__new__(MinMax, _aminmax(x, _listed("aminmax", dim), keepdim))
 
 
+@index_reduction
 def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the greatest value, or of a NaN; without `dim`, in row-major order."""
     if dim is None and not keepdim:
@@ -97,6 +97,7 @@ def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _argmax(x, dim, keepdim)
 
 
+@index_reduction
 def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the least value, or of a NaN; without `dim`, in row-major order."""
     if dim is None and not keepdim:
@@ -105,6 +106,7 @@ def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _argmin(x, dim, keepdim)
 
 
+@reduction
 def var_mean(
     x: Tensor, dim: Dims = None, *, correction: Number = 1, keepdim: bool = False
 ) -> VarMean:
@@ -120,15 +122,15 @@ def var_mean(
     if is_usual and not keepdim:
         return tuple.__new__(VarMean, _var_mean(x, dims))
     if not is_variable(correction):
-        return tuple.__new__(
-            VarMean, _var_mean(x, dims, correction=plain(correction), keepdim=keepdim)
-        )
+        results = _var_mean(x, dims, correction=plain(correction), keepdim=keepdim)
+        return tuple.__new__(VarMean, results)
     var, mean = _var_mean(x, dims, correction=0, keepdim=keepdim)
     count = x.numel() // max(var.numel(), 1)
     freedom = (count - as_tensor(correction, x.device).double()).clamp_min(0)
     return VarMean((var * (count / freedom)).to(var.dtype), mean)
 
 
+@reduction
 def logsumexp(
     x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Tensor:
@@ -143,45 +145,3 @@ def dot(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
     """The sum of ``a * b`` along `dim`, as ``torch.linalg.vecdot``. The two broadcast."""
     refuse_bool("dot", dim)
     return _dot(a, b, dim)
-
-
-def cumsum(
-    x: Tensor,
-    dim: int,
-    offsets: Tensor | None = None,
-    *,
-    exclusive: bool = False,
-    reverse: bool = False,
-    dtype: torch.dtype | None = None,
-) -> Tensor:
-    """Running sums along `dim`, with the same bits on every run.
-
-    Args:
-        x: Any real dtype. Integers and bool give int64.
-        dim: The dimension to scan.
-        offsets: Ascending positions that cut `dim` into segments, which are each summed alone:
-            int32 or int64, on the device of `x`.
-        exclusive: Leaves each element out of its own sum.
-        reverse: Runs from the end of each segment to its start.
-        dtype: The result's.
-    """
-    refuse_bool("cumsum", dim)
-    if offsets is None and dtype is None and not (exclusive or reverse):
-        return _cumsum(x, dim)
-    return _cumsum(x, dim, offsets, exclusive=exclusive, reverse=reverse, dtype=dtype)
-
-
-def linear_scan(
-    a: Tensor | float, b: Tensor, dim: int, initial: Tensor | None = None, *, reverse: bool = False
-) -> Tensor:
-    """``y[t] = a[t] * y[t - 1] + b[t]`` along `dim` of `b`; with `reverse`, ``y[t + 1]``.
-
-    `a` is a number, or broadcasts to `b`. `initial` is the ``y`` before the first step, with the
-    shape of `b` without `dim`, and is 0 by default. It takes part in type promotion.
-    """
-    refuse_bool("linear_scan", dim)
-    if isinstance(a, Tensor):
-        return _linear_scan(a, b, dim, initial, reverse=reverse)
-    y = _linear_scan(as_tensor(a, b.device).double(), b, dim, initial, reverse=reverse)
-    # Beside a 0-dim `b`, the tensor has had more say than a number has.
-    return y.to(b.dtype if initial is None else torch.promote_types(b.dtype, initial.dtype))

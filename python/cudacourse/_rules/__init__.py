@@ -1,6 +1,8 @@
-"""Imports the modules that register our rules with torch.
+"""What the families' rules share, and the code that hands those rules to torch.
 
-They use private names, which any release of torch may change. That must cost only their own rules.
+A family enters its rules in `tables`, and writes them with `batch` and `axes`. Then `vmap`,
+`tracing`, `cuda_graphs` and `dtensor` each register one feature's rules. Only those four import
+private names, which any release of torch may change: that must cost only the one feature.
 """
 
 import importlib
@@ -16,7 +18,7 @@ import torch
 
 def register(module: str, feature: str) -> None:
     try:
-        importlib.import_module(f"cudacourse.{module}")
+        importlib.import_module(f"{__name__}.{module}")
     except Exception as error:
         warnings.warn(
             f"cudacourse has no rules for {feature} with torch {torch.__version__}: {error!r}. "
@@ -26,6 +28,8 @@ def register(module: str, feature: str) -> None:
 
 
 class _Watch:
+    """An import hook that calls `follower` once the module named `leader` has been imported."""
+
     def __init__(self, leader: str, follower: Callable[[], None]) -> None:
         self.leader, self.follower, self.searching = leader, follower, False
 

@@ -1,8 +1,8 @@
 """Keeps the calls that a replay would get wrong out of the CUDA graphs of torch.compile.
 
 A tensor on the CPU is read at the call, and a texture cannot be captured. The compiler leaves out
-an operator by its tag, which holds for every call. So each operator here has a twin with that tag,
-and a trace that is meant for a graph records the twin for just those calls.
+an operator by its tag, which holds for every call. So each operator that may take such an operand
+gets a twin with that tag, and a trace that is meant for a graph records the twin for those calls.
 """
 
 from collections.abc import Sequence
@@ -14,15 +14,8 @@ from torch._ops import OpOverload
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from cudacourse._library import HISTOGRAMS_OF_EDGES, STENCILS, ops, python_operators
-
-_OPERATORS = (
-    *STENCILS,
-    *HISTOGRAMS_OF_EDGES,
-    *(op.default for op in (ops.add, ops.mul, ops.axpby, ops.muladd, ops.gated, ops.warp_affine)),
-    *(op.default for op in (ops._gated_backward, ops._chain_rule, ops._ssim_gradients)),
-    *(op.tensor for op in (ops.axpby, ops.box_sum, ops.ssim, ops.warp_affine)),
-)
+from cudacourse._library import python_operators
+from cudacourse._rules.tables import overloads, with_cpu_constants, with_cpu_numbers
 
 
 def _can_replay(arguments: Any) -> bool:
@@ -49,5 +42,5 @@ def _give_twin(op: OpOverload) -> None:
     torch.library.register_torch_dispatch(op, ProxyTorchDispatchMode, record)
 
 
-for _op in _OPERATORS:
+for _op in overloads(*with_cpu_constants, *with_cpu_numbers):
     _give_twin(_op)

@@ -1,63 +1,15 @@
-"""Histograms. Those of the shards of a slice are partial sums."""
+"""`histc` on a DTensor, where the range of the bins may come from the data of all ranks."""
 
 import math
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from cudacourse._sharding.axes import Axes, Labels, Spec, dtype_of, handler, rule
-from cudacourse._sharding.rules import reduced, whole_along
+from cudacourse._library import ops
+from cudacourse._rules.tables import dtensor_handler
 from cudacourse._shards import assemble, local, without_data
-
-
-def _table(x: Spec, dim: int | None) -> Labels:
-    return whole_along(x, dim) if dim is not None and x.ndim else [None]
-
-
-def _elements(x: Spec, dim: int | None, arguments: dict[str, Any]) -> dict[str, Labels]:
-    bounds: dict[str, Labels] = {
-        name: reduced(x, dim, keepdim=arguments[name].ndim == x.ndim)
-        for name in ("min", "max")
-        if name in arguments
-    }
-    return {"x": range(x.ndim), "weights": range(x.ndim), **bounds}
-
-
-@rule("bincount", "histc.range", "histogram")
-def _histogram(x: Spec, dim: int | None, **arguments: Any) -> Axes:
-    return Axes(
-        _elements(x, dim, arguments), [_table(x, dim)], dtype=dtype_of(arguments["weights"])
-    )
-
-
-@rule("bincount2d")
-def _bincount2d(row: Spec, **_: Any) -> Axes:
-    return Axes(dict.fromkeys(["row", "col"], range(row.ndim)), [[None, None]])
-
-
-@rule("histogramdd")
-def _histogramdd(points: Spec, weights: Spec, **_: Any) -> Axes:
-    return Axes(
-        {"points": [0, None], "weights": [0]}, [[None] * points.shape[1]], dtype=dtype_of(weights)
-    )
-
-
-@rule("_histc_labels.range")
-def _histc_labels(x: Spec, dim: int | None, **arguments: Any) -> Axes:
-    return Axes(_elements(x, dim, arguments), [range(x.ndim)])
-
-
-@rule("_histogram_labels")
-def _histogram_labels(points: Spec, **_: Any) -> Axes:
-    return Axes({"points": whole_along(points, -1)}, [reduced(points, -1)])
-
-
-@rule("_bin_lookup")
-def _bin_lookup(x: Spec, dim: int | None, **_: Any) -> Axes:
-    return Axes({"table": _table(x, dim), "x": range(x.ndim)}, [range(x.ndim)])
 
 
 def _flipped(bound: Tensor) -> Tensor:
@@ -67,7 +19,7 @@ def _flipped(bound: Tensor) -> Tensor:
 
 def _finite_range(part: Tensor, dim: int | None) -> Tensor:
     """Each slice's flipped least and its greatest finite value; with none, a reversed range."""
-    floats, ops = part.is_floating_point(), torch.ops.cudacourse
+    floats = part.is_floating_point()
     wide, lowest = (torch.float64, -math.inf) if floats else (torch.int64, -(2**63))
     dims = None if dim is None else [dim]
     if part.numel() == 0:
@@ -77,9 +29,9 @@ def _finite_range(part: Tensor, dim: int | None) -> Tensor:
     return torch.stack([_flipped(low.to(wide)), high.to(wide)])
 
 
-@handler("histc", "_histc_labels")
-def _histc(
-    op: OpOverload, x: DTensor, bins: int, min: float, max: float, dim: int | None, **weights: Any
+@dtensor_handler("histc.default", "_histc_labels.default")
+def _handle_histc(
+    op: Any, x: DTensor, bins: int, min: float, max: float, dim: int | None, **weights: Any
 ) -> DTensor:
     """With an automatic range, the ranks that share a slice must agree on it first."""
     empty = {name: without_data(tensor) for name, tensor in weights.items()}

@@ -1,4 +1,4 @@
-"""The typed functions for compaction."""
+"""Compaction: keeping some elements or rows, in their order."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,14 +6,14 @@ from typing import NamedTuple
 from torch import Tensor
 
 from cudacourse._arguments import Number, as_tensor, is_variable, plain
-from cudacourse._library import ops
+from cudacourse._library import Op, ops
 
-_masked_select: Callable[..., Tensor] = ops.masked_select.default
-_select_if: Callable[..., Tensor] = ops.select_if.default
-_select_if_tensor: Callable[..., Tensor] = ops.select_if.tensor
-_nonzero: Callable[..., Tensor] = ops.nonzero.default
+_masked_select: Op = ops.masked_select.default
+_select_if: Op = ops.select_if.default
+_select_if_tensor: Op = ops.select_if.tensor
+_nonzero: Op = ops.nonzero.default
 _compact: Callable[..., tuple[list[Tensor], Tensor, Tensor]] = ops.compact.default
-_uncompact: Callable[..., Tensor] = ops.uncompact.default
+_uncompact: Op = ops.uncompact.default
 _group_by_key: Callable[..., tuple[Tensor, Tensor]] = ops.group_by_key.default
 
 
