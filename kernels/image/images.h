@@ -12,7 +12,7 @@ namespace cudacourse::kernels::image {
 
 // Something for each axis of an image.
 template <class T>
-struct Plane {
+struct PerAxis {
   T y;
   T x;
 };
@@ -22,20 +22,20 @@ struct Images {
   DType dtype{};
   int64_t count = 0;
   int64_t channels = 0;
-  Plane<int64_t> size{};
+  PerAxis<int64_t> size{};
   int64_t image_stride = 0;
   int64_t channel_stride = 0;
-  Plane<int64_t> stride{};
+  PerAxis<int64_t> stride{};
 
   CUDACOURSE_HOST_DEVICE int64_t offset(int64_t image, int64_t channel,
-                                        Plane<int64_t> pixel = {}) const {
+                                        PerAxis<int64_t> pixel = {}) const {
     return image * image_stride + channel * channel_stride + pixel.y * stride.y +
            pixel.x * stride.x;
   }
 
   template <class T>
   CUDACOURSE_HOST_DEVICE const T* at(int64_t image, int64_t channel,
-                                     Plane<int64_t> pixel = {}) const {
+                                     PerAxis<int64_t> pixel = {}) const {
     return static_cast<const T*>(data) + offset(image, channel, pixel);
   }
 };

@@ -77,7 +77,7 @@ __global__ void take_means(const double* sums, int64_t parts, double count, A* o
 }
 
 Strips plan(const Ssim& s) {
-  const Plane<int64_t> margins{s.margin(s.boundary.y), s.margin(s.boundary.x)};
+  const PerAxis<int64_t> margins{s.margin(s.boundary.y), s.margin(s.boundary.x)};
   return {s, margins, s.map_size(), std::max(s.radius, +SsimTuning::kUsualRadius), kResidentBlocks};
 }
 

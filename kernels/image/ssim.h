@@ -137,7 +137,7 @@ struct Ssim {
 
   Images x;
   Images y;  // of the same shape
-  Plane<Boundary> boundary{};
+  PerAxis<Boundary> boundary{};
   int radius = 0;
   std::array<double, kMostTaps> weights{};  // 2 radius + 1 of them
   AnyNumber data_range{};
@@ -152,7 +152,7 @@ struct Ssim {
     return along == Boundary::kValid ? radius : 0;
   }
 
-  CUDACOURSE_HOST_DEVICE Plane<int64_t> map_size() const {
+  CUDACOURSE_HOST_DEVICE PerAxis<int64_t> map_size() const {
     return {x.size.y - 2 * margin(boundary.y), x.size.x - 2 * margin(boundary.x)};
   }
 
@@ -181,7 +181,7 @@ struct PlanePair {
 
   // Measures one window alone, about its centre pixel, which has the most weight. Little can
   // cancel.
-  CUDACOURSE_HOST_DEVICE WindowStatistics<A> measure(Plane<int64_t> centre,
+  CUDACOURSE_HOST_DEVICE WindowStatistics<A> measure(PerAxis<int64_t> centre,
                                                      PixelPair<A> pivot) const {
     const PixelPair<A> middle = at(centre);
     Moments<A> sums{};
@@ -201,13 +201,13 @@ struct PlanePair {
   }
 
  private:
-  CUDACOURSE_HOST_DEVICE PixelPair<A> at(Plane<int64_t> position) const {
-    const Plane<int64_t> pixel{resolve(position.y, s.x.size.y, s.boundary.y),
-                               resolve(position.x, s.x.size.x, s.boundary.x)};
+  CUDACOURSE_HOST_DEVICE PixelPair<A> at(PerAxis<int64_t> position) const {
+    const PerAxis<int64_t> pixel{resolve(position.y, s.x.size.y, s.boundary.y),
+                                 resolve(position.x, s.x.size.x, s.boundary.x)};
     return pixel.y == kOutside || pixel.x == kOutside ? PixelPair<A>{} : read(pixel);
   }
 
-  CUDACOURSE_HOST_DEVICE PixelPair<A> read(Plane<int64_t> pixel) const {
+  CUDACOURSE_HOST_DEVICE PixelPair<A> read(PerAxis<int64_t> pixel) const {
     const auto of = [&](const Images& from) {
       return Types::floats(from.dtype,
                            [&]<class T>() { return cast<A>(*from.at<T>(image, channel, pixel)); });

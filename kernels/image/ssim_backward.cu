@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(SsimTuning::kThreads, sizeof(A) == 4 ? kReside
       const bool is_doubtful = row_times != 0 && !similarity.can_trust(statistics);
       is_trusted &= !is_doubtful;
       if (kCareful && has_windows && is_doubtful) {
-        const Plane<int64_t> centre{strip.first_row + row + k - 3 * radius, strip.column};
+        const PerAxis<int64_t> centre{strip.first_row + row + k - 3 * radius, strip.column};
         statistics = PlanePair<Types, A>{s, strip.image, strip.channel}.measure(
             centre, PlaneConstants<A>::get().pivot);
       }

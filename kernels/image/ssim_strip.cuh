@@ -51,15 +51,15 @@ cudaError_t with_gaussian(const Ssim& s, F f) {
 // Cuts a rectangle of `size` pixels at `origin`, in every plane, into strips. Channels are
 // neighbours in the grid, since they may be so in memory.
 struct Strips {
-  Plane<int64_t> origin;
-  Plane<int64_t> size;
-  Plane<int> core;
+  PerAxis<int64_t> origin;
+  PerAxis<int64_t> size;
+  PerAxis<int> core;
   int halo;
   Divider channels;
   Divider across;
   Divider down;
 
-  Strips(const Ssim& s, Plane<int64_t> first, Plane<int64_t> extent, int border, int resident)
+  Strips(const Ssim& s, PerAxis<int64_t> first, PerAxis<int64_t> extent, int border, int resident)
       : origin(first),
         size(extent),
         halo(border),

@@ -54,14 +54,14 @@ template <class A>
 using Corners = std::array<A, 4>;  // row by row
 
 template <class A>
-CUDACOURSE_HOST_DEVICE A blend(const Corners<A>& c, Plane<A> fraction) {
+CUDACOURSE_HOST_DEVICE A blend(const Corners<A>& c, PerAxis<A> fraction) {
   return mix(mix(c[0], c[1], fraction.x), mix(c[2], c[3], fraction.x), fraction.y);
 }
 
 template <class A>
 class Taps {
  public:
-  CUDACOURSE_HOST_DEVICE Taps(const Warp& w, Plane<double> point) : fill_(w.fill.as<A>()) {
+  CUDACOURSE_HOST_DEVICE Taps(const Warp& w, PerAxis<double> point) : fill_(w.fill.as<A>()) {
     const auto along = [&](double coordinate, int64_t size, Boundary boundary, A& fraction) {
       const Split<A> split(coordinate, w.nearest);
       const auto taps = taps_at(split.whole, size, boundary);
@@ -72,7 +72,7 @@ class Taps {
     const auto columns = along(point.x, w.x.size.x, w.boundary.x, fraction_.x);
     CUDACOURSE_UNROLL
     for (int k = 0; k < 4; ++k) {
-      const Plane<int64_t> pixel{rows[k / 2], columns[k % 2]};
+      const PerAxis<int64_t> pixel{rows[k / 2], columns[k % 2]};
       offsets_[k] = pixel.y < 0 || pixel.x < 0 ? kOutside : w.x.offset(0, 0, pixel);
     }
   }
@@ -84,7 +84,7 @@ class Taps {
 
   // The derivatives of `value` by the point's y and x.
   template <class T>
-  CUDACOURSE_HOST_DEVICE Plane<A> slope(const T* plane) const {
+  CUDACOURSE_HOST_DEVICE PerAxis<A> slope(const T* plane) const {
     const Corners<A> c = load(plane);
     return {mix(c[2] - c[0], c[3] - c[1], fraction_.x), mix(c[1] - c[0], c[3] - c[2], fraction_.y)};
   }
@@ -109,7 +109,7 @@ class Taps {
   }
 
   std::array<int64_t, 4> offsets_{};
-  Plane<A> fraction_{};
+  PerAxis<A> fraction_{};
   A fill_;
 };
 
@@ -117,14 +117,14 @@ class Taps {
 template <class T>
 CUDACOURSE_HOST_DEVICE void write_tangent(const Warp& w, const Affine& affine,
                                           const Affine& direction, int64_t image,
-                                          Plane<int64_t> pixel, T* out) {
+                                          PerAxis<int64_t> pixel, T* out) {
   using A = Acc<T>;
   const auto y = static_cast<double>(pixel.y);
   const auto x = static_cast<double>(pixel.x);
   const Taps<A> taps(w, affine(y, x));
-  const Plane<double> motion = direction(y, x);
+  const PerAxis<double> motion = direction(y, x);
   for (int64_t c = 0; c < w.x.channels; ++c) {
-    const Plane<A> slope = taps.slope(w.x.at<T>(image, c));
+    const PerAxis<A> slope = taps.slope(w.x.at<T>(image, c));
     out[w.out_offset(image, c, pixel)] = cast<T>(slope.y * motion.y + slope.x * motion.x);
   }
 }
@@ -133,15 +133,15 @@ CUDACOURSE_HOST_DEVICE void write_tangent(const Warp& w, const Affine& affine,
 template <class T>
 CUDACOURSE_HOST_DEVICE void add_matrix_gradient(const Warp& w, const Affine& affine,
                                                 const Images& gradient, int64_t image,
-                                                Plane<int64_t> pixel, Affine& sums) {
+                                                PerAxis<int64_t> pixel, Affine& sums) {
   using A = Acc<T>;
   const auto y = static_cast<double>(pixel.y);
   const auto x = static_cast<double>(pixel.x);
   const Taps<A> taps(w, affine(y, x));
-  Plane<A> by_point{};
+  PerAxis<A> by_point{};
   for (int64_t c = 0; c < w.x.channels; ++c) {
     const A g = cast<A>(*gradient.at<T>(image, c, pixel));
-    const Plane<A> slope = taps.slope(w.x.at<T>(image, c));
+    const PerAxis<A> slope = taps.slope(w.x.at<T>(image, c));
     // A pixel without a gradient adds nothing, even beside a NaN.
     if (g != 0) by_point = {by_point.y + g * slope.y, by_point.x + g * slope.x};
   }

@@ -34,8 +34,8 @@ __global__ void __launch_bounds__(OutputTiles::kThreads)
   const Affine affine = load_affine(w.matrices, image);
   const int64_t base = image * w.x.channels - band.first_plane;  // channel 0, within the band
   const int64_t begin = max(-base, int64_t{0}), end = least(w.x.channels, band.planes - base);
-  own.for_each(w, [&](Plane<int64_t> pixel) {
-    const Plane<double> point = affine(pixel.y, pixel.x);
+  own.for_each(w, [&](PerAxis<int64_t> pixel) {
+    const PerAxis<double> point = affine(pixel.y, pixel.x);
     T* to = out + w.out_offset(image, begin, pixel);
     if (point.y > 0 && point.y < w.x.size.y - 1 && point.x > 0 && point.x < w.x.size.x - 1) {
       // The filter keeps 8 bits of a fraction. Rounded to those, a coordinate is exact in any row.
@@ -59,7 +59,7 @@ template <class T>
 __global__ void copy_to_pitch(Images x, int64_t pitch, int64_t count, T* out) {
   if (global_thread() >= count) return;
   const int64_t row = global_thread() / pitch, plane = row / x.size.y;
-  const Plane<int64_t> pixel{row % x.size.y, least(global_thread() % pitch, x.size.x - 1)};
+  const PerAxis<int64_t> pixel{row % x.size.y, least(global_thread() % pitch, x.size.x - 1)};
   out[global_thread()] = *x.at<T>(plane / x.channels, plane % x.channels, pixel);
 }
 
@@ -113,7 +113,7 @@ class LiveTextures {
 
 LiveTextures& live = *new LiveTextures;  // never destroyed: CUDA may shut down first
 
-cudaError_t make_texture(const void* data, DType dtype, Plane<int64_t> size, int64_t pitch,
+cudaError_t make_texture(const void* data, DType dtype, PerAxis<int64_t> size, int64_t pitch,
                          cudaTextureObject_t* texture) {
   const int bytes = size_of(dtype);
   cudaResourceDesc memory{.resType = cudaResourceTypePitch2D};

@@ -44,11 +44,11 @@ struct BoxAxis {
 
 struct Box {
   Affine affine;
-  Plane<BoxAxis> axes;
+  PerAxis<BoxAxis> axes;
 };
 
 // The first warps work out the box, one position to a thread. All threads must call this.
-__device__ const Box& find_box(const Warp& w, int64_t image, Plane<int64_t> corner) {
+__device__ const Box& find_box(const Warp& w, int64_t image, PerAxis<int64_t> corner) {
   __shared__ Box box;
   if (threadIdx.x < 2 * BoxTuning::kSide) {
     const Affine affine = load_affine(w.matrices, image);
@@ -134,7 +134,7 @@ __device__ void resample_from_box(const Warp& w, const OwnRows& own, const Box& 
 #pragma unroll
   for (int down = 0; down < OutputTiles::kSide; down += OutputTiles::kRowsAtOnce) {
     if (down >= rows) break;
-    const Plane<double> point = box.affine(y + down, x);
+    const PerAxis<double> point = box.affine(y + down, x);
     const Split<A> row(point.y, w.nearest), column(point.x, w.nearest);
     const A* taps = cells + static_cast<int>((row.whole - box.axes.y.first) * kPitch +
                                              (column.whole - box.axes.x.first));
@@ -162,7 +162,7 @@ __global__ void __launch_bounds__(OutputTiles::kThreads,
   if (has_small_planes && box.axes.y.fits && box.axes.x.fits)
     return resample_from_box<T>(w, own, box, channels, out);
 
-  own.for_each(w, [&](Plane<int64_t> pixel) {
+  own.for_each(w, [&](PerAxis<int64_t> pixel) {
     const Taps<Acc<T>> taps(w, box.affine(pixel.y, pixel.x));
 #pragma unroll 1
     for (int64_t c = channels.first; c < channels.first + channels.count; ++c) {

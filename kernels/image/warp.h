@@ -14,7 +14,7 @@ struct Affine {
   static constexpr int kEntries = 6;
   std::array<double, kEntries> entries;
 
-  CUDACOURSE_HOST_DEVICE Plane<double> operator()(double y, double x) const {
+  CUDACOURSE_HOST_DEVICE PerAxis<double> operator()(double y, double x) const {
     return {plus_product(plus_product(entries[5], entries[4], y), entries[3], x),
             plus_product(plus_product(entries[2], entries[1], y), entries[0], x)};
   }
@@ -33,13 +33,13 @@ struct Matrices {
 struct Warp {
   Images x;
   Matrices matrices;
-  Plane<int64_t> size{};  // of the output
-  Plane<Boundary> boundary{};
+  PerAxis<int64_t> size{};  // of the output
+  PerAxis<Boundary> boundary{};
   AnyNumber fill;
   bool nearest = false;
 
   CUDACOURSE_HOST_DEVICE int64_t out_offset(int64_t image, int64_t channel,
-                                            Plane<int64_t> pixel) const {
+                                            PerAxis<int64_t> pixel) const {
     return ((image * x.channels + channel) * size.y + pixel.y) * size.x + pixel.x;
   }
 };

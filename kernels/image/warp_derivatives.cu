@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(OutputTiles::kThreads)
   const Affine affine = load_affine(w.matrices, own.image);
   const Affine motion = load_affine(direction, own.image);
   own.for_each(
-      w, [&](Plane<int64_t> pixel) { write_tangent(w, affine, motion, own.image, pixel, out); });
+      w, [&](PerAxis<int64_t> pixel) { write_tangent(w, affine, motion, own.image, pixel, out); });
 }
 
 template <class T>
@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(OutputTiles::kThreads)
   const OwnPixels<> own(tiles);
   const Affine affine = load_affine(w.matrices, own.image);
   Affine sums{};
-  own.for_each(w, [&](Plane<int64_t> pixel) {
+  own.for_each(w, [&](PerAxis<int64_t> pixel) {
     add_matrix_gradient<T>(w, affine, gradient, own.image, pixel, sums);
   });
   const auto add = [](Affine a, const Affine& b) {
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(OutputTiles::kThreads)
   using A = Acc<T>;
   const OwnPixels<> own(tiles);
   const Affine affine = load_affine(w.matrices, own.image);
-  own.for_each(w, [&](Plane<int64_t> pixel) {
+  own.for_each(w, [&](PerAxis<int64_t> pixel) {
     const Taps<A> taps(w, affine(pixel.y, pixel.x));
     for (int64_t c = 0; c < w.x.channels; ++c) {
       const A g = cast<A>(*gradient.at<T>(own.image, c, pixel));

@@ -31,8 +31,8 @@ struct OutputTiles {
 template <int kPatch = 8>
 struct OwnPixels {
   int64_t image = blockIdx.x;
-  Plane<int64_t> corner;  // of the tile
-  Plane<int64_t> first;
+  PerAxis<int64_t> corner;  // of the tile
+  PerAxis<int64_t> first;
 
   __device__ explicit OwnPixels(const OutputTiles& tiles) {
     constexpr int kPatches = OutputTiles::kSide / kPatch;  // side by side

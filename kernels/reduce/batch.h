@@ -10,7 +10,7 @@ namespace cudacourse::kernels::reduce {
 
 // A batch that is small enough to unroll. Elements from `count` on do not exist.
 template <class E, int kSize, int kInputs>
-struct Few {
+struct RegisterBatch {
   static_assert(std::has_single_bit(unsigned{kSize}));
   using Element = E;
 

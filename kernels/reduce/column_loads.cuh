@@ -31,7 +31,7 @@ __device__ auto load_batches(const ReducePass& pass,
                              const std::array<ReducePass::Offsets, kLines>& starts,
                              const std::array<int, kLines>& counts, int first, int gap) {
   using Element = typename Op::Element;
-  std::array<Few<Element, kDepth, Op::kInputs>, kLines> batches;
+  std::array<RegisterBatch<Element, kDepth, Op::kInputs>, kLines> batches;
   const auto each = [](auto visit) {
 #pragma unroll
     for (int i = 0; i < kLines * Op::kInputs; ++i) {
@@ -62,7 +62,7 @@ __device__ auto load_batches(const ReducePass& pass,
 template <class Op, int kDepth>
 __device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& start, int count,
                            int first, int gap, bool aligned) {
-  std::array<Few<float, kDepth, Op::kInputs>, kQuad> batches;
+  std::array<RegisterBatch<float, kDepth, Op::kInputs>, kQuad> batches;
   const auto load = [&]<class T, class Word>() {
     using Words = std::array<Word, kQuad * sizeof(T) / sizeof(Word)>;
     Words stored[Op::kInputs][kDepth]{};

@@ -262,7 +262,7 @@ struct LogSumExp : Reads<A> {
   // first. So [3, 7, 5] becomes [7, 3, 5], and only the first term is the peak's.
   template <int kSize, class Index>
     requires(kSize <= 16)
-  CUDACOURSE_HOST_DEVICE Value of(Few<A, kSize, 1> batch, Index /*index*/) const {
+  CUDACOURSE_HOST_DEVICE Value of(RegisterBatch<A, kSize, 1> batch, Index /*index*/) const {
     std::array<A, kSize>& x = batch.values[0];
     CUDACOURSE_UNROLL
     for (int k = 1; k < kSize; ++k) {

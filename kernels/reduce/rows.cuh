@@ -25,7 +25,7 @@ __device__ auto load_round(const std::array<RowTile<T>, kInputs>& tiles, unsigne
 #pragma unroll
   for (int n = 0; n < kInputs; ++n) words[n] = tiles[n].template start<kPacks>(first);
 
-  Few<RowElement<T>, kPacks * kPackSize<T>, kInputs> batch;
+  RegisterBatch<RowElement<T>, kPacks * kPackSize<T>, kInputs> batch;
 #pragma unroll
   for (int n = 0; n < kInputs; ++n) {
     tiles[n].template finish<kPacks>(words[n], first);

@@ -8,7 +8,7 @@
 namespace cudacourse::ops {
 namespace {
 
-kernels::image::Plane<kernels::Boundary> to_boundaries(const char* name, std::string_view mode) {
+kernels::image::PerAxis<kernels::Boundary> to_boundaries(const char* name, std::string_view mode) {
   const Boundaries both = parse_mode(Check(name), "an image", mode, 2);
   return {both[0], both[1]};
 }

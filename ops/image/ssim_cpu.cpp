@@ -85,8 +85,9 @@ class Part {
   // Calls visit(index, image, statistics).
   template <class Visit>
   void for_each_window(const Visit& visit) const {
-    const kernels::image::Plane<int64_t> size = s_.map_size();
-    const kernels::image::Plane<int64_t> margin{s_.margin(s_.boundary.y), s_.margin(s_.boundary.x)};
+    const kernels::image::PerAxis<int64_t> size = s_.map_size();
+    const kernels::image::PerAxis<int64_t> margin{s_.margin(s_.boundary.y),
+                                                  s_.margin(s_.boundary.x)};
     for_each_row(size, [&](int64_t start, int64_t plane, int64_t row) {
       const PixelPair<A> pivot = pivots_[plane];
       const int64_t image = plane / s_.x.channels;
@@ -119,7 +120,7 @@ class Part {
 
   // Calls visit(index of its first element, plane, row) for planes of that size.
   template <class Visit>
-  void for_each_row(kernels::image::Plane<int64_t> size, const Visit& visit) const {
+  void for_each_row(kernels::image::PerAxis<int64_t> size, const Visit& visit) const {
     parallel_tasks(std::ssize(pivots_) * size.y, kCostOfPixel * size.x,
                    [&](int64_t row) { visit(row * size.x, row / size.y, row % size.y); });
   }

@@ -9,7 +9,7 @@ namespace cudacourse::ops {
 namespace {
 
 using kernels::image::Affine;
-using kernels::image::Plane;
+using kernels::image::PerAxis;
 using kernels::image::Taps;
 
 constexpr int64_t kCostOfPixel = 8;
@@ -22,7 +22,7 @@ Affine load_affine(const Matrices& m, int64_t image) {
   return affine;
 }
 
-Plane<double> point_of(const Affine& affine, Plane<int64_t> pixel) {
+PerAxis<double> point_of(const Affine& affine, PerAxis<int64_t> pixel) {
   return affine(static_cast<double>(pixel.y), static_cast<double>(pixel.x));
 }
 
@@ -42,7 +42,7 @@ void spread_plane(const Warp& w, const Images& gradient, int64_t image, int64_t 
                   Acc<T>* sums) {
   using A = Acc<T>;
   const Affine affine = load_affine(w.matrices, image);
-  for (Plane<int64_t> pixel{}; pixel.y < w.size.y; ++pixel.y) {
+  for (PerAxis<int64_t> pixel{}; pixel.y < w.size.y; ++pixel.y) {
     for (pixel.x = 0; pixel.x < w.size.x; ++pixel.x) {
       const Taps<A> taps(w, point_of(affine, pixel));
       const A g = cast<A>(*gradient.at<T>(image, channel, pixel));
@@ -60,7 +60,7 @@ struct Cpu : OnCpu {
     void* to = out.mutable_data_ptr();
     for_each_row(w, [&]<class T>(int64_t image, int64_t y, const Affine& affine) {
       using A = Acc<T>;
-      for (Plane<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
+      for (PerAxis<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
         const Taps<A> taps(w, point_of(affine, pixel));
         for (int64_t c = 0; c < w.x.channels; ++c) {
           static_cast<T*>(to)[w.out_offset(image, c, pixel)] = taps.value(w.x.at<T>(image, c));
@@ -91,7 +91,7 @@ struct Cpu : OnCpu {
     auto* rows = static_cast<Affine*>(parts.mutable_data_ptr());
     for_each_row(w, [&]<class T>(int64_t image, int64_t y, const Affine& affine) {
       Affine* sums = rows + (image * w.size.y + y) * runs;
-      for (Plane<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
+      for (PerAxis<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
         kernels::image::add_matrix_gradient<T>(w, affine, gradient, image, pixel,
                                                sums[pixel.x / kRun]);
       }
@@ -103,7 +103,7 @@ struct Cpu : OnCpu {
     void* to = out.mutable_data_ptr();
     for_each_row(w, [&]<class T>(int64_t image, int64_t y, const Affine& affine) {
       const Affine velocity = load_affine(velocities, image);
-      for (Plane<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
+      for (PerAxis<int64_t> pixel{y, 0}; pixel.x < w.size.x; ++pixel.x) {
         kernels::image::write_tangent(w, affine, velocity, image, pixel, static_cast<T*>(to));
       }
     });

@@ -132,7 +132,7 @@ class Columns {  // NOLINT(*-member-init): only what is read has been written
     const auto index = index_from(pass, at[ReducePass::kIndex]);
 #pragma GCC ivdep
     for (int64_t column = 0; column < count; ++column) {
-      kernels::reduce::Few<A, (kDepth > 4 ? kFew : 4), Op::kInputs> batch{{}, kDepth};
+      kernels::reduce::RegisterBatch<A, (kDepth > 4 ? kFew : 4), Op::kInputs> batch{{}, kDepth};
       for (int n = 0; n < Op::kInputs; ++n) {
         for (int k = 0; k < kDepth; ++k) {
           batch.values[n][k] = rows[n][k][kMerges ? column * steps[n] : column];
