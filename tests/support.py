@@ -96,6 +96,12 @@ def with_padded_rows(x):
 LAYOUTS = [misaligned, reversed_dims, with_gaps, with_padded_rows]
 
 
+def remade(x, function):
+    """The same view of what `function` makes of all the memory that x lies in."""
+    memory = x.new_empty(0).set_(x.untyped_storage())
+    return function(memory).as_strided(x.shape, x.stride(), x.storage_offset())
+
+
 def shapes(min_rank=0, max_rank=4):
     sizes = st.sampled_from([0, 1, 1, 2, 2, 3, 3, 4, 5, 8, 17, 33, 70])
     shape = st.lists(sizes, min_size=min_rank, max_size=max_rank)
@@ -142,19 +148,19 @@ def assert_same_bits(actual, expected):
     assert torch.equal(bits(actual), bits(expected))
 
 
-def assert_accurate(actual, exact, magnitude=None, roundings=1):
-    """Allows one rounding to the result's dtype, after `roundings` in the accumulator.
+def assert_accurate(actual, exact, tolerance=None):
+    """Allows `tolerance` times the accumulator's epsilon, and one rounding to the result's dtype.
 
-    `magnitude` is the same computation on absolute values, which bounds each partial result.
-    Integers, and results without a magnitude, must be exact.
+    Float64 accumulates in float64, and the other floats in float32. Integers, and results without
+    a tolerance, must be exact.
     """
     assert actual.shape == exact.shape
-    if magnitude is None or not actual.is_floating_point():
+    if tolerance is None or not actual.is_floating_point():
         torch.testing.assert_close(actual.cpu(), exact.to(actual.dtype), rtol=0, atol=0)
         return
     result = torch.finfo(actual.dtype)
     accumulator = torch.finfo(torch.promote_types(actual.dtype, torch.float32))
-    allowed = (exact.abs() + result.tiny) * result.eps / 2 + magnitude * accumulator.eps * roundings
+    allowed = (exact.abs() + result.tiny) * result.eps / 2 + tolerance * accumulator.eps
     excess = (wide(actual) - exact).abs() - allowed
     assert (excess <= 0).all(), f"off by up to {excess.max()}"
 

@@ -121,8 +121,8 @@ def test_a_trace_for_a_graph_leaves_out_just_the_calls_with_host_operands(operat
 @pytest.mark.parametrize("grad_enabled", [True, False])
 def test_capturing_a_host_operand_that_requires_a_gradient_raises(operator, grad_enabled):
     message = f"cudacourse::{operator.base}: .* is on the CPU and requires a gradient"
-    if operator.base == "ssim" and grad_enabled:
-        message = "data_range has no derivative"
+    if operator.refuses_gradient_of and grad_enabled:
+        message = f"{operator.refuses_gradient_of} has no derivative"
     for sample in with_host_operands(operator):
         learned = sample.to("cuda").map(lambda x: x.detach().requires_grad_(x.is_cpu))
         with (

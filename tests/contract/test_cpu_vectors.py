@@ -1,21 +1,21 @@
 """The CPU loops that are compiled for AVX2 too, and their float16 conversions."""
 
 import os
-import subprocess
 import sys
 
 import pytest
 import torch
-from references import ACTIVATIONS
-from support import FLOATS, INTEGERS, around, assert_same_bits, name_of, random
+from support import FLOATS, INTEGERS, around, assert_same_bits, name_of, random, run
+from table import ALONG_A_DIM, ROWS
+from table.elementwise import ACTIVATIONS
 from torch.testing import assert_close
 
 import cudacourse
 
 RUN_CALLS = """
-import sys, torch, cudacourse
+import sys, torch, table
 calls = torch.load(sys.argv[1])
-torch.save([getattr(cudacourse, name)(*args, **more) for name, args, more in calls], sys.argv[1])
+torch.save([table.ROWS[name].function(*args, **kw) for name, args, kw in calls], sys.argv[1])
 """
 
 
@@ -28,16 +28,17 @@ def test_a_processor_without_avx2_gives_the_same_bits(tmp_path):
         calls += [("add", (b[:, :1], a), {}), ("add", (a[:, ::2], b[:, ::2]), {})]
         calls += [("sum", (x, dim), {}) for x in (a, a[:, :5], a[:, ::2]) for dim in (None, 0, 1)]
         calls += [("mul", (a, b), {}), ("muladd", (a, b, b[0]), {}), ("nonzero", (a,), {})]
-        calls += [(name, (a, dim), {}) for name in ("amin", "amax", "cumsum") for dim in (0, 1)]
+        rows = [row for row in ALONG_A_DIM if dtype in row.dtypes]
+        calls += [(row.name, (row.values(a), dim), {}) for row in rows for dim in (0, 1)]
         if dtype.is_floating_point:
-            calls += [("stencil", (a, random((3, 3))), {}), ("logsumexp", (a, 0), {})]
+            calls += [("stencil", (a, random((3, 3))), {})]
             calls += [("gated", (a, b, act), {}) for act in ACTIVATIONS]
     file = tmp_path / "calls.pt"
     torch.save(calls, file)
-    without = os.environ | {"ATEN_CPU_CAPABILITY": "default"}
-    subprocess.run([sys.executable, "-c", RUN_CALLS, file], env=without, check=True)
+    without = {"ATEN_CPU_CAPABILITY": "default", "PYTHONPATH": os.pathsep.join(sys.path)}
+    run(sys.executable, "-c", RUN_CALLS, file, env=without)
     for (name, args, more), plain in zip(calls, torch.load(file), strict=True):
-        assert_same_bits(getattr(cudacourse, name)(*args, **more), plain)
+        assert_same_bits(ROWS[name].function(*args, **more), plain)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=name_of)

@@ -108,7 +108,7 @@ def test_gradients_of_degenerate_inputs(operator, device):
 def test_a_result_without_a_gradient_sends_none_back(operator, bad, create_graph, device):
     for sample in operator.calls(device):
         function, inputs = sample.differentiable(operator.op)
-        for data in inputs if operator.name == "linear_scan" else inputs[:1]:
+        for data in inputs[: operator.data_inputs]:
             data.detach()[(0,) * data.dim()] = data.detach()[(-1,) * data.dim()] = bad
         out = function(*inputs)
         found = torch.autograd.grad(out, inputs, torch.zeros_like(out), create_graph=create_graph)

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from support import wide
+from table import for_each_operator
 
 import cudacourse
 
@@ -59,9 +61,9 @@ def test_compaction(marked):
     (rows,), index, count = cudacourse.compact([marked], marked != 0, 3)
     assert (rows.tolist(), index.tolist(), count) == ([1, 2, 0], [0, N - 1, -1], 2)
     assert torch.equal(cudacourse.uncompact(rows, index, N), marked)
-    for wide in (marked[1:].view(4, -1), marked[1:].view(-1, 1300)):
-        (rows,), index, _ = cudacourse.compact([wide], torch.ones_like(wide[:, 0]).bool())
-        assert torch.equal(cudacourse.uncompact(rows, index, len(wide)), wide)
+    for matrix in (marked[1:].view(4, -1), marked[1:].view(-1, 1300)):
+        (rows,), index, _ = cudacourse.compact([matrix], torch.ones_like(matrix[:, 0]).bool())
+        assert torch.equal(cudacourse.uncompact(rows, index, len(matrix)), matrix)
 
 
 @pytest.mark.gpu
@@ -120,6 +122,14 @@ def test_reductions_and_scans(marked):
     assert moments == pytest.approx([5 * 1024**2 / N, 3 * 1024 / N], rel=1e-2, abs=2**-24)
     y = cudacourse.linear_scan(1, x, 0, reverse=True)
     assert (y[0], y[1], y[-1]) == (3, 2, 2)
+
+
+@pytest.mark.gpu
+@for_each_operator(lambda operator: operator.takes("offsets"))
+def test_the_last_segment_of_a_scan(operator, marked):
+    marked[-3:-1] = 3
+    y = operator.function(marked, 0, torch.tensor([0, N - 3, N], device="cuda"), dtype=torch.uint8)
+    assert y[-3:].tolist() == operator.reference(wide(marked[-3:]), 0).tolist()
 
 
 @pytest.mark.gpu

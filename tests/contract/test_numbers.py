@@ -77,9 +77,7 @@ def tolerance(result):
 def test_a_tensor_gives_what_its_number_does(operator, device):
     for call in places(operator, device, torch.float32, 300):
         for number in (0.75, 3):
-            tensor = torch.tensor(
-                number * 1.0 if operator.name in ("linear_scan", "gated") else number
-            )
+            tensor = torch.tensor(number * 1.0 if operator.number_must_be_float else number)
             assert_close(
                 call(tensor.to(device), operator.function), call(number, operator.function)
             )
@@ -106,8 +104,8 @@ def test_a_tensor_in_its_place_gets_its_whole_gradient(operator, dtype, device):
     """The gradient is beyond float16, where no result is."""
     for call in places(operator, device, dtype, 300):
         number = torch.tensor(0.75, device=device, requires_grad=True)
-        if operator.name == "ssim":
-            with pytest.raises(RuntimeError, match="data_range has no derivative"):
+        if name := operator.refuses_gradient_of:
+            with pytest.raises(RuntimeError, match=f"{name} has no derivative"):
                 call(number, operator.function)
             continue
         exact_number = wide(number).requires_grad_()
@@ -119,5 +117,5 @@ def test_a_tensor_in_its_place_gets_its_whole_gradient(operator, dtype, device):
             )
             seed = 30_000 * slopes.sign()
             (gradient,) = torch.autograd.grad(found, number, seed.to(found))
-            rtol = 1e-5 if operator.name != "var_mean" else 4 * torch.finfo(dtype).eps
+            rtol = operator.number_gradient_error(dtype)
             assert gradient.item() == pytest.approx((seed * slopes).sum().item(), rel=rtol)

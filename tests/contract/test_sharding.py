@@ -7,15 +7,13 @@ import pytest
 import torch
 from ranks import Collectives, shard
 from support import random, run
-from table import OPERATORS, for_each_operator
+from table import ALONG_A_DIM, ROWS, for_each_operator
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.distributed.tensor.experimental import implicit_replication
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
 import cudacourse
-
-ROWS = {operator.name: operator for operator in OPERATORS}
 
 
 def results_and_gradients(function, tensors, varying, seed):
@@ -72,9 +70,9 @@ def test_results_and_gradients_equal_those_of_one_device(operator, ranks):
     ranks.run(agrees_with_one_device, operator.name)
 
 
-@pytest.mark.parametrize("name", ["muladd", "sum", "mean", "histc", "stencil", "compact"])
-def test_a_mesh_of_two_dimensions(name, two_by_two):
-    two_by_two.run(agrees_with_one_device, name, 3)
+@for_each_operator(lambda operator: operator.tested_on_2d_mesh)
+def test_a_mesh_of_two_dimensions(operator, two_by_two):
+    two_by_two.run(agrees_with_one_device, operator.name, 3)
 
 
 def test_every_operator_has_a_rule():
@@ -89,13 +87,12 @@ def test_every_operator_has_a_rule():
 def batch_calls(whole):
     """Each takes a [7, 2, 12, 12] tensor. `whole` makes a constant."""
     c, edges = cudacourse, whole(torch.linspace(-2, 2, 5))
-    reductions = [c.sum, c.mean, c.amax, c.amin, c.aminmax, c.argmax, c.argmin, c.var_mean]
     return [
         *(lambda x, f=f: f(x, x) for f in (c.add, c.mul, c.gated, c.dot, c.ssim)),
         lambda x: c.axpby(x, x, 2, 3),
         lambda x: c.muladd(x, 2.0, x),
         lambda x: c.transpose(x, 1, 3),
-        *(lambda x, f=f: f(x, 2) for f in (*reductions, c.logsumexp, c.cumsum)),
+        *(lambda x, f=row.public: f(x, 2) for row in ALONG_A_DIM),
         lambda x: c.linear_scan(x, x, -1, x[..., 0]),
         lambda x: c.bincount(x > 0, 2, x, dim=1),
         lambda x: c.histc(x, 5, weights=x, dim=3),

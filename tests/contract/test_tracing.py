@@ -19,8 +19,8 @@ def fresh_compiler():
 def test_opcheck(operator, device):
     for sample in operator.calls(device, torch.float64, 5):
         leaves = sample.map(lambda x: x.requires_grad_(x.is_floating_point()))
-        if operator.name == "ssim.tensor":
-            leaves.args[2].requires_grad_(False)
+        for i in sample.fixed if operator.refuses_gradient_of else ():
+            leaves.args[i].requires_grad_(False)
         report = torch.library.opcheck(operator.overload, leaves.args, leaves.kwargs)
         assert set(report.values()) == {"SUCCESS"}
 
@@ -92,7 +92,7 @@ def test_vmap_over_any_of_the_tensors(operator, device):
                 continue
             pairs = list(zip(columns, dims, strict=True))
             batched = [c[0] if dim is None else torch.stack(c, dim) for c, dim in pairs]
-            if operator.waits_for_size and (dims[-1] is not None or operator.base == "select_if"):
+            if operator.waits_for_size and (dims[-1] is not None or operator.x_sets_size):
                 with pytest.raises(RuntimeError, match="compact"):
                     torch.vmap(function, dims)(*batched)
                 continue
@@ -111,6 +111,6 @@ def test_autocast_does_what_it_does_to_the_counterpart(operator, dtype, half, de
             if operator.counterpart:
                 expected = tree_leaves(sample.on(operator.counterpart))
         dtypes = [result.dtype for result in expected]
-        if operator.name == "logsumexp":  # on the CPU too
+        if operator.autocast_widens:
             dtypes = [torch.promote_types(dtype, torch.float32)]
         assert [result.dtype for result in found] == dtypes

@@ -85,12 +85,18 @@ def test_uint16_is_taken_wherever_int16_is(operator, device):
                     expected = replacing(sample, x, small.short()).on(operator.overload)
                 except RuntimeError:
                     continue
-                if operator.name == "box_sum.tensor" and dtype == torch.int16:
-                    continue  # both tensors have one dtype
+                if operator.integers_must_match and dtype == torch.int16:
+                    continue
                 found = replacing(sample, x, small.to(torch.uint16)).on(operator.overload)
-                if operator.base in ("add", "mul", "axpby", "muladd"):
-                    found = found.to(expected.dtype)  # int16 wraps where its promotion does not
+                if operator.promotes_integers:
+                    found = found.to(expected.dtype)
                 assert_close(*tree_map(wide, (found, expected)), equal_nan=True)
+
+
+def with_gradients(operator, sample):
+    function, inputs = sample.differentiable(operator.op)
+    out = function(*inputs)
+    return [out, *(torch.autograd.grad(out, inputs, out.detach()) if out.requires_grad else ())]
 
 
 def integers_of(operator, device):
@@ -100,31 +106,22 @@ def integers_of(operator, device):
 
 @for_each_operator(lambda operator: integers_of(operator, "cpu"))
 def test_int32_is_taken_for_offsets_indices_and_labels(operator, device):
-    def with_gradients(sample):
-        function, inputs = sample.differentiable(operator.op)
-        out = function(*inputs)
-        return [out, *(torch.autograd.grad(out, inputs, out.detach()) if out.requires_grad else ())]
-
     for sample, x in integers_of(operator, device):
         for layout in (torch.clone, *LAYOUTS):
             narrow = replacing(sample, x, layout(x.int()))
-            assert_close(with_gradients(narrow), with_gradients(sample))
+            assert_close(with_gradients(operator, narrow), with_gradients(operator, sample))
 
 
 def dims_of(operator):
-    return [
-        name
-        for name in inspect.signature(getattr(cudacourse, operator.base)).parameters
-        if name in ("dim", "dim0", "dim1")
-    ]
+    return [name for name in ("dim", "dim0", "dim1") if operator.takes(name)]
 
 
 @for_each_operator(dims_of)
 def test_a_bool_is_no_dimension(operator):
-    function, sample = getattr(cudacourse, operator.base), operator.calls("cpu")[0]
+    function, sample = operator.public, operator.calls("cpu")[0]
     for name, flag in itertools.product(dims_of(operator), (False, True, [True])):
-        if operator.name == "var_mean" and flag != [True]:
-            continue  # which is `unbiased`, as in torch
+        if operator.dim_may_be_bool and flag != [True]:
+            continue
         arguments = sample.on(inspect.signature(function).bind).arguments | {name: flag}
         with pytest.raises(TypeError, match=f"cudacourse::{operator.base}: dim must be an integer"):
             function(**arguments)
@@ -132,7 +129,7 @@ def test_a_bool_is_no_dimension(operator):
 
 @for_each_operator()
 def test_several_results_have_the_names_of_the_schema(operator):
-    result = operator.calls("cpu")[0].on(getattr(cudacourse, operator.base))
+    result = operator.calls("cpu")[0].on(operator.public)
     names = [each.name for each in operator.overload._schema.returns]
     assert getattr(result, "_fields", ("",)) == tuple(names)
 
@@ -141,9 +138,7 @@ def test_several_results_have_the_names_of_the_schema(operator):
 def test_same_bits_on_every_run_and_thread_count(operator, device):
     def forward_and_backward(sample, threads):
         torch.set_num_threads(threads)
-        function, inputs = sample.differentiable(operator.op)
-        out = function(*inputs)
-        return [out, *(torch.autograd.grad(out, inputs, out.detach()) if out.requires_grad else ())]
+        return with_gradients(operator, sample)
 
     threads_before = torch.get_num_threads()
     try:

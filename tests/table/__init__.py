@@ -2,15 +2,20 @@
 
 import pytest
 
-from table import basic, compact, histogram, image, reduce, stencil
+from table import compact, elementwise, histogram, image, reduce, scan, stencil
+from table.row import call
 
-OPERATORS = [
-    row
-    for family in (basic, compact, reduce, histogram, stencil, image)
-    for row in family.OPERATORS
-]
+FAMILIES = (elementwise, compact, reduce, scan, histogram, stencil, image)
+OPERATORS = [row for family in FAMILIES for row in family.OPERATORS]
+ROWS = {row.name: row for row in OPERATORS}
+# The reductions and scans that can be called as f(x, dim).
+ALONG_A_DIM = [row for row in OPERATORS if row.sweep and row.takes("x")]
 
 
-def for_each_operator(wanted=lambda operator: True):
-    rows = [operator for operator in OPERATORS if wanted(operator)]
+def check(name, *args, **kwargs):
+    return ROWS[name].check(call(*args, **kwargs))
+
+
+def for_each_operator(wanted=lambda operator: True, among=OPERATORS):
+    rows = [operator for operator in among if wanted(operator)]
     return pytest.mark.parametrize("operator", rows, ids=lambda operator: operator.name)

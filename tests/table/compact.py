@@ -3,7 +3,27 @@
 import torch
 from support import INTEGERS, REALS, random, wide
 
-from table.row import COMPLEX, LABELS, Operator, W, X, call, mask, number, same
+from benchmarks.harness.job import stacked
+from table.row import COMPLEX, EXACT, LABELS, Operator, W, X, call, mask, number, same
+
+
+def compact(xs, mask, capacity=None):
+    capacity = len(mask) if capacity is None else capacity
+    kept = mask.nonzero()[:capacity, 0]
+    unused = capacity - len(kept)
+    rows = [torch.cat([x[kept], x.new_zeros(unused, *x.shape[1:])]) for x in xs]
+    return stacked((rows, torch.cat([kept, kept.new_full([unused], -1)]), mask.sum()))
+
+
+def uncompact(rows, index, size):
+    last = {row: i for i, row in enumerate(index.tolist()) if 0 <= row < size}
+    placed = torch.tensor(list(last.values()), dtype=torch.int64)
+    return rows.new_zeros(size, *rows.shape[1:]).index_put((index[placed],), rows[placed])
+
+
+def group_by_key(keys, num_keys):
+    groups, order = keys.where((keys >= 0) & (keys < num_keys), num_keys).sort(stable=True)
+    return stacked((order, torch.searchsorted(groups, torch.arange(num_keys + 1))))
 
 
 def sparse(shape, dtype):
@@ -19,16 +39,14 @@ def keys(n, dtype, num_keys):
     return torch.randint(-2, num_keys + 2, (n,)).to(dtype)
 
 
-def int64(dtype):
-    return torch.int64
-
-
 INDEX = torch.arange(2)
 
 OPERATORS = [
     Operator(
         "masked_select",
         REALS,
+        reference=lambda x, mask: torch.masked_select(x, mask.bool()),
+        tolerance=EXACT,
         samples=lambda t, n: [
             call(random((3, n), t), mask(3, n)),
             call(random((2, 3, n), t), mask(n)),
@@ -47,9 +65,11 @@ OPERATORS = [
         ],
         waits_for_size=True,
     ),
-    Operator(
+    SELECT_IF := Operator(
         "select_if",
         REALS,
+        reference=lambda x, cmp, value: x[getattr(x, cmp)(value)],
+        tolerance=EXACT,
         samples=lambda t, n: [
             call(random((3, n), t), "gt", 0),
             call(sparse((n,), t), "ne", 7),
@@ -69,25 +89,25 @@ OPERATORS = [
         ],
         with_number=lambda t, n, v: [call(random(n, t), "lt", v)],
         waits_for_size=True,
+        x_sets_size=True,
     ),
-    Operator(
+    SELECT_IF.with_overload(
         "select_if.tensor",
-        REALS,
         samples=lambda t, n: [
             call(random((3, n), t), "gt", number(t), host=(2,), fixed=(2,)),
             call(random((2, n, 3), t), "le", torch.tensor(0.5), fixed=(2,)),
         ],
         degenerate=lambda t: [call(random((0, 3), t), "ge", number(t), fixed=(2,))],
-        result_dtype=same,
         bad=[
             (call(X, "gt", W), r"value must be a number or a 0-dim tensor, but has shape \[3\]"),
             (call(X, "gt", COMPLEX[0, 0]), "value must be .*float64, but is complex64"),
         ],
-        waits_for_size=True,
     ),
     Operator(
         "nonzero",
         REALS,
+        reference=torch.nonzero,
+        tolerance=EXACT,
         samples=lambda t, n: [call(sparse(shape, t)) for shape in [(n,), (3, n), (2, n, 1, 3)]],
         degenerate=lambda t: [
             call(torch.ones((), dtype=t)),
@@ -95,7 +115,7 @@ OPERATORS = [
             call(random((0, 3), t)),
             call(torch.ones(1, dtype=t).expand(5, 40)),
         ],
-        result_dtype=int64,
+        result_dtype=lambda t: torch.int64,
         bad=[
             (call(COMPLEX), "x must be .*float64, but is complex64"),
             (call(torch.ones([1] * 65)), "x must have at most 64 dimensions, but has 65"),
@@ -106,6 +126,8 @@ OPERATORS = [
     Operator(
         "compact",
         REALS,
+        reference=compact,
+        tolerance=EXACT,
         samples=lambda t, n: [
             call([random(n, t)], mask(n)),
             call([random((n, 40), t)], mask(n), n // 3),
@@ -127,10 +149,13 @@ OPERATORS = [
             (call([X], mask(2), -1), "capacity must be at least 0, but is -1"),
         ],
         gives_index_too=True,
+        tested_on_2d_mesh=True,
     ),
     Operator(
         "uncompact",
         REALS,
+        reference=uncompact,
+        tolerance=EXACT,
         samples=lambda t, n: [
             call(random(n, t), places(n, 2 * n), 2 * n),
             call(random((n, 2, 20), t), places(n, n), n),
@@ -153,13 +178,15 @@ OPERATORS = [
     Operator(
         "group_by_key",
         INTEGERS,
+        reference=group_by_key,
+        tolerance=EXACT,
         samples=lambda t, n: [call(keys(n, t, count), count) for count in (7, 100, 3000)],
         degenerate=lambda t: [
             call(keys(0, t, 3), 3),
             call(keys(5, t, 3), 0),
             call(keys(1, t, 3).expand(70), 3),
         ],
-        result_dtype=int64,
+        result_dtype=lambda t: torch.int64,
         bad=[
             (call(W, 3), "keys must be .*int64, but is float32"),
             (call(LABELS, 3), "keys must have 1 dimension, but has 2"),

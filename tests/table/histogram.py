@@ -1,9 +1,101 @@
 """Rows for the histograms."""
 
+import math
+from fractions import Fraction
+
+import numpy as np
 import torch
 from support import FLOATS, INTEGERS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, W, X, call, int64_unless_float
+from table.row import COMPLEX, EXACT, LABELS, Operator, W, X, call, int64_unless_float, tree_levels
+
+
+def bincount(x, bins, weights=None, *, dim=None):
+    weights = torch.ones_like(x) if weights is None else weights
+    if dim is None or x.dim() == 0:
+        x, weights, dim = x.flatten(), weights.flatten(), 0
+    shape = list(x.shape)
+    shape[dim] = bins + 1
+    labels = torch.where((x >= 0) & (x < bins), x, bins)
+    return weights.new_zeros(shape).scatter_add(dim, labels, weights).narrow(dim, 0, bins)
+
+
+def bincount2d(row, col, rows, cols):
+    inside = (row >= 0) & (row < rows) & (col >= 0) & (col < cols)
+    return bincount(torch.where(inside, row * cols + col, -1), rows * cols).view(rows, cols)
+
+
+def even_edges(bins, low, high):
+    return np.append(low + np.arange(bins) * ((high - low) / bins), high)
+
+
+def _bins_between(values, edges):
+    """The number of inner edges at or below each value, or -1 outside the outer ones."""
+    values, edges = np.asarray(values), np.asarray(edges)
+    if object in (values.dtype, edges.dtype):
+        values, edges = values.astype(object), edges.astype(object)
+    inside = (values >= edges[0]) & (values <= edges[-1])
+    return np.where(inside, np.searchsorted(edges[1:-1], values, "right"), -1)
+
+
+def _even_bins(values, bins, low, high):
+    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
+        return -1
+    if low == high:
+        return np.where(values == low, bins // 2, -1)
+    if values.dtype == object and abs(low) >= 2**52 and high - low < 2**62:
+        values, low, high = values - int(low), 0, Fraction(high) - int(low)
+    inner = even_edges(bins, float(low), float(high))[1:-1].tolist()
+    return _bins_between(values, np.array([low, *inner, high], values.dtype))
+
+
+def _numpy(x):
+    """Integers that float64 would round stay Python's own, which compare exactly."""
+    is_large = not x.is_floating_point() and (x.double().abs() >= 2**52).any()
+    return np.array(x.tolist(), object if is_large else np.float64).reshape(x.shape)
+
+
+def histc(x, bins=100, min=0, max=0, weights=None, *, dim=None):
+    whole = dim is None or x.dim() == 0
+    values = _numpy(x).reshape(-1) if whole else np.moveaxis(_numpy(x), dim, -1)
+
+    def for_each_slice(bound):
+        is_tensor = isinstance(bound, torch.Tensor)
+        bound = _numpy(bound).astype(object) if is_tensor else np.array(bound, object)
+        if bound.ndim == x.dim():
+            bound = bound.reshape(()) if whole else bound.squeeze(dim)
+        return np.broadcast_to(bound, values.shape[:-1])
+
+    automatic = not isinstance(min, torch.Tensor) and min == max == 0
+    lows, highs, labels = for_each_slice(min), for_each_slice(max), np.empty(values.shape, np.int64)
+    for at in np.ndindex(values.shape[:-1]):
+        low, high = lows[at], highs[at]
+        if automatic:
+            finite = values[at][np.isfinite(values[at].astype(float))]
+            low, high = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+        labels[at] = _even_bins(values[at], bins, low, high)
+    labels = labels.reshape(x.shape) if whole else np.moveaxis(labels, -1, dim)
+    return bincount(torch.from_numpy(labels), bins, weights, dim=dim)
+
+
+def histogram(x, edges, weights=None, *, dim=None):
+    labels = torch.from_numpy(_bins_between(_numpy(x), _numpy(edges)))
+    return bincount(labels, len(edges) - 1, weights, dim=dim)
+
+
+def histogramdd(points, edges, weights=None):
+    shape = [len(axis) - 1 for axis in edges]
+    columns = zip(_numpy(points).T, edges, strict=True)
+    bins = np.array([_bins_between(column, _numpy(axis)) for column, axis in columns])
+    labels = np.where((bins >= 0).all(0), np.ravel_multi_index(bins, shape, "clip"), -1)
+    return bincount(torch.from_numpy(labels), math.prod(shape), weights).view(shape)
+
+
+def summed_weights(reference):
+    """A bin is a sum of weights. They come last, and the other arguments only choose bins."""
+    return lambda x, *args, **kwargs: (
+        tree_levels(x) * reference(x, *args[:-1], args[-1].abs(), **kwargs)
+    )
 
 
 def labels(*shape):
@@ -41,6 +133,8 @@ OPERATORS = [
     Operator(
         "bincount",
         REALS,
+        reference=bincount,
+        tolerance=summed_weights(bincount),
         samples=lambda t, n: [
             call(labels(3, n), 5, random((3, n), t)),
             call(labels(3, n), 4, random((3, n), t), dim=-1),
@@ -66,6 +160,8 @@ OPERATORS = [
     Operator(
         "bincount2d",
         INTEGERS,
+        reference=bincount2d,
+        tolerance=EXACT,
         samples=lambda t, n: [
             call(labels(n).to(t), labels(n), 5, 4),
             call(labels(2, 3, n).int(), labels(2, 3, n).to(t), 3, 7),
@@ -84,9 +180,11 @@ OPERATORS = [
             (call(LABELS, LABELS, 2, -1), "cols must be at least 1, but is -1"),
         ],
     ),
-    Operator(
+    HISTC := Operator(
         "histc",
         REALS,
+        reference=histc,
+        tolerance=summed_weights(histc),
         samples=lambda t, n: [
             histc_call(t, (3, n), 5, 0, 5),
             histc_call(t, (3, n), 4, 0, 0, dim=-1),
@@ -116,10 +214,10 @@ OPERATORS = [
             call(values(t, n or 1), 7, v, 10**6),
         ],
         float_atomics=True,
+        tested_on_2d_mesh=True,
     ),
-    Operator(
+    HISTC.with_overload(
         "histc.range",
-        REALS,
         samples=lambda t, n: [
             histc_call(t, (3, n), 5, -torch.rand(()), torch.tensor(5)),
             histc_call(t, (3, n), 4, torch.rand(3, 1), torch.rand(3) + 3, dim=-1),
@@ -131,7 +229,6 @@ OPERATORS = [
             histc_call(t, (3, 0), 2, torch.zeros(3), ONE, dim=1),
             histc_call(t, (3, 50), 3, ONE.expand(3), torch.tensor([0, 1, torch.inf]), dim=1),
         ],
-        result_dtype=int64_unless_float,
         bad=[
             (call(X, 3, W, ONE), r"min must broadcast to the shape of the slices, \[\], but has"),
             (
@@ -142,11 +239,12 @@ OPERATORS = [
             (call(X, 3, COMPLEX[0, 0], ONE), "min must be .*, but is complex64"),
             (call(X, 3, ZERO, torch.inf), "max must be real and finite, but is inf"),
         ],
-        float_atomics=True,
     ),
     Operator(
         "histogram",
         REALS,
+        reference=histogram,
+        tolerance=summed_weights(histogram),
         samples=lambda t, n: [
             edges_call(t, (3, n), 6, host=(1,)),
             edges_call(t, (3, n), 7, dim=-1),
@@ -173,6 +271,8 @@ OPERATORS = [
     Operator(
         "histogramdd",
         REALS,
+        reference=histogramdd,
+        tolerance=summed_weights(histogramdd),
         samples=lambda t, n: [
             points_call(t, n, [7], host=(1,)),
             points_call(t, n, [6, 8]),

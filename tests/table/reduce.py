@@ -1,54 +1,148 @@
-"""Rows for the reductions and scans."""
+"""Rows for the reductions."""
+
+import math
 
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, X, call, int64_unless_float, same
+from table.row import (
+    COMPLEX,
+    EXACT,
+    LABELS,
+    NO_SUCH_DIM,
+    NOT_REAL,
+    Operator,
+    X,
+    call,
+    int64_unless_float,
+    magnitude,
+    same,
+    tree_levels,
+)
 
-NO_SUCH_DIM = "dim must be from -2 to 1, but is 2"
-NOT_REAL = "x must be .*, but is complex64"
 EMPTY = (call(torch.ones(3, 0)), r"x must not be empty along dim, but has shape \[3, 0\]")
 
 
-def reduction(
-    name, dtypes, result_dtype, *bad, degenerate=lambda t: [], with_number=None, **kwargs
-):
-    """`kwargs` go to the calls on few elements."""
+def total(x, dim=None, keepdim=False, *, dtype=None):
+    if dtype is not None and not dtype.is_floating_point:
+        x = (x != 0 if dtype == torch.bool else x).long()
+    elif dtype is not None:
+        x = x.double()
+    return torch.sum(x, dim, keepdim)
+
+
+def _every(x, dim):
+    return list(range(x.dim())) if dim is None or dim == [] else dim
+
+
+def mean(x, dim=None, keepdim=False, *, dtype=None):
+    return x.double().mean(_every(x, dim), keepdim)
+
+
+def amax(x, dim=None, keepdim=False):
+    return x.amax(_every(x, dim), keepdim)
+
+
+def amin(x, dim=None, keepdim=False):
+    return x.amin(_every(x, dim), keepdim)
+
+
+def aminmax(x, dim=None, keepdim=False):
+    return torch.stack([amin(x, dim, keepdim), amax(x, dim, keepdim)])
+
+
+def var_mean(x, dim=None, *, correction=1, keepdim=False):
+    means = mean(x, dim, keepdim)
+    x = x - amax(x.detach(), dim, True)  # so that equal values leave exactly 0
+    squares = total((x - mean(x, dim, True)).square(), dim, keepdim)
+    return torch.stack([squares / (x.numel() // max(means.numel(), 1) - correction), means])
+
+
+def logsumexp(x, dim=None, keepdim=False, *, dtype=None):
+    return x.double().logsumexp(_every(x, dim) if x.dim() > 0 else 0, keepdim)
+
+
+def dot(a, b, dim=-1):
+    return (a * b).sum(dim)
+
+
+def sum_tolerance(x, *args, **kwargs):
+    """Each of the n terms of a result costs at most half an epsilon, in any order. Beyond six terms
+    it is tighter to count the levels of a tree of n."""
+    bound = total(x.double().abs(), *args, **kwargs)
+    n = x.numel() // max(bound.numel(), 1)
+    return min(n / 2, math.log2(n + 2)) * bound
+
+
+def mean_tolerance(x, *args, **kwargs):
+    """That of a sum by a tree."""
+    return tree_levels(x) * mean(x.double().abs(), *args, **kwargs)
+
+
+def var_mean_tolerance(x, *args, **kwargs):
+    """Merging two parts rounds about twice as often as adding them. The squares never cancel."""
+    bounds = var_mean(x, *args, **kwargs)[0], var_mean(x.abs(), *args, **kwargs)[1]
+    return 2 * tree_levels(x) * torch.stack(bounds)
+
+
+def logsumexp_tolerance(x, *args, **kwargs):
+    """The 1 is for the sum, whose relative error becomes an absolute one in the logarithm."""
+    return tree_levels(x) * (logsumexp(x.double().abs(), *args, **kwargs) + 1)
+
+
+def dot_tolerance(a, b, dim=-1):
+    """That of a sum by a tree, and one rounding for the products."""
+    return (max(tree_levels(a), tree_levels(b)) + 1) * magnitude(dot, a, b, dim)
+
+
+def plain_sweep(x, dim):
+    return [call(x, dim)]
+
+
+def reduction(name, dtypes, reference, tolerance, *bad, peer=None, empty=False, few=(), **fields):
+    """The row of a reduction like sum. `peer` is torch's, `empty` adds a call on lines of no
+    elements, and `few` has keywords for the calls on few."""
+    fields = {"result_dtype": same, "sweep": plain_sweep} | fields
+
+    def draw(shape, t):
+        return fields.get("values", same)(random(shape, t))
+
     return Operator(
         name,
         dtypes,
+        reference,
+        tolerance,
         samples=lambda t, n: [
-            call(random((3, n), t)),
-            call(random((3, n), t), [-1]),
-            call(random((n, 5), t), [0], keepdim=True),
-            call(random((2, 3, n), t), [0, 2]),
+            call(draw((3, n), t)),
+            call(draw((3, n), t), [-1]),
+            call(draw((n, 5), t), [0], keepdim=True),
+            call(draw((2, 3, n), t), [0, 2]),
         ],
         degenerate=lambda t: [
-            call(random((), t), [0], **kwargs),
-            call(random((0, 3), t), [1], keepdim=True),
-            call(random((2, 3), t), [], **kwargs),
-            call(random((3, 1), t), [1], **kwargs),
-            call(random((3, 1), t).expand(3, 50), [1]),
-            *degenerate(t),
+            call(draw((), t), [0], **dict(few)),
+            call(draw((0, 3), t), [1], keepdim=True),
+            call(draw((2, 3), t), [], **dict(few)),
+            call(draw((3, 1), t), [1], **dict(few)),
+            call(draw((3, 1), t).expand(3, 50), [1]),
+            *([call(draw((0, 3), t), [0])] if empty else []),
         ],
-        result_dtype=result_dtype,
         bad=[
             (call(X, [2]), NO_SUCH_DIM),
             (call(X, [1, -1]), r"dim must name each dimension once, but is \[1, -1\]"),
             (call(COMPLEX), NOT_REAL),
             *bad,
         ],
-        with_number=with_number,
-        counterpart=None
-        if name == "aminmax"
-        else lambda x, dim=(0, 1), **kw: getattr(torch, name)(x, dim, **kw),
+        counterpart=peer and (lambda x, dim=(0, 1), **kwargs: peer(x, dim, **kwargs)),
+        **fields,
     )
 
 
-def index(name):
+def index(name, reference):
     return Operator(
         name,
         [dtype for dtype in REALS if dtype != torch.bool],
+        reference,
+        EXACT,
         samples=lambda t, n: [
             call(random((3, n), t)),
             call(random((3, n), t), -1),
@@ -67,51 +161,69 @@ def index(name):
             (call(X.bool()), "x must hold integers or floats, but is bool"),
             EMPTY,
         ],
-        counterpart=getattr(torch, name),
+        counterpart=reference,
+        sweep=plain_sweep,
         gives_indices=True,
     )
-
-
-def factors(shape, dtype):
-    return random(shape, dtype).tanh()
 
 
 OPERATORS = [
     reduction(
         "sum",
         REALS,
-        int64_unless_float,
+        total,
+        sum_tolerance,
         (call(X, dtype=torch.complex64), "dtype must be .*, but is complex64"),
-        degenerate=lambda t: [call(random((0, 3), t), [0])],
+        peer=torch.sum,
+        empty=True,
+        result_dtype=int64_unless_float,
+        tested_on_2d_mesh=True,
     ),
     reduction(
         "mean",
         FLOATS,
-        same,
+        mean,
+        mean_tolerance,
         (call(LABELS), "x must be float16, .*, but is int64"),
         (call(X, dtype=torch.int32), "dtype must be float16, .*, but is int32"),
+        peer=torch.mean,
+        tested_on_2d_mesh=True,
     ),
-    *(reduction(name, REALS, same, EMPTY) for name in ("amax", "amin", "aminmax")),
-    index("argmax"),
-    index("argmin"),
+    reduction("amax", REALS, amax, EXACT, EMPTY, peer=torch.amax),
+    reduction("amin", REALS, amin, EXACT, EMPTY, peer=torch.amin),
+    reduction("aminmax", REALS, aminmax, EXACT, EMPTY),
+    index("argmax", torch.argmax),
+    index("argmin", torch.argmin),
     reduction(
         "var_mean",
         FLOATS,
-        same,
+        var_mean,
+        var_mean_tolerance,
         (call(LABELS), "x must be float16, .*, but is int64"),
         (call(X, correction=torch.nan), "correction must be real and finite, but is nan"),
+        peer=torch.var_mean,
+        few={"correction": 0.5},
+        sweep=lambda x, dim: [call(x, dim, correction=0)],
         with_number=lambda t, n, v: [call(random(100_000, t), correction=v)],
-        correction=0.5,
+        number_gradient_error=lambda t: 4 * torch.finfo(t).eps,  # it comes from the rounded result
+        dim_may_be_bool=True,  # which is `unbiased`, as in torch
+        infinities_as_in_torch=False,
     ),
     reduction(
         "logsumexp",
         REALS,
-        lambda t: t if t in FLOATS else torch.float32,
+        logsumexp,
+        logsumexp_tolerance,
         (call(X, dtype=torch.int32), "dtype must be float16, .*, but is int32"),
+        peer=torch.logsumexp,
+        result_dtype=lambda t: t if t in FLOATS else torch.float32,
+        autocast_widens=True,
     ),
     Operator(
         "dot",
         FLOATS,
+        reference=dot,
+        tolerance=dot_tolerance,
         samples=lambda t, n: [
             call(random((3, n), t), random((3, n), t)),
             call(random((n, 5), t), random((n, 1), t), 0),
@@ -132,59 +244,6 @@ OPERATORS = [
             (call(X, X.half()), "b must have the dtype of a, float32, but is float16"),
         ],
         counterpart=lambda a, b, dim=-1: torch.linalg.vecdot(a, b, dim=dim),
-    ),
-    Operator(
-        "cumsum",
-        REALS,
-        samples=lambda t, n: [
-            call(random((3, n), t), -1),
-            call(random((n, 9), t), 0, exclusive=True),
-            call(random((2, n, 3), t), 1, reverse=True),
-            call(random((3, n), t), 1, torch.tensor([0, 2, 2, n]), exclusive=True, reverse=True),
-        ],
-        degenerate=lambda t: [
-            call(random((), t), 0),
-            call(random((0, 3), t), 0, torch.tensor([0, 0])),
-            call(random((0, 3), t), 1),
-            call(random((3, 1), t).expand(3, 50), 1),
-        ],
-        result_dtype=int64_unless_float,
-        bad=[
-            (call(X, 2), NO_SUCH_DIM),
-            (call(COMPLEX, 0), NOT_REAL),
-            (call(X, 0, dtype=torch.bool), "dtype must be an integer or float type, but is bool"),
-            (call(X, 0, LABELS), "offsets must have 1 dimension, but has 2"),
-            (call(X, 0, X[0]), "offsets must be int32 or int64, but is float32"),
-        ],
-        counterpart=lambda x, dim, *_, **__: torch.cumsum(x, dim),
-    ),
-    Operator(
-        "linear_scan",
-        FLOATS,
-        samples=lambda t, n: [
-            call(factors((3, n), t), random((3, n), t), -1),
-            call(factors(9, t), random((n, 9), t), 0, random(9, t)),
-            call(factors((n, 1), t), random((2, n, 3), t), 1, reverse=True),
-            call(factors((3, n), t), random((3, n), t), 1, random(3, t), reverse=True),
-        ],
-        degenerate=lambda t: [
-            call(factors((), t), random((), t), 0, random((), t)),
-            call(factors((0, 3), t), random((0, 3), t), 0, random(3, t)),
-            call(factors(3, t), random((0, 3), t), 1),
-            call(factors((), t), random((3, 1), t).expand(3, 50), 1),
-        ],
-        result_dtype=same,
-        bad=[
-            (call(X, X, 2), NO_SUCH_DIM),
-            (call(X, LABELS, 0), "b must be float16, .*, but is int64"),
-            (call(X.bool(), X, 0), "a must be float16, .*, but is bool"),
-            (
-                call(X, X[0], 0),
-                r"a must broadcast to the shape of b, \[3\], but has shape \[2, 3\]",
-            ),
-            (call(X, X, 1, X[0]), r"initial must have the shape of b without dim, \[2\], .* \[3\]"),
-            (call(X, X, 0, LABELS[0]), "initial must be float16, .*, but is int64"),
-        ],
-        with_number=lambda t, n, v: [call(v, random((n, 3) if n else (), t), -1)],
+        sweep=lambda x, dim: [call(x, x.flip(dim).div(8), dim)],
     ),
 ]

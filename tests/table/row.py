@@ -1,15 +1,25 @@
-"""What a row of the table is, and the inputs that rows share."""
+"""What a row of the table is, and what rows share.
 
+A row's reference and tolerance take the operator's arguments, with tensors on the CPU in float64 or
+int64. The reference is differentiable, and says in plain torch what the operator means.
+
+The tolerance is how many roundings a result may collect, which follows from a length, times a bound
+on the partial results. `assert_accurate` multiplies it by the epsilon that the dtype calls for.
+"""
+
+import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-import references
 import torch
-from support import random
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+from support import assert_accurate, poison, random, remade, wide
+from torch.utils._pytree import tree_flatten, tree_map, tree_map_only, tree_unflatten
 
 import cudacourse
 from benchmarks.harness.job import stacked
+
+EXACT = None  # the tolerance of an operator that never rounds
 
 
 @dataclass
@@ -64,6 +74,10 @@ def call(*args, host=(), fixed=(), **kwargs):
     return Call(args, kwargs, host, fixed)
 
 
+def same(value):
+    return value
+
+
 def _stacking(function):
     return lambda *args, **kwargs: stacked(function(*args, **kwargs))
 
@@ -72,6 +86,8 @@ def _stacking(function):
 class Operator:
     name: str  # with its overload, if that is not the default
     dtypes: list
+    reference: Callable
+    tolerance: Callable | None
     # (dtype, n) to calls on CPU tensors; n is the length of the longest dimension.
     samples: Callable
     # dtype to calls on 0-dim, empty and expanded tensors.
@@ -84,11 +100,27 @@ class Operator:
     with_number: Callable | None = None
     # The torch function that it follows under autocast. It takes the arguments of the samples.
     counterpart: Callable | None = None
+    # Of a reduction or scan: (x, dim) to the calls that its family's sweeps make on x.
+    sweep: Callable | None = None
+    # Of a reduction or scan: turns a tensor from `random` into one like it with values that suit.
+    values: Callable = same
     waits_for_size: bool = False
+    x_sets_size: bool = False  # as well as the last tensor
     float_atomics: bool = False
     first_order_only: bool = False
     gives_indices: bool = False
     gives_index_too: bool = False  # in int64, beside results of `result_dtype`
+    promotes_integers: bool = False  # so int16 alone wraps where int16 beside uint16 does not
+    integers_must_match: bool = False  # in dtype
+    dim_may_be_bool: bool = False
+    number_must_be_float: bool = False  # if it is given as a tensor
+    refuses_gradient_of: str = ""  # the argument in `fixed` that raises if it requires one
+    # (dtype) to the relative error of the gradient of a tensor in the place of a number.
+    number_gradient_error: Callable = lambda dtype: 1e-5
+    data_inputs: int = 1  # how many float inputs, from the first, are tried with NaN and infinity
+    infinities_as_in_torch: bool = True
+    autocast_widens: bool = False  # to float32 on the CPU too, unlike its counterpart
+    tested_on_2d_mesh: bool = False
 
     @property
     def base(self):
@@ -99,8 +131,12 @@ class Operator:
         return torch.float32 in self.dtypes and not self.gives_indices
 
     @property
+    def public(self):
+        return getattr(cudacourse, self.base)
+
+    @property
     def function(self):
-        return _stacking(getattr(cudacourse, self.base))
+        return _stacking(self.public)
 
     @property
     def op(self):
@@ -112,9 +148,12 @@ class Operator:
             getattr(torch.ops.cudacourse, self.base), self.name.partition(".")[2] or "default"
         )
 
-    @property
-    def reference(self):
-        return getattr(references, self.base)
+    def takes(self, parameter):
+        return parameter in inspect.signature(self.public).parameters
+
+    def with_overload(self, name, **changes):
+        """The row of another overload, which shares what `changes` leaves out."""
+        return replace(self, name=name, with_number=None, tested_on_2d_mesh=False, **changes)
 
     def calls(self, device, dtype=torch.float32, n=37):
         """An operator that takes no floats gets int64 in their place."""
@@ -122,7 +161,36 @@ class Operator:
         return [sample.to(device) for sample in self.samples(dtype, n)]
 
     def check(self, sample):
-        return references.check(self.base, *sample.args, **sample.kwargs)
+        """Makes the call on poisoned memory, and returns its result if the reference agrees."""
+        poison(sample.tensors()[0].device)
+        actual = sample.on(self.function)
+        exact = Call(*tree_map_only(torch.Tensor, wide, (sample.args, sample.kwargs)))
+        rounds = self.tolerance is not EXACT and actual.is_floating_point()
+        tolerance = exact.on(self.tolerance) if rounds else EXACT
+        assert_accurate(actual, exact.on(self.reference), tolerance)
+        return actual
+
+    def check_sweep(self, x, dim, **options):
+        """On a tensor with the dtype and layout of x, if the operator takes that dtype."""
+        if x.dtype in self.dtypes:
+            for sample in self.sweep(remade(x, self.values), dim, **options):
+                self.check(sample)
+
+
+def magnitude(reference, *args, **kwargs):
+    """The reference on the absolute values of its floats, which bounds each partial result."""
+
+    def absolute(x):
+        is_float = x.is_floating_point() if isinstance(x, torch.Tensor) else isinstance(x, float)
+        return abs(x) if is_float else x
+
+    return reference(*tree_map(absolute, args), **tree_map(absolute, kwargs))
+
+
+def tree_levels(x):
+    """A sum by a tree rounds once at each level. Rounding costs at most half an epsilon, so there
+    is room for a tree twice as deep as the balanced one."""
+    return math.log2(x.numel() + 2)
 
 
 def number(dtype):
@@ -134,10 +202,6 @@ def mask(*shape):
     return random(shape, torch.bool)
 
 
-def same(dtype):
-    return dtype
-
-
 def int64_unless_float(dtype):
     return dtype if dtype.is_floating_point else torch.int64
 
@@ -146,3 +210,5 @@ X = torch.ones(2, 3)
 COMPLEX = X.to(torch.complex64)
 LABELS = X.long()
 W = torch.ones(3)
+NO_SUCH_DIM = "dim must be from -2 to 1, but is 2"
+NOT_REAL = "x must be .*, but is complex64"

@@ -1,9 +1,92 @@
 """Rows for the stencils."""
 
+import functools
+import math
+
+import numpy as np
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, W, X, call, int64_unless_float, mask, number, same
+from table.row import (
+    COMPLEX,
+    LABELS,
+    Operator,
+    W,
+    X,
+    call,
+    int64_unless_float,
+    magnitude,
+    mask,
+    number,
+    same,
+)
+
+NUMPY_MODES = {
+    "replicate": "edge",
+    "reflect": "reflect",
+    "symmetric": "symmetric",
+    "circular": "wrap",
+}
+MODES = ["constant", *NUMPY_MODES, "valid"]
+SCIPY_MODES = dict(zip(MODES, ["constant", "nearest", "mirror", "reflect", "wrap"], strict=False))
+
+
+def pad_with(x, widths, value):
+    """`value` may be a tensor that has a gradient."""
+    pad = torch.nn.functional.pad
+    return torch.where(pad(torch.ones_like(x, dtype=torch.bool), widths), pad(x, widths), value)
+
+
+def pad_axis(x, dim, window, mode, value):
+    if mode == "valid":
+        return x
+    widths = (window // 2, window - 1 - window // 2)
+    if mode == "constant" or x.shape[dim] == 0:
+        return pad_with(x, (0, 0) * (-dim - 1) + widths, value)
+    index = np.pad(np.arange(x.shape[dim]), widths, NUMPY_MODES[mode])
+    return x.index_select(dim, torch.from_numpy(index))
+
+
+def stencil(x, weights, mode="constant", value=0.0, source=None, hold=None, *, steps=1):
+    modes = mode.split(",") if "," in mode else [mode] * weights.dim()
+    for _ in range(steps):
+        windows = x
+        for dim, axis_mode in zip(range(-weights.dim(), 0), modes, strict=True):
+            windows = pad_axis(windows, dim, weights.shape[dim], axis_mode, value)
+        grid = [windows.shape[d] - weights.shape[d] + 1 for d in range(-weights.dim(), 0)]
+        result = 0 if source is None else source
+        for tap in np.ndindex(*weights.shape):
+            corner = (slice(k, k + size) for k, size in zip(tap, grid, strict=True))
+            result = result + weights[tap] * windows[(..., *corner)]
+        x = result if hold is None else torch.where(hold.bool(), x, result)
+    return x
+
+
+def separable_stencil(x, weights, mode="constant", value=0.0):
+    window = functools.reduce(lambda outer, axis: outer[..., None] * axis, weights)
+    return stencil(x, window, mode, value)
+
+
+def box_sum(x, radius, mode="constant", value=0):
+    return stencil(x, x.new_ones([2 * r + 1 for r in radius]), mode, value)
+
+
+def window_roundings(*lengths):
+    """One pass for each length adds that many products, whose errors grow as its square root."""
+    return math.fsum(math.sqrt(length) + 2 for length in lengths)
+
+
+def stencil_tolerance(x, weights, *args, steps=1, **kwargs):
+    bound = magnitude(stencil, x, weights, *args, steps=steps, **kwargs)
+    return steps * window_roundings(weights.numel()) * bound
+
+
+def separable_tolerance(x, weights, *args):
+    return window_roundings(*map(len, weights)) * magnitude(separable_stencil, x, weights, *args)
+
+
+def box_tolerance(x, radius, *args):
+    return window_roundings(*(2 * r + 1 for r in radius)) * magnitude(box_sum, x, radius, *args)
 
 
 def weights_for(t):
@@ -51,9 +134,11 @@ def grid(t, n):
 NOT_A_NUMBER = r"value must be a number or a 0-dim tensor, but has shape \[3\]"
 
 OPERATORS = [
-    Operator(
+    STENCIL := Operator(
         "stencil",
         FLOATS,
+        reference=stencil,
+        tolerance=stencil_tolerance,
         samples=stencil_samples,
         degenerate=lambda t: [
             call(random((0, 5), t), W),
@@ -81,10 +166,10 @@ OPERATORS = [
         with_number=lambda t, n, v: [
             call(grid(t, n), torch.rand(3, 3) / 9, "constant", v, host=(1,))
         ],
+        tested_on_2d_mesh=True,
     ),
-    Operator(
+    STENCIL.with_overload(
         "stencil.tensor",
-        FLOATS,
         samples=lambda t, n: [
             call(grid(t, n), weights_for(t)(3), "constant", number(t), host=(1, 3)),
             call(
@@ -98,12 +183,13 @@ OPERATORS = [
             ),
         ],
         degenerate=lambda t: [call(random((0, 5), t), W, "constant", number(t))],
-        result_dtype=same,
         bad=[(call(X, W, "constant", W), NOT_A_NUMBER)],
     ),
-    Operator(
+    SEPARABLE_STENCIL := Operator(
         "separable_stencil",
         FLOATS,
+        reference=separable_stencil,
+        tolerance=separable_tolerance,
         samples=separable_samples,
         degenerate=lambda t: [
             call(random((0, 5), t), [W, W]),
@@ -121,9 +207,8 @@ OPERATORS = [
         ],
         with_number=lambda t, n, v: [call(grid(t, n), [*torch.rand(2, 3) / 3], "constant", v)],
     ),
-    Operator(
+    SEPARABLE_STENCIL.with_overload(
         "separable_stencil.tensor",
-        FLOATS,
         samples=lambda t, n: [
             call(grid(t, n), [weights_for(t)(3)], "constant", number(t), host=(1, 3)),
             call(
@@ -131,12 +216,13 @@ OPERATORS = [
             ),
         ],
         degenerate=lambda t: [call(random((0, 5), t), [W, W], "constant", number(t))],
-        result_dtype=same,
         bad=[(call(X, [W], "constant", W), NOT_A_NUMBER)],
     ),
-    Operator(
+    BOX_SUM := Operator(
         "box_sum",
         REALS,
+        reference=box_sum,
+        tolerance=box_tolerance,
         samples=lambda t, n: [
             call(random((2, n), t), [2], "reflect"),
             call(random((2, 3, n), t), [1, 0, 2], "constant,circular,constant", 3),
@@ -160,15 +246,13 @@ OPERATORS = [
         ],
         with_number=lambda t, n, v: [call(grid(t, n), [1, 2], "constant", v)],
     ),
-    Operator(
+    BOX_SUM.with_overload(
         "box_sum.tensor",
-        REALS,
         samples=lambda t, n: [
             call(grid(t, n), [2], "constant", number(t), host=(3,)),
             call(random((2, 3, n), t), [1, 0, 2], "constant", number(t)),
         ],
         degenerate=lambda t: [call(random((0, 5), t), [1], "constant", number(t))],
-        result_dtype=box_dtype,
         bad=[
             (call(X, [1], "constant", W), NOT_A_NUMBER),
             (
@@ -176,5 +260,6 @@ OPERATORS = [
                 "dtype of x, uint8, but is one of int64",
             ),
         ],
+        integers_must_match=True,
     ),
 ]

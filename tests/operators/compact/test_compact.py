@@ -4,8 +4,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
 from support import around, assert_same_bits, misaligned, name_of, poison, random, shapes, views
+from table import check
 from torch.testing import assert_close
 
 import cudacourse

@@ -1,7 +1,7 @@
 import pytest
 import torch
-from references import check
 from support import around
+from table import check
 
 import cudacourse
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
 from support import around, assert_same_bits, misaligned, name_of, random, shapes, views
+from table import check
 
 import cudacourse
 

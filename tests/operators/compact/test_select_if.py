@@ -8,7 +8,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
 from support import (
     FLOATS,
     INTEGERS,
@@ -22,6 +21,7 @@ from support import (
     shapes,
     views,
 )
+from table import check
 
 import cudacourse
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
 from support import TORCH_REALS, around, misaligned, name_of, random, shapes, views
+from table import check
 
 import cudacourse
 

@@ -8,7 +8,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import ACTIVATIONS, check
 from support import (
     FLOATS,
     INTEGERS,
@@ -23,6 +22,8 @@ from support import (
     views,
     wide,
 )
+from table import check
+from table.elementwise import ACTIVATIONS
 from torch.testing import assert_close
 
 import cudacourse
@@ -85,7 +86,7 @@ def test_gated_halves_forward_and_backward(act, dtype, device):
         gate, x = exact.chunk(2, -1)
         (expected,) = torch.autograd.grad(ACTIVATIONS[act](gate) * x, exact, wide(seed))
         magnitude = ((gate.abs() + 1) * (x.abs() + 1) * wide(seed).abs()).repeat(1, 2)
-        assert_accurate(torch.autograd.grad(out, both, seed)[0], expected, magnitude, 4)
+        assert_accurate(torch.autograd.grad(out, both, seed)[0], expected, 4 * magnitude)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=name_of)

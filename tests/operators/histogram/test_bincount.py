@@ -3,7 +3,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
 from support import (
     INTEGERS,
     around,
@@ -15,6 +14,7 @@ from support import (
     shapes,
     views,
 )
+from table import check
 
 import cudacourse
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-import references
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from references import check, even_edges
 from support import REALS, beside, misaligned, name_of, random, shapes, views, with_gaps
+from table import ROWS, check
+from table.histogram import even_edges
 
 import cudacourse
 
@@ -24,7 +24,7 @@ def assert_counts_as_numpy(bins, low, high, dtype, device):
     x = beside(edges, dtype)
     expected = torch.from_numpy(np.histogram(x.double().numpy(), edges)[0])
     if dtype == torch.int64 and max(abs(low), abs(high)) >= 2**52:  # which NumPy would round
-        expected = references.histc(x, bins, low, high)
+        expected = ROWS["histc"].reference(x, bins, low, high)
     for layout in (torch.clone, with_gaps):
         assert torch.equal(cudacourse.histc(layout(x.to(device)), bins, low, high).cpu(), expected)
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-import references
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
 from support import REALS, assert_stops_the_gpu, beside, name_of, random, reversed_dims, with_gaps
+from table import ROWS, check
 
 import cudacourse
 
@@ -29,7 +28,7 @@ def assert_counts_as_numpy(edges, dtype, device):
     x = beside(edges, dtype)
     expected = torch.from_numpy(np.histogram(x.double().numpy(), edges.double().numpy())[0])
     if dtype == torch.int64:  # which NumPy would round
-        expected = references.histogram(x, edges)
+        expected = ROWS["histogram"].reference(x, edges)
     x = x.to(device)
     assert torch.equal(cudacourse.histogram(x, edges).cpu(), expected)
     assert torch.equal(cudacourse.histogram(with_gaps(x), edges.to(device)).cpu(), expected)

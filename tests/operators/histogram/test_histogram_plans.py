@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from references import check
 from support import assert_same_bits, deterministic, random, with_padded_rows
+from table import check
 
 import cudacourse
 

@@ -1,11 +1,11 @@
 import itertools
 
 import pytest
-import references
 import skimage
 import torch
-from references import MODES, check
 from support import FLOATS, name_of, random, wide
+from table import ROWS, check
+from table.stencil import MODES
 from torch.testing import assert_close
 
 import cudacourse
@@ -17,7 +17,7 @@ def check_with_gradients(x, y, **options):
     exact = [wide(each).requires_grad_() for each in inputs]
     scores = check("ssim", *inputs, data_range=30.0, **options)
     seeds = torch.randn_like(scores) * x[0].numel()
-    expected = references.ssim(*exact, data_range=30.0, **options)
+    expected = ROWS["ssim"].reference(*exact, data_range=30.0, **options)
     pairs = zip(
         torch.autograd.grad(scores, inputs, seeds),
         torch.autograd.grad(expected, exact, wide(seeds)),
@@ -155,7 +155,7 @@ def test_pixels_far_from_zero_lose_no_digits(field, shape, options, texture, dev
     scores, *gradients = scores_and_gradients(
         cudacourse.ssim, x.to(device), y.to(device), **options
     )
-    exact, *wanted = scores_and_gradients(references.ssim, x.double(), y.double(), **options)
+    exact, *wanted = scores_and_gradients(ROWS["ssim"].reference, x.double(), y.double(), **options)
     assert_close(scores, exact, rtol=0, atol=2e-5)
     for found, expected in zip(gradients, wanted, strict=True):
         assert (found - expected).norm() <= 2e-3 * expected.norm()

@@ -1,18 +1,18 @@
 import math
 
 import pytest
-import references
 import scipy.ndimage
 import torch
-from references import MODES, check
 from support import assert_same_bits, deterministic, misaligned, name_of, random, wide
+from table import ROWS, check
+from table.stencil import MODES, SCIPY_MODES
 from torch.nn import functional
 from torch.testing import assert_close
 
 import cudacourse
 
 EDGES = MODES[:-1]
-SCIPY = references.SCIPY_MODES | {"constant": "grid-constant", "circular": "grid-wrap"}
+SCIPY = SCIPY_MODES | {"constant": "grid-constant", "circular": "grid-wrap"}
 
 
 def turn(degrees, scale=1.0, shift=(0.3, -0.2), device="cpu"):
@@ -117,7 +117,7 @@ def test_nearest_has_a_gradient_for_x_alone_and_texture_has_none(device):
     x, matrix = random((1, 1, 8, 8), device=device).requires_grad_(), turn(30, device=device)
     exact = wide(x).requires_grad_()
     cudacourse.warp_affine(x, matrix, interpolation="nearest").sum().backward()
-    references.warp_affine(exact, wide(matrix), interpolation="nearest").sum().backward()
+    ROWS["warp_affine"].reference(exact, wide(matrix), interpolation="nearest").sum().backward()
     assert torch.equal(wide(x.grad), exact.grad)
     with pytest.raises(RuntimeError, match="'texture' has no derivative"):
         cudacourse.warp_affine(x, matrix, interpolation="texture").sum().backward()

@@ -10,30 +10,35 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
-from support import FLOATS, REALS, around, misaligned, name_of, random, shapes, views
+from support import (
+    FLOATS,
+    REALS,
+    around,
+    assert_accurate,
+    misaligned,
+    name_of,
+    random,
+    remade,
+    shapes,
+    views,
+    wide,
+)
+from table import check, for_each_operator, reduce
 from torch import inf, nan
 from torch.testing import assert_close
 
 import cudacourse
-from benchmarks.harness.job import stacked
-
-NAMES = ["sum", "mean", "amax", "amin", "aminmax", "argmax", "argmin", "var_mean", "logsumexp"]
 
 
 def check_each_functor(x, dim):
-    for name in ("sum", "aminmax", "argmin"):
-        check(name, x, dim)
-    if x.is_floating_point():
-        check("mean", x, dim)
-        check("var_mean", x, dim, correction=0)
-        check("logsumexp", x, dim)
-        check("dot", x, x.flip(dim).div(8), dim)
+    for row in reduce.OPERATORS:
+        row.check_sweep(x, dim)
+    if x.is_floating_point():  # small whole numbers add up exactly in any order
+        whole = remade(x, lambda x: (8 * x).round())
+        assert_accurate(cudacourse.sum(whole, dim), wide(whole).sum(dim))
 
 
-@pytest.mark.parametrize(
-    "dtype", [torch.int8, torch.float16, torch.int32, torch.float64], ids=name_of
-)
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, *FLOATS], ids=name_of)
 @pytest.mark.parametrize("log2_packs", range(15))
 def test_lengths_around_groups_and_tiles(log2_packs, dtype, device):
     for n in around(16 // dtype.itemsize << log2_packs):
@@ -47,8 +52,10 @@ def test_columns_around_blocks_and_tiles(columns, device):
     for rows in around(2, 4, 16, 64, 1024, 1 << 17):
         if rows * columns < 2_000_000:
             check("sum", random((rows, columns), torch.int32, device), 0)
-    for rows in (3, 21, 200_000 // columns):
-        check_each_functor(random((rows, columns), torch.bfloat16, device), 0)
+    for dtype, rows in itertools.product(
+        (torch.bfloat16, torch.float32), (3, 21, 200_000 // columns)
+    ):
+        check_each_functor(random((rows, columns), dtype, device), 0)
 
 
 def test_strided_lines_and_many_short_ones(device):
@@ -63,9 +70,9 @@ def test_every_result_dtype(device):
         x = values.to(source)
         through = torch.int32 if result == torch.uint16 else result
         assert_close(cudacourse.sum(x, dim, dtype=result), x.sum(dim, dtype=through).to(result))
-        if result in FLOATS:
-            assert check("mean", x, dim, dtype=result).dtype == result
-            assert check("logsumexp", x, dim, dtype=result).dtype == result
+        for row in reduce.OPERATORS:
+            if result in FLOATS and row.takes("dtype"):
+                assert check(row.name, x, dim, dtype=result).dtype == result
 
 
 def test_half_partial_sums_do_not_overflow(device):
@@ -74,17 +81,15 @@ def test_half_partial_sums_do_not_overflow(device):
     assert cudacourse.mean(ones).item() == 1
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "var_mean"])
+@for_each_operator(lambda row: row.takes("x") and row.infinities_as_in_torch, reduce.OPERATORS)
 @pytest.mark.parametrize("length", [3, 40, 40_000])
-def test_nan_and_infinity_mean_what_they_do_in_torch(name, length, device):
+def test_nan_and_infinity_mean_what_they_do_in_torch(operator, length, device):
     x = torch.tensor([0.5, -inf, inf, nan], device=device)[:, None].repeat(16, length)
     specials = torch.tensor(list(itertools.product([2, -inf, inf, nan], repeat=2)))
     x[:, [1, -1]] = specials.repeat_interleave(4, 0).to(device)
-    expected = stacked(getattr(torch, name)(x.cpu().double(), dim=1))
-    for actual in (getattr(cudacourse, name)(x, 1), getattr(cudacourse, name)(x.T.contiguous(), 0)):
-        assert_close(
-            stacked(actual).cpu().double(), expected.double(), equal_nan=True, rtol=1e-6, atol=0
-        )
+    expected = operator.reference(wide(x), 1).double()
+    for actual in (operator.function(x, 1), operator.function(x.T.contiguous(), 0)):
+        assert_close(actual.cpu().double(), expected, equal_nan=True, rtol=1e-6, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.bfloat16], ids=name_of)

@@ -5,21 +5,21 @@ import itertools
 import pytest
 import torch
 from support import FLOATS, misaligned, name_of
+from table import ALONG_A_DIM, ROWS, for_each_operator
+from table.row import EXACT, call
+from torch.utils._pytree import tree_leaves
 
 import cudacourse
 
-# Each takes rows, and gives a result that has their dimension first.
-OF_ROWS = {
-    "sum": lambda x, _: cudacourse.sum(x, -1),
-    "mean": lambda x, _: cudacourse.mean(x, -1),
-    "wider sum": lambda x, _: cudacourse.sum(x, -1, dtype=torch.float64),
-    "var_mean": lambda x, _: torch.stack(cudacourse.var_mean(x, -1, correction=0), -1),
-    "logsumexp": lambda x, _: cudacourse.logsumexp(x, -1),
-    "dot": lambda x, a: cudacourse.dot(a, x),
-    "cumsum": lambda x, _: cudacourse.cumsum(x, -1),
-    "reverse cumsum": lambda x, _: cudacourse.cumsum(x, -1, reverse=True),
-    "linear_scan": lambda x, a: cudacourse.linear_scan(a, x, -1),
-}
+ROUNDING = [operator for operator in ALONG_A_DIM if operator.tolerance is not EXACT]
+# Each operator with its call on a batch of rows, and on factors that all the rows share.
+CALLS = [
+    *((op, lambda x, _, op=op: op.sweep(x, -1)[0]) for op in ROUNDING),
+    *((op, lambda x, _: call(x, -1, reverse=True)) for op in ROUNDING if op.takes("reverse")),
+    (ROWS["sum"], lambda x, _: call(x, -1, dtype=torch.float64)),
+    (ROWS["dot"], lambda x, a: call(a, x)),
+    (ROWS["linear_scan"], lambda x, a: call(a, x, -1)),
+]
 LENGTHS = [1, 2, 4, 5, 7, 12, 32, 33, 100, 1000, 4099, 8193, 70_001, 1 << 20, 1 << 22]
 
 
@@ -32,34 +32,36 @@ def test_a_row_has_the_same_bits_in_any_batch_and_place(n, dtype, device):
     batches = [misaligned(row, offset)[None] for offset in offsets]
     for rows, padding in [(2, 0), (9, 1), (300, 0), (4096, 3)]:
         if rows == 2 or rows * n <= most:
-            batch = torch.randn(rows, n + padding, device=device).to(dtype)[:, :n]
-            batch[(rows - 1) % 2 :: 2] = row
-            batches.append(batch)
-    for name, of_rows in OF_ROWS.items():
-        alone = of_rows(row, a).reshape(1, -1).view(torch.uint8)
+            batches.append(torch.randn(rows, n + padding, device=device).to(dtype)[:, :n])
+    for operator, of_rows in CALLS:
+        own = operator.values(row)
+        alone = torch.stack(tree_leaves(of_rows(own, a).on(operator.public)), -1)
         for batch in batches:
-            results = of_rows(batch, a).view(len(batch), -1).view(torch.uint8)
-            assert results[(len(batch) - 1) % 2 :: 2].eq(alone).all(), (name, batch.shape)
+            copies = slice((len(batch) - 1) % 2, None, 2)
+            batch[copies] = own
+            results = torch.stack(tree_leaves(of_rows(batch, a).on(operator.public)), -1)
+            found, expected = (y.view(torch.uint8) for y in (results[copies], alone))
+            assert found.eq(expected).all(), (operator.name, batch.shape)
 
 
 def rms(x):
     return x.square().mean().sqrt().item()
 
 
-NAMES = ["sum", "mean", "var_mean", "logsumexp", "dot", "cumsum"]
+IN_TORCH_TOO = [*(operator for operator in ROUNDING if operator.counterpart), ROWS["dot"]]
 
 
-def errors(name, shape, dim, mean, device):
+def errors(operator, shape, dim, mean, device):
     """For each result: our RMS error against float64, torch's, and an ulp."""
-    inputs = [torch.randn(shape, device=device) + mean for _ in range(2 if name == "dot" else 1)]
-    theirs = torch.linalg.vecdot if name == "dot" else getattr(torch, name)
+    count = 1 if operator.takes("x") else 2
+    inputs = [operator.values(torch.randn(shape, device=device) + mean) for _ in range(count)]
     results = [
-        getattr(cudacourse, name)(*inputs, dim=dim),
-        theirs(*inputs, dim=dim),
-        theirs(*(x.double() for x in inputs), dim=dim),
+        operator.public(*inputs, dim=dim),
+        operator.counterpart(*inputs, dim=dim),
+        operator.counterpart(*(x.double() for x in inputs), dim=dim),
     ]
     found = []
-    for ours, peer, exact in zip(*results, strict=True) if name == "var_mean" else [results]:
+    for ours, peer, exact in zip(*map(tree_leaves, results), strict=True):
         ulp = exact.abs().log2_().floor_().sub_(23).exp2_()
         found.append([rms(ours - exact), rms(peer - exact), rms(ulp)])
     return torch.tensor(found, dtype=torch.float64)
@@ -70,22 +72,22 @@ def assert_as_accurate_as_torch(draws):
         assert ours <= 2 * peer + ulp
 
 
-@pytest.mark.parametrize("name", NAMES)
+@for_each_operator(among=IN_TORCH_TOO)
 @pytest.mark.parametrize("mean", [0, 10_000])
 @pytest.mark.parametrize(
     ("shape", "dim"),
     [((4000, 12), 1), ((500, 1000), 1), ((32, 100_003), 1), ((1000, 500), 0), ((30_011, 64), 0)],
     ids=str,
 )
-def test_float32_is_as_accurate_as_in_torch(name, mean, shape, dim, device):
-    assert_as_accurate_as_torch([errors(name, shape, dim, mean, device)])
+def test_float32_is_as_accurate_as_in_torch(operator, mean, shape, dim, device):
+    assert_as_accurate_as_torch([errors(operator, shape, dim, mean, device)])
 
 
 @pytest.mark.gpu
 @pytest.mark.large
 def test_float32_is_as_accurate_on_2_to_the_28_values():
-    for name, mean in itertools.product(NAMES, (0, 10_000)):
-        assert_as_accurate_as_torch([errors(name, 1 << 28, 0, mean, "cuda") for _ in range(12)])
+    for operator, mean in itertools.product(IN_TORCH_TOO, (0, 10_000)):
+        assert_as_accurate_as_torch([errors(operator, 1 << 28, 0, mean, "cuda") for _ in range(12)])
     torch.cuda.empty_cache()
 
 

@@ -1,12 +1,12 @@
 """The scan engine: the shapes of its tiles, its segments, and the chain between tiles."""
 
 import itertools
+from functools import partial
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import check
 from support import (
     REALS,
     around,
@@ -14,34 +14,29 @@ from support import (
     assert_stops_the_gpu,
     name_of,
     random,
+    remade,
     shapes,
     views,
 )
+from table import check, scan
+from table.scan import random_offsets
 
 import cudacourse
 
-
-def random_offsets(length, count, device):
-    inner = torch.randint(length + 1, (count,)).sort().values
-    return torch.cat([torch.tensor([0]), inner, torch.tensor([length])]).to(device)
+SEGMENTED = [row for row in scan.OPERATORS if row.takes("offsets")]
 
 
-def check_both(x, dim, reverse=False):
-    """Integers show any misplaced element, and factors near 1 carry `initial` a long way."""
-    length = x.shape[dim]
-    check("cumsum", x, dim, exclusive=reverse, reverse=reverse)
-    check("cumsum", x, dim, random_offsets(length, 3, x.device), reverse=reverse)
-    if x.is_floating_point():
-        a = 1 - torch.rand_like(x) / length
-        initial = random(x.select(dim, 0).shape, x.dtype, x.device) * length
-        check("linear_scan", a, x, dim, initial, reverse=reverse)
+def check_each_scan(x, dim, reverse=False):
+    """Integers show any misplaced element."""
+    for row in scan.OPERATORS:
+        row.check_sweep(x, dim, reverse=reverse)
 
 
 @pytest.mark.parametrize("dtype", [torch.int16, torch.float32, torch.float64], ids=name_of)
 @pytest.mark.parametrize("log2_length", range(1, 15))
 def test_rows_around_runs_and_tiles(log2_length, dtype, device):
     for length in around(1 << log2_length):
-        check_both(random((9000 // length + 2, length), dtype, device), 1, length % 2 == 1)
+        check_each_scan(random((9000 // length + 2, length), dtype, device), 1, length % 2 == 1)
 
 
 @pytest.mark.parametrize("dtype", [torch.int16, torch.float32, torch.float64], ids=name_of)
@@ -49,21 +44,21 @@ def test_rows_around_runs_and_tiles(log2_length, dtype, device):
 def test_columns_around_runs_and_tiles(columns, dtype, device):
     for length in (2, 5, 32, 129, 257, 2049, 8193):
         if length * columns < 300_000:
-            check_both(random((length, columns), dtype, device), 0, length % 3 == 0)
+            check_each_scan(random((length, columns), dtype, device), 0, length % 3 == 0)
 
 
 @pytest.mark.parametrize("shape", [(700, 4, 3), (9, 100, 3), (3, 2, 4096), (3, 5, 1025)], ids=str)
 def test_lines_that_are_not_evenly_spaced(shape, device):
     x = random(shape, device=device)
-    check_both(x, 1)
-    check_both(x[:, 1:], 2)
-    check_both(x.transpose(1, 2), 2)
+    check_each_scan(x, 1)
+    check_each_scan(x[:, 1:], 2)
+    check_each_scan(x.transpose(1, 2), 2)
 
 
 @pytest.mark.parametrize("shape", [(33 * 8192 + 1,), (8 * 8 * 256 + 1, 17)], ids=str)
 def test_a_chain_of_several_levels(shape, device):
-    check_both(random(shape, device=device), 0)
-    check_both(random(shape, torch.int32, device), 0, reverse=True)
+    check_each_scan(random(shape, device=device), 0)
+    check_each_scan(random(shape, torch.int32, device), 0, reverse=True)
 
 
 def test_every_result_dtype(device):
@@ -74,6 +69,9 @@ def test_every_result_dtype(device):
         assert_same_bits(
             cudacourse.cumsum(x, 0, dtype=result), x.cumsum(0, dtype=through).to(result)
         )
+        for row in SEGMENTED:
+            if row.result_dtype(result).is_floating_point == result.is_floating_point:
+                assert check(row.name, x[1:], 0, dtype=result).dtype == result
 
 
 def test_accumulators_are_wide(device):
@@ -86,15 +84,18 @@ def test_segments(device):
     assert cudacourse.cumsum(x, 0, offsets).tolist() == [1, 3, 6, 4, 9]
     assert cudacourse.cumsum(x, 0, offsets, exclusive=True).tolist() == [0, 1, 3, 0, 4]
     assert cudacourse.cumsum(x, 0, offsets, reverse=True).tolist() == [6, 5, 3, 9, 5]
-    check("cumsum", random(20_000, torch.int32, device), 0, random_offsets(20_000, 9000, device))
+    x, offsets = random(20_000, torch.int32, device), random_offsets(20_000, 9000, device)
+    for row in SEGMENTED:
+        check(row.name, row.values(x), 0, offsets)
 
 
 def test_a_nan_stays_in_its_segment_and_line(device):
     for length in (4, 64, 20_000):
         x = torch.ones(3, length, device=device)
         x[1, 1] = torch.nan
-        sums = cudacourse.cumsum(x, 1, torch.tensor([0, 3, length], device=device))
-        assert sums.isnan().nonzero().tolist() == [[1, 1], [1, 2]]
+        for row in SEGMENTED:
+            y = row.function(x, 1, torch.tensor([0, 3, length], device=device))
+            assert y.isnan().nonzero().tolist() == [[1, 1], [1, 2]]
         assert cudacourse.linear_scan(x, x, 1).isnan().sum(1).tolist() == [0, length - 1, 0]
 
 
@@ -109,14 +110,17 @@ def test_ascending_offsets_are_cut_points(dtype, reverse, device):
 
 
 def test_offsets_out_of_order_raise():
-    with pytest.raises(RuntimeError, match="cumsum: offsets must ascend, but entry 1 is 2 after 3"):
-        cudacourse.cumsum(torch.ones(8), 0, torch.tensor([3, 2, 3]))
+    for row in SEGMENTED:
+        message = f"{row.name}: offsets must ascend, but entry 1 is 2 after 3"
+        with pytest.raises(RuntimeError, match=message):
+            row.function(torch.ones(8), 0, torch.tensor([3, 2, 3]))
 
 
 @pytest.mark.gpu
 def test_offsets_out_of_order_stop_the_gpu():
-    call = "cudacourse.cumsum(torch.ones(8), 0, torch.tensor([3, 2, 3]))"
-    assert_stops_the_gpu(call, "cudacourse::cumsum: offsets must ascend")
+    for row in SEGMENTED:
+        call = f"cudacourse.{row.name}(torch.ones(8), 0, torch.tensor([3, 2, 3]))"
+        assert_stops_the_gpu(call, f"cudacourse::{row.name}: offsets must ascend")
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -143,7 +147,9 @@ def test_any_dim_and_strides(device, data):
     dim, reverse = data.draw(st.integers(0, len(shape) - 1)), data.draw(st.booleans())
     x = data.draw(views(shape, lambda n: random(n, device=device)))
     offsets = random_offsets(shape[dim], 2, device).repeat_interleave(2)[::2]
-    check("cumsum", x, dim, offsets, exclusive=data.draw(st.booleans()), reverse=reverse)
+    for row in SEGMENTED:
+        options = {"exclusive": data.draw(st.booleans())} if row.takes("exclusive") else {}
+        check(row.name, remade(x, row.values), dim, offsets, reverse=reverse, **options)
     a = data.draw(views(shape, lambda n: random(n, device=device).tanh()))
     initial = data.draw(views(shape[:dim] + shape[dim + 1 :], lambda n: random(n, device=device)))
     check("linear_scan", a, x, dim, initial, reverse=reverse)
@@ -151,7 +157,7 @@ def test_any_dim_and_strides(device, data):
 
 def test_more_dimensions_than_a_layout_holds(device):
     x = random((2,) * 12, device=device).permute(*reversed(range(12)))
-    check("cumsum", x, 5)
+    check_each_scan(x, 5)
     check("linear_scan", random((2, 1) * 6, device=device), x, 4, x[0])
 
 
@@ -160,18 +166,19 @@ def test_more_dimensions_than_a_layout_holds(device):
 def test_the_same_bits_and_no_deadlock_under_load(shape):
     x, matrix = torch.randn(shape, device="cuda"), torch.randn(4096, 4096, device="cuda")
     a = torch.rand_like(x)
-    scans = [lambda: cudacourse.cumsum(x, 0), lambda: cudacourse.linear_scan(a, x, 0)]
-    expected = [scan() for scan in scans]
+    scans = [partial(row.public, row.values(x), 0) for row in SEGMENTED]
+    scans.append(partial(cudacourse.linear_scan, a, x, 0))
+    expected = [each() for each in scans]
     torch.cuda.synchronize()
     # Urgent products take multiprocessors from scans under way, which also crowd each other.
     load, streams = torch.cuda.Stream(priority=-1), [torch.cuda.Stream() for _ in range(4)]
     changed = []
-    for _, (i, stream) in itertools.product(range(10), enumerate(streams)):
+    for i, stream in enumerate(streams * 10):
         with torch.cuda.stream(load):
             torch.cuda._sleep(200_000)
             matrix[:512] @ matrix
         with torch.cuda.stream(stream):
-            changed.append(scans[i % 2]().ne(expected[i % 2]).any())
+            changed.append(scans[i % len(scans)]().ne(expected[i % len(scans)]).any())
     torch.cuda.synchronize()
     assert not torch.stack(changed).any()
 
@@ -181,5 +188,6 @@ def test_the_same_bits_and_no_deadlock_under_load(shape):
 def test_columns_enough_for_the_widest_tiles(dtype):
     device = "cuda"
     x = random((131, 65_539), dtype, device)
-    check("cumsum", x, 0, torch.tensor([0, 70, 131], device=device), reverse=True)
+    for row in SEGMENTED:
+        check(row.name, row.values(x), 0, torch.tensor([0, 70, 131], device=device), reverse=True)
     check("linear_scan", torch.rand_like(x), x, 0, x[0])

@@ -5,12 +5,10 @@ import time
 
 import numpy as np
 import pytest
-import references
 import scipy.ndimage
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import MODES, NUMPY_MODES, SCIPY_MODES, check
 from support import (
     FLOATS,
     INTEGERS,
@@ -22,6 +20,8 @@ from support import (
     wide,
     windows_and_grids,
 )
+from table import ROWS, check
+from table.stencil import MODES, NUMPY_MODES, SCIPY_MODES
 from torch.testing import assert_close
 
 import cudacourse
@@ -84,7 +84,7 @@ def test_any_windows_modes_and_strides(device, data):
     check("separable_stencil", x, weights, mode, 0.7)
 
     exact_leaves = [wide(v).requires_grad_() for v in (x, *weights)]
-    exact = references.separable_stencil(exact_leaves[0], exact_leaves[1:], mode, 0.7)
+    exact = ROWS["separable_stencil"].reference(exact_leaves[0], exact_leaves[1:], mode, 0.7)
     seed = torch.randn_like(exact)
     expected = torch.autograd.grad(exact, exact_leaves, seed)
     for count in (1, 1 + len(lengths)):  # a gradient for the weights takes another route

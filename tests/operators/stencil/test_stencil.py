@@ -2,12 +2,10 @@ import itertools
 import math
 
 import pytest
-import references
 import scipy.ndimage
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import MODES, SCIPY_MODES, check
 from support import (
     FLOATS,
     around,
@@ -21,6 +19,8 @@ from support import (
     windows_and_grids,
     with_gaps,
 )
+from table import ROWS, check
+from table.stencil import MODES, SCIPY_MODES
 from torch.testing import assert_close
 
 import cudacourse
@@ -171,7 +171,7 @@ def test_half_input_keeps_float32_weights_value_and_source(device):
 def test_nan_reaches_only_the_windows_that_cover_it(window, device):
     x = torch.zeros(40, 140, dtype=torch.float64)
     x[31, 127] = x[0, 0] = torch.nan
-    expected = references.stencil(x, torch.ones(window), "circular")
+    expected = ROWS["stencil"].reference(x, torch.ones(window), "circular")
     assert_close(
         cudacourse.stencil(x.to(device), torch.ones(window), "circular").cpu(),
         expected,
@@ -184,7 +184,7 @@ def check_gradients(x, weights, mode):
         [x.requires_grad_(), weights.requires_grad_()],
         [wide(x).requires_grad_(), wide(weights).requires_grad_()],
     )
-    out = references.stencil(*exact, mode, 0.7)
+    out = ROWS["stencil"].reference(*exact, mode, 0.7)
     seed = torch.randn_like(out)
     actual = torch.autograd.grad(cudacourse.stencil(*ours, mode, 0.7), ours, seed.to(x.device))
     assert_close(actual, torch.autograd.grad(out, exact, seed), check_device=False)

@@ -5,10 +5,10 @@ import math
 import sys
 
 import pytest
-import references
 import torch
-from references import MODES, check
 from support import FLOATS, assert_same_bits, name_of, random, run, star, wide
+from table import ROWS, check
+from table.stencil import MODES
 from torch.testing import assert_close
 
 import cudacourse
@@ -121,7 +121,7 @@ def test_gradients_match_the_reference(mode, device):
             for i in slots:
                 call[i] = call[i].detach().requires_grad_()
                 exact_call[i].requires_grad_()
-            exact = references.stencil(*exact_call, steps=steps)
+            exact = ROWS["stencil"].reference(*exact_call, steps=steps)
             seed = torch.randn_like(exact)
             out = cudacourse.stencil(*call, steps=steps)
             assert_close(

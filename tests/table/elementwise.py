@@ -1,10 +1,71 @@
 """Rows for the elementwise operators."""
 
+import math
+from operator import mul
+
 import torch
-from references import ACTIVATIONS
 from support import FLOATS, REALS, random
 
-from table.row import COMPLEX, LABELS, Operator, X, call, number, same
+from table.row import (
+    COMPLEX,
+    EXACT,
+    LABELS,
+    NO_SUCH_DIM,
+    Operator,
+    X,
+    call,
+    magnitude,
+    number,
+    same,
+)
+
+
+def add(a, b, *, alpha=1):
+    return a + alpha * b
+
+
+def axpby(x, y, a, b):
+    return a * x + b * y
+
+
+def muladd(a, b, c):
+    return a * b + c
+
+
+def _gelu_tanh(x):
+    """torch's own has a slope that cancels, by more than float64 results may be off."""
+    return x * torch.nn.functional.logsigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)).exp()
+
+
+ACTIVATIONS = {
+    "silu": torch.nn.functional.silu,
+    "gelu": torch.nn.functional.gelu,
+    "gelu_tanh": _gelu_tanh,
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+}
+
+
+def gated(gate, x, act="silu"):
+    return ACTIVATIONS[act](torch.as_tensor(gate, dtype=torch.float64)) * x
+
+
+def two_roundings(reference):
+    """A product rounds, and then a sum does."""
+    return lambda *args: 2 * magnitude(reference, *args)
+
+
+def add_tolerance(a, b, *, alpha=1):
+    return two_roundings(axpby)(a.double(), b.double(), 1, alpha)
+
+
+def axpby_tolerance(*args):
+    return two_roundings(axpby)(*(arg * 1.0 for arg in args))
+
+
+def gated_tolerance(gate, x, act="silu"):
+    """An activation rounds a few times, and is never far above 1 or the gate."""
+    return 4 * (gate.abs() + 1) * x.abs()
 
 
 def pairs(t, n, *rest):
@@ -32,6 +93,8 @@ OPERATORS = [
     Operator(
         "add",
         REALS,
+        reference=add,
+        tolerance=add_tolerance,
         samples=lambda t, n: [
             call(random((3, n), t), random((3, n), t)),
             call(random((2, 3, n), t), random(n, t), alpha=3),
@@ -51,10 +114,13 @@ OPERATORS = [
             call(random(n, t), random(n, t), alpha=v),
         ],
         counterpart=torch.add,
+        promotes_integers=True,
     ),
     Operator(
         "mul",
         REALS,
+        reference=mul,
+        tolerance=two_roundings(mul),
         samples=pairs,
         degenerate=degenerate_pairs,
         result_dtype=same,
@@ -64,10 +130,13 @@ OPERATORS = [
         ],
         with_number=either_operand,
         counterpart=torch.mul,
+        promotes_integers=True,
     ),
-    Operator(
+    AXPBY := Operator(
         "axpby",
         REALS,
+        reference=axpby,
+        tolerance=axpby_tolerance,
         samples=lambda t, n: pairs(t, n, *factors(t)),
         degenerate=lambda t: degenerate_pairs(t, *factors(t)),
         result_dtype=same,
@@ -81,16 +150,15 @@ OPERATORS = [
             call(random(n, t), random(n, t), v, 2),
             call(random(n, t), random(n, t), 0.25, v),
         ],
+        promotes_integers=True,
     ),
-    Operator(
+    AXPBY.with_overload(
         "axpby.tensor",
-        REALS,
         samples=lambda t, n: [
             call(random((3, n), t), random((3, n), t), number(t), number(t), host=(3,)),
             call(random((3, n), t), random(n, t), random((3, 1), t), number(t)),
         ],
         degenerate=lambda t: degenerate_pairs(t, number(t), number(t)),
-        result_dtype=same,
         bad=[
             (call(X, X, X, torch.ones(4)), r"x, y, a and b must broadcast.*\[2, 3\] and \[4\]"),
             (call(X, X, COMPLEX, 2), "a must be .*float64, but is complex64"),
@@ -99,6 +167,8 @@ OPERATORS = [
     Operator(
         "muladd",
         REALS,
+        reference=muladd,
+        tolerance=two_roundings(muladd),
         samples=lambda t, n: [
             call(random((3, n), t), random((3, n), t), random((3, n), t)),
             call(random((2, 3, n), t), random(n, t), random((3, 1), t)),
@@ -118,10 +188,14 @@ OPERATORS = [
             *either_operand(t, n, v, random(n, t)),
             call(random(n, t), random(n, t), v),
         ],
+        promotes_integers=True,
+        tested_on_2d_mesh=True,
     ),
     Operator(
         "gated",
         FLOATS,
+        reference=gated,
+        tolerance=gated_tolerance,
         samples=lambda t, n: [
             *(call(random((3, n), t), random((3, n), t), act) for act in ACTIVATIONS),
             *pairs(t, n)[1:],
@@ -134,10 +208,13 @@ OPERATORS = [
             (call(X, torch.ones(4)), r"gate and x must broadcast.*\[2, 3\] and \[4\]"),
         ],
         with_number=either_operand,
+        number_must_be_float=True,
     ),
     Operator(
         "transpose",
         REALS,
+        reference=torch.transpose,
+        tolerance=EXACT,
         samples=lambda t, n: [
             call(random((64, n), t), 0, 1),
             call(random((2, n, 3), t), -1, -2),
@@ -150,6 +227,6 @@ OPERATORS = [
             call(random(70, t).expand(60, 70), 0, 1),
         ],
         result_dtype=same,
-        bad=[(call(X, 0, 2), "dim must be from -2 to 1, but is 2")],
+        bad=[(call(X, 0, 2), NO_SUCH_DIM)],
     ),
 ]

@@ -1,0 +1,158 @@
+"""Rows for the scans. A row's `sweep` also takes `reverse`."""
+
+import math
+
+import torch
+from support import FLOATS, REALS, random
+
+from table.row import (
+    COMPLEX,
+    LABELS,
+    NO_SUCH_DIM,
+    NOT_REAL,
+    Operator,
+    X,
+    call,
+    int64_unless_float,
+    magnitude,
+    same,
+    tree_levels,
+)
+
+
+def in_segments(scan):
+    """The reference that runs `scan`, such as torch.cumsum, over each segment."""
+
+    def reference(x, dim, offsets=None, *, exclusive=False, reverse=False, dtype=None):
+        def segment(part):
+            y = scan(part.flip(-1) if reverse else part, -1)
+            y = torch.nn.functional.pad(y, (1, 0))[..., :-1] if exclusive else y
+            return y.flip(-1) if reverse else y
+
+        if dtype is not None:
+            x = x.double() if dtype.is_floating_point else x.long()
+        lines = torch.atleast_1d(x).movedim(dim, -1)
+        cuts = [] if offsets is None else offsets.clamp_min(0).tolist()
+        parts = [segment(part) for part in lines.tensor_split(cuts, -1)]
+        return torch.cat(parts, -1).movedim(-1, dim).reshape(x.shape)
+
+    return reference
+
+
+def linear_scan(a, b, dim, initial=None, *, reverse=False):
+    """By doubling: after each round, a and b stand for twice as many steps."""
+    a = torch.as_tensor(a, dtype=torch.float64)
+    shape, pad = b.shape, torch.nn.functional.pad
+    a, b = (torch.atleast_1d(v.expand(shape)).movedim(dim, -1) for v in (a, b))
+    a, b = (a.flip(-1), b.flip(-1)) if reverse else (a, b)
+    for k in range(max(b.shape[-1] - 1, 0).bit_length()):
+        gap = 1 << k
+        a, b = a * pad(a, (gap, -gap), value=1), a * pad(b, (gap, -gap)) + b
+    y = b + a * (0 if initial is None else initial[..., None])
+    return (y.flip(-1) if reverse else y).movedim(-1, dim).reshape(shape)
+
+
+def cumsum_tolerance(x, *args, **kwargs):
+    """Each result is a sum by a tree."""
+    return tree_levels(x) * in_segments(torch.cumsum)(x.double().abs(), *args, **kwargs)
+
+
+def linear_scan_tolerance(a, b, dim, *args, **kwargs):
+    """In any order each factor adds a rounding, and their errors grow as the square root."""
+    roundings = math.sqrt(torch.atleast_1d(b).shape[dim]) + 2
+    return roundings * magnitude(linear_scan, a, b, dim, *args, **kwargs)
+
+
+def random_offsets(length, count, device):
+    inner = torch.randint(length + 1, (count,)).sort().values
+    return torch.cat([torch.tensor([0]), inner, torch.tensor([length])]).to(device)
+
+
+def cumulative(name, scan, tolerance, values=same, **option):
+    """The row of a scan like cumsum. `scan` is torch's, and `option` goes to some of the calls."""
+
+    def draw(shape, t):
+        return values(random(shape, t))
+
+    return Operator(
+        name,
+        REALS,
+        reference=in_segments(scan),
+        tolerance=tolerance,
+        samples=lambda t, n: [
+            call(draw((3, n), t), -1),
+            call(draw((n, 9), t), 0, **option),
+            call(draw((2, n, 3), t), 1, reverse=True),
+            call(draw((3, n), t), 1, torch.tensor([0, 2, 2, n]), reverse=True, **option),
+        ],
+        degenerate=lambda t: [
+            call(draw((), t), 0),
+            call(draw((0, 3), t), 0, torch.tensor([0, 0])),
+            call(draw((0, 3), t), 1),
+            call(draw((3, 1), t).expand(3, 50), 1),
+        ],
+        result_dtype=int64_unless_float,
+        bad=[
+            (call(X, 2), NO_SUCH_DIM),
+            (call(COMPLEX, 0), NOT_REAL),
+            (call(X, 0, dtype=torch.bool), "dtype must be an integer or float type, but is bool"),
+            (call(X, 0, LABELS), "offsets must have 1 dimension, but has 2"),
+            (call(X, 0, X[0]), "offsets must be int32 or int64, but is float32"),
+        ],
+        counterpart=lambda x, dim, *_, **__: scan(x, dim),
+        sweep=lambda x, dim, reverse=False: [
+            call(x, dim, reverse=reverse, **(option if reverse else {})),
+            call(x, dim, random_offsets(x.shape[dim], 3, x.device), reverse=reverse),
+        ],
+        values=values,
+    )
+
+
+def linear_scan_sweep(b, dim, reverse=False):
+    """Factors near 1 carry `initial` a long way."""
+    a = 1 - torch.rand_like(b) / b.shape[dim]
+    initial = random(b.select(dim, 0).shape, b.dtype, b.device) * b.shape[dim]
+    return [call(a, b, dim, initial, reverse=reverse)]
+
+
+def factors(shape, dtype):
+    return random(shape, dtype).tanh()
+
+
+OPERATORS = [
+    cumulative("cumsum", torch.cumsum, cumsum_tolerance, exclusive=True),
+    Operator(
+        "linear_scan",
+        FLOATS,
+        reference=linear_scan,
+        tolerance=linear_scan_tolerance,
+        samples=lambda t, n: [
+            call(factors((3, n), t), random((3, n), t), -1),
+            call(factors(9, t), random((n, 9), t), 0, random(9, t)),
+            call(factors((n, 1), t), random((2, n, 3), t), 1, reverse=True),
+            call(factors((3, n), t), random((3, n), t), 1, random(3, t), reverse=True),
+        ],
+        degenerate=lambda t: [
+            call(factors((), t), random((), t), 0, random((), t)),
+            call(factors((0, 3), t), random((0, 3), t), 0, random(3, t)),
+            call(factors(3, t), random((0, 3), t), 1),
+            call(factors((), t), random((3, 1), t).expand(3, 50), 1),
+        ],
+        result_dtype=same,
+        bad=[
+            (call(X, X, 2), NO_SUCH_DIM),
+            (call(X, LABELS, 0), "b must be float16, .*, but is int64"),
+            (call(X.bool(), X, 0), "a must be float16, .*, but is bool"),
+            (
+                call(X, X[0], 0),
+                r"a must broadcast to the shape of b, \[3\], but has shape \[2, 3\]",
+            ),
+            (call(X, X, 1, X[0]), r"initial must have the shape of b without dim, \[2\], .* \[3\]"),
+            (call(X, X, 0, LABELS[0]), "initial must be float16, .*, but is int64"),
+        ],
+        with_number=lambda t, n, v: [call(v, random((n, 3) if n else (), t), -1)],
+        sweep=linear_scan_sweep,
+        number_must_be_float=True,
+        data_inputs=3,
+    ),
+]
