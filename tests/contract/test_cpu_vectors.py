@@ -5,7 +5,8 @@ import sys
 
 import pytest
 import torch
-from support import FLOATS, INTEGERS, around, assert_same_bits, name_of, random, run
+from assertions import assert_same_bits
+from support import FLOATS, INTEGERS, around, name_of, random, run
 from table import ALONG_A_DIM, ROWS
 from table.elementwise import ACTIVATIONS
 from torch.testing import assert_close

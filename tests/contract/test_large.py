@@ -47,10 +47,8 @@ def test_dense_bytes(marked):
 
 @pytest.mark.gpu
 def test_nonzero_of_false_near_two_to_the_31():
-    assert cudacourse.nonzero(torch.zeros(2**20, 2**11, dtype=torch.bool, device="cuda")).shape == (
-        0,
-        2,
-    )
+    x = torch.zeros(2**20, 2**11, dtype=torch.bool, device="cuda")
+    assert cudacourse.nonzero(x).shape == (0, 2)
 
 
 @pytest.mark.gpu

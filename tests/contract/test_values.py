@@ -5,7 +5,8 @@ import itertools
 
 import pytest
 import torch
-from support import LAYOUTS, assert_same_bits, deterministic, misaligned, name_of, wide
+from assertions import assert_same_bits
+from support import LAYOUTS, deterministic, misaligned, name_of, wide
 from table import OPERATORS, for_each_operator
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map

@@ -4,7 +4,9 @@ import torch
 from support import INTEGERS, REALS, random, wide
 
 from benchmarks.harness.job import stacked
-from table.row import COMPLEX, EXACT, LABELS, Operator, W, X, call, mask, number, same
+from table.inputs import COMPLEX, LABELS, W, X, mask, number
+from table.row import Operator, call
+from table.tolerance import EXACT
 
 
 def compact(xs, mask, capacity=None):
@@ -58,7 +60,6 @@ OPERATORS = [
             call(random((0, 3), t), mask(3)),
             call(random(1, t).expand(70), torch.tensor([True]).expand(70)),
         ],
-        result_dtype=same,
         bad=[
             (call(X, X.byte()), "mask must be bool, but is uint8"),
             (call(X, mask(4)), r"x and mask must broadcast.*\[2, 3\] and \[4\]"),
@@ -81,7 +82,6 @@ OPERATORS = [
             call(random((0, 3), t), "ge", 0),
             call(torch.ones(1, dtype=t).expand(70), "ge", 0),
         ],
-        result_dtype=same,
         bad=[
             (call(X, ">", 0), "cmp must be lt, le, gt, ge, eq or ne, but is '>'"),
             (call(X, "gt", 1j), "value must be real"),
@@ -140,7 +140,6 @@ OPERATORS = [
             call([random((4, 2), t)], mask(4), 0),
             call([random(1, t).expand(70, 5)], torch.tensor([True]).expand(70)),
         ],
-        result_dtype=same,
         bad=[
             (call([X], INDEX), "mask must be bool, but is int64"),
             (call([X], mask(2, 3)), "mask must have 1 dimension, but has 2"),
@@ -148,7 +147,6 @@ OPERATORS = [
             (call([W[0]], mask(1)), r"xs\[0\] must have a row for each of the 1 .*shape \[\]"),
             (call([X], mask(2), -1), "capacity must be at least 0, but is -1"),
         ],
-        gives_index_too=True,
         tested_on_2d_mesh=True,
     ),
     Operator(
@@ -167,7 +165,6 @@ OPERATORS = [
             call(random((2, 0), t), INDEX, 3),
             call(random(1, t).expand(70, 5), places(70, 80), 80),
         ],
-        result_dtype=same,
         bad=[
             (call(X, INDEX.short(), 2), "index must be int32 or int64, but is int16"),
             (call(X, LABELS, 2), "index must have 1 dimension, but has 2"),

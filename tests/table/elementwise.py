@@ -1,23 +1,15 @@
 """Rows for the elementwise operators."""
 
 import math
+from functools import partial
 from operator import mul
 
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import (
-    COMPLEX,
-    EXACT,
-    LABELS,
-    NO_SUCH_DIM,
-    Operator,
-    X,
-    call,
-    magnitude,
-    number,
-    same,
-)
+from table.inputs import COMPLEX, LABELS, NO_SUCH_DIM, X, number
+from table.row import Operator, call
+from table.tolerance import EXACT, magnitude
 
 
 def add(a, b, *, alpha=1):
@@ -51,7 +43,7 @@ def gated(gate, x, act="silu"):
 
 
 def two_roundings(reference):
-    """A product rounds, and then a sum does."""
+    """The products round, and then their sum does."""
     return lambda *args: 2 * magnitude(reference, *args)
 
 
@@ -89,10 +81,11 @@ def factors(t):
     return (0.75, -2.5) if t in FLOATS else (True, True) if t == torch.bool else (3, -2)
 
 
+arithmetic = partial(Operator, dtypes=REALS, promotes_integers=True)
+
 OPERATORS = [
-    Operator(
+    arithmetic(
         "add",
-        REALS,
         reference=add,
         tolerance=add_tolerance,
         samples=lambda t, n: [
@@ -101,7 +94,6 @@ OPERATORS = [
             call(random((n, 1), t), random((1, 4), t), alpha=-0.5 if t in FLOATS else 2),
         ],
         degenerate=degenerate_pairs,
-        result_dtype=same,
         bad=[
             (call(X, torch.ones(4)), r"a and b must broadcast.*\[2, 3\] and \[4\]"),
             (call(X, COMPLEX), "b must be .*float64, but is complex64"),
@@ -114,32 +106,26 @@ OPERATORS = [
             call(random(n, t), random(n, t), alpha=v),
         ],
         counterpart=torch.add,
-        promotes_integers=True,
     ),
-    Operator(
+    arithmetic(
         "mul",
-        REALS,
         reference=mul,
         tolerance=two_roundings(mul),
         samples=pairs,
         degenerate=degenerate_pairs,
-        result_dtype=same,
         bad=[
             (call(X, torch.ones(4)), r"a and b must broadcast.*\[2, 3\] and \[4\]"),
             (call(X, COMPLEX), "b must be .*float64, but is complex64"),
         ],
         with_number=either_operand,
         counterpart=torch.mul,
-        promotes_integers=True,
     ),
-    AXPBY := Operator(
+    AXPBY := arithmetic(
         "axpby",
-        REALS,
         reference=axpby,
         tolerance=axpby_tolerance,
         samples=lambda t, n: pairs(t, n, *factors(t)),
         degenerate=lambda t: degenerate_pairs(t, *factors(t)),
-        result_dtype=same,
         bad=[
             (call(X, torch.ones(4), 1, 2), r"x and y must broadcast.*\[2, 3\] and \[4\]"),
             (call(COMPLEX, X, 1, 2), "x must be .*float64, but is complex64"),
@@ -150,7 +136,6 @@ OPERATORS = [
             call(random(n, t), random(n, t), v, 2),
             call(random(n, t), random(n, t), 0.25, v),
         ],
-        promotes_integers=True,
     ),
     AXPBY.with_overload(
         "axpby.tensor",
@@ -164,9 +149,8 @@ OPERATORS = [
             (call(X, X, COMPLEX, 2), "a must be .*float64, but is complex64"),
         ],
     ),
-    Operator(
+    arithmetic(
         "muladd",
-        REALS,
         reference=muladd,
         tolerance=two_roundings(muladd),
         samples=lambda t, n: [
@@ -179,7 +163,6 @@ OPERATORS = [
             call(random(3, t), random(3, t), random((0, 3), t)),
             call(random((), t), random(1, t).expand(5, 40), random((), t), host=(0, 2)),
         ],
-        result_dtype=same,
         bad=[
             (call(X, X, torch.ones(4)), r"a, b and c must broadcast.*\[2, 3\] and \[4\]"),
             (call(X, X, COMPLEX), "c must be .*float64, but is complex64"),
@@ -188,7 +171,6 @@ OPERATORS = [
             *either_operand(t, n, v, random(n, t)),
             call(random(n, t), random(n, t), v),
         ],
-        promotes_integers=True,
         tested_on_2d_mesh=True,
     ),
     Operator(
@@ -201,7 +183,6 @@ OPERATORS = [
             *pairs(t, n)[1:],
         ],
         degenerate=degenerate_pairs,
-        result_dtype=same,
         bad=[
             (call(X, X, "swish"), "act must be silu, .* or sigmoid, but is 'swish'"),
             (call(LABELS, X), "gate must be .*float64, but is int64"),
@@ -226,7 +207,6 @@ OPERATORS = [
             call(random((4, 3), t), 1, 1),
             call(random(70, t).expand(60, 70), 0, 1),
         ],
-        result_dtype=same,
         bad=[(call(X, 0, 2), NO_SUCH_DIM)],
     ),
 ]

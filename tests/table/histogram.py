@@ -2,12 +2,15 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import torch
 from support import FLOATS, INTEGERS, REALS, random
 
-from table.row import COMPLEX, EXACT, LABELS, Operator, W, X, call, int64_unless_float, tree_levels
+from table.inputs import COMPLEX, LABELS, W, X, int64_unless_float
+from table.row import Operator, call
+from table.tolerance import EXACT, tree_levels
 
 
 def bincount(x, bins, weights=None, *, dim=None):
@@ -129,10 +132,11 @@ def points_call(t, n, counts, **kwargs):
 EDGES = torch.arange(3.0)
 ZERO, ONE = torch.tensor(0.0), torch.tensor(1.0)
 
+weighted = partial(Operator, dtypes=REALS, result_dtype=int64_unless_float, float_atomics=True)
+
 OPERATORS = [
-    Operator(
+    weighted(
         "bincount",
-        REALS,
         reference=bincount,
         tolerance=summed_weights(bincount),
         samples=lambda t, n: [
@@ -147,7 +151,6 @@ OPERATORS = [
             call(labels(3, 0), 2, random((3, 0), t), dim=1),
             call(labels(3, 1).expand(3, 300), 5, torch.tensor(3).to(t).expand(3, 300)),
         ],
-        result_dtype=int64_unless_float,
         bad=[
             (call(X, 3), "x must be bool, .*int64, but is float32"),
             (call(LABELS, 0), "bins must be at least 1, but is 0"),
@@ -155,7 +158,6 @@ OPERATORS = [
             (call(LABELS, 3, COMPLEX), "weights must be .*, but is complex64"),
             (call(LABELS, 3, dim=-3), "dim must be from -2 to 1, but is -3"),
         ],
-        float_atomics=True,
     ),
     Operator(
         "bincount2d",
@@ -180,9 +182,8 @@ OPERATORS = [
             (call(LABELS, LABELS, 2, -1), "cols must be at least 1, but is -1"),
         ],
     ),
-    HISTC := Operator(
+    HISTC := weighted(
         "histc",
-        REALS,
         reference=histc,
         tolerance=summed_weights(histc),
         samples=lambda t, n: [
@@ -197,7 +198,6 @@ OPERATORS = [
             histc_call(t, (3, 0), 2, 0, 0, dim=1),
             call(values(t, 3, 1).expand(3, 300), 5, 0, 0, ONE.to(t).expand(3, 300), fixed=(0,)),
         ],
-        result_dtype=int64_unless_float,
         bad=[
             (call(COMPLEX), "x must be .*, but is complex64"),
             (call(X, 0), "bins must be at least 1, but is 0"),
@@ -213,7 +213,6 @@ OPERATORS = [
             call(values(t, n or 1), 7, -1, v),
             call(values(t, n or 1), 7, v, 10**6),
         ],
-        float_atomics=True,
         tested_on_2d_mesh=True,
     ),
     HISTC.with_overload(
@@ -240,9 +239,8 @@ OPERATORS = [
             (call(X, 3, ZERO, torch.inf), "max must be real and finite, but is inf"),
         ],
     ),
-    Operator(
+    weighted(
         "histogram",
-        REALS,
         reference=histogram,
         tolerance=summed_weights(histogram),
         samples=lambda t, n: [
@@ -256,7 +254,6 @@ OPERATORS = [
             edges_call(t, (3, 0), 3, dim=1, host=(1,)),
             call(values(t, 50), ONE.expand(4), random(50, t), fixed=(0, 1)),
         ],
-        result_dtype=int64_unless_float,
         bad=[
             (call(COMPLEX, EDGES), "x must be .*, but is complex64"),
             (call(X, COMPLEX[0]), "edges must be .*, but is complex64"),
@@ -266,19 +263,13 @@ OPERATORS = [
             (call(X[:0], EDGES / EDGES, host=(1,)), "edges must ascend, .* after -?nan"),
             (call(X, EDGES, W), r"weights must have the shape of x, \[2, 3\], but has \[3\]"),
         ],
-        float_atomics=True,
     ),
-    Operator(
+    weighted(
         "histogramdd",
-        REALS,
         reference=histogramdd,
         tolerance=summed_weights(histogramdd),
-        samples=lambda t, n: [
-            points_call(t, n, [7], host=(1,)),
-            points_call(t, n, [6, 8]),
-        ],
+        samples=lambda t, n: [points_call(t, n, [7], host=(1,)), points_call(t, n, [6, 8])],
         degenerate=lambda t: [points_call(t, 0, [3, 4]), points_call(t, 1, [2])],
-        result_dtype=int64_unless_float,
         bad=[
             (call(COMPLEX, [EDGES] * 3), "points must be .*, but is complex64"),
             (call(W, [EDGES]), r"points must have shape \[N, D\], but has \[3\]"),
@@ -288,6 +279,5 @@ OPERATORS = [
             (call(X, [EDGES, EDGES, -EDGES], host=(1,)), "edges must ascend"),
             (call(X, [EDGES] * 3, X), r"weights must have .* column of points, \[2\], but has"),
         ],
-        float_atomics=True,
     ),
 ]

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from support import FLOATS, random
 
-from table.row import Operator, W, X, call, number, same
+from table.inputs import W, X, number
+from table.row import Operator, call
 from table.stencil import pad_axis, pad_with, window_roundings
 
 
@@ -143,7 +144,6 @@ OPERATORS = [
             call(random((2, 1, 0, 4), t), matrices(t), (2, 2), value=3.0),
             call(random((1, 1, 1, 1), t).expand(2, 3, 5, 40), matrices(t)),
         ],
-        result_dtype=same,
         bad=[
             (call(X, EYE), r"x must have shape \[N, C, H, W\], but has \[2, 3\]"),
             (call(IMAGE.byte(), EYE), "x must be .*float64, but is uint8"),

@@ -5,20 +5,9 @@ import math
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import (
-    COMPLEX,
-    EXACT,
-    LABELS,
-    NO_SUCH_DIM,
-    NOT_REAL,
-    Operator,
-    X,
-    call,
-    int64_unless_float,
-    magnitude,
-    same,
-    tree_levels,
-)
+from table.inputs import COMPLEX, LABELS, NO_SUCH_DIM, NOT_REAL, X, int64_unless_float
+from table.row import Operator, call, same
+from table.tolerance import EXACT, magnitude, tree_levels
 
 EMPTY = (call(torch.ones(3, 0)), r"x must not be empty along dim, but has shape \[3, 0\]")
 
@@ -67,8 +56,8 @@ def dot(a, b, dim=-1):
 
 
 def sum_tolerance(x, *args, **kwargs):
-    """Each of the n terms of a result costs at most half an epsilon, in any order. Beyond six terms
-    it is tighter to count the levels of a tree of n."""
+    """Each of a result's n terms costs at most half an epsilon, in any order. For more than six,
+    this counts the levels of a tree instead, which is tighter than the worst case of a chain."""
     bound = total(x.double().abs(), *args, **kwargs)
     n = x.numel() // max(bound.numel(), 1)
     return min(n / 2, math.log2(n + 2)) * bound
@@ -102,7 +91,7 @@ def plain_sweep(x, dim):
 def reduction(name, dtypes, reference, tolerance, *bad, peer=None, empty=False, few=(), **fields):
     """The row of a reduction like sum. `peer` is torch's, `empty` adds a call on lines of no
     elements, and `few` has keywords for the calls on few."""
-    fields = {"result_dtype": same, "sweep": plain_sweep} | fields
+    fields.setdefault("sweep", plain_sweep)
 
     def draw(shape, t):
         return fields.get("values", same)(random(shape, t))
@@ -236,7 +225,6 @@ OPERATORS = [
             call(random((0, 3), t), random(3, t)),
             call(random(1, t).expand(50), random((), t), 0),
         ],
-        result_dtype=same,
         bad=[
             (call(X, X, 2), NO_SUCH_DIM),
             (call(X, torch.ones(4)), r"a and b must broadcast.*\[2, 3\] and \[4\]"),

@@ -1,25 +1,21 @@
-"""What a row of the table is, and what rows share.
+"""What a row of the table is.
 
 A row's reference and tolerance take the operator's arguments, with tensors on the CPU in float64 or
 int64. The reference is differentiable, and says in plain torch what the operator means.
-
-The tolerance is how many roundings a result may collect, which follows from a length, times a bound
-on the partial results. `assert_accurate` multiplies it by the epsilon that the dtype calls for.
 """
 
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import torch
-from support import assert_accurate, poison, random, remade, wide
-from torch.utils._pytree import tree_flatten, tree_map, tree_map_only, tree_unflatten
+from assertions import assert_accurate
+from support import poison, remade, wide
+from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 import cudacourse
 from benchmarks.harness.job import stacked
-
-EXACT = None  # the tolerance of an operator that never rounds
+from table.tolerance import EXACT
 
 
 @dataclass
@@ -93,7 +89,7 @@ class Operator:
     # dtype to calls on 0-dim, empty and expanded tensors.
     degenerate: Callable
     # (dtype of the sample) to dtype of the result.
-    result_dtype: Callable
+    result_dtype: Callable = same
     # Calls that must raise, each with a pattern for the message.
     bad: list = field(default_factory=list)
     # (dtype, n, number) to calls that have the number in each place that takes a changing one.
@@ -105,11 +101,10 @@ class Operator:
     # Of a reduction or scan: turns a tensor from `random` into one like it with values that suit.
     values: Callable = same
     waits_for_size: bool = False
-    x_sets_size: bool = False  # as well as the last tensor
+    x_sets_size: bool = False  # the values of x decide the size, as do those of the last tensor
     float_atomics: bool = False
     first_order_only: bool = False
     gives_indices: bool = False
-    gives_index_too: bool = False  # in int64, beside results of `result_dtype`
     promotes_integers: bool = False  # so int16 alone wraps where int16 beside uint16 does not
     integers_must_match: bool = False  # in dtype
     dim_may_be_bool: bool = False
@@ -118,7 +113,7 @@ class Operator:
     # (dtype) to the relative error of the gradient of a tensor in the place of a number.
     number_gradient_error: Callable = lambda dtype: 1e-5
     data_inputs: int = 1  # how many float inputs, from the first, are tried with NaN and infinity
-    infinities_as_in_torch: bool = True
+    infinities_as_in_torch: bool = True  # of a reduction
     autocast_widens: bool = False  # to float32 on the CPU too, unlike its counterpart
     tested_on_2d_mesh: bool = False
 
@@ -175,40 +170,3 @@ class Operator:
         if x.dtype in self.dtypes:
             for sample in self.sweep(remade(x, self.values), dim, **options):
                 self.check(sample)
-
-
-def magnitude(reference, *args, **kwargs):
-    """The reference on the absolute values of its floats, which bounds each partial result."""
-
-    def absolute(x):
-        is_float = x.is_floating_point() if isinstance(x, torch.Tensor) else isinstance(x, float)
-        return abs(x) if is_float else x
-
-    return reference(*tree_map(absolute, args), **tree_map(absolute, kwargs))
-
-
-def tree_levels(x):
-    """A sum by a tree rounds once at each level. Rounding costs at most half an epsilon, so there
-    is room for a tree twice as deep as the balanced one."""
-    return math.log2(x.numel() + 2)
-
-
-def number(dtype):
-    """A 0-dim tensor for the place of a number."""
-    return (torch.rand(()) + 1).to(dtype)
-
-
-def mask(*shape):
-    return random(shape, torch.bool)
-
-
-def int64_unless_float(dtype):
-    return dtype if dtype.is_floating_point else torch.int64
-
-
-X = torch.ones(2, 3)
-COMPLEX = X.to(torch.complex64)
-LABELS = X.long()
-W = torch.ones(3)
-NO_SUCH_DIM = "dim must be from -2 to 1, but is 2"
-NOT_REAL = "x must be .*, but is complex64"

@@ -5,19 +5,9 @@ import math
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import (
-    COMPLEX,
-    LABELS,
-    NO_SUCH_DIM,
-    NOT_REAL,
-    Operator,
-    X,
-    call,
-    int64_unless_float,
-    magnitude,
-    same,
-    tree_levels,
-)
+from table.inputs import COMPLEX, LABELS, NO_SUCH_DIM, NOT_REAL, X, int64_unless_float
+from table.row import Operator, call, same
+from table.tolerance import magnitude, tree_levels
 
 
 def in_segments(scan):
@@ -138,7 +128,6 @@ OPERATORS = [
             call(factors(3, t), random((0, 3), t), 1),
             call(factors((), t), random((3, 1), t).expand(3, 50), 1),
         ],
-        result_dtype=same,
         bad=[
             (call(X, X, 2), NO_SUCH_DIM),
             (call(X, LABELS, 0), "b must be float16, .*, but is int64"),

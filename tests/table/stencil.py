@@ -7,19 +7,9 @@ import numpy as np
 import torch
 from support import FLOATS, REALS, random
 
-from table.row import (
-    COMPLEX,
-    LABELS,
-    Operator,
-    W,
-    X,
-    call,
-    int64_unless_float,
-    magnitude,
-    mask,
-    number,
-    same,
-)
+from table.inputs import COMPLEX, LABELS, W, X, int64_unless_float, mask, number
+from table.row import Operator, call
+from table.tolerance import magnitude
 
 NUMPY_MODES = {
     "replicate": "edge",
@@ -147,7 +137,6 @@ OPERATORS = [
             call(random((3, 1), t).expand(3, 200), W, "circular"),
             call(random((3, 2), t), W, "valid", steps=0),
         ],
-        result_dtype=same,
         bad=[
             (call(LABELS, W), "x must be float16, .*, but is int64"),
             (call(X, COMPLEX), "weights must be .*, but is complex64"),
@@ -196,7 +185,6 @@ OPERATORS = [
             call(random((1, 1), t), [torch.ones(5), torch.ones(4)], "constant", 2.0),
             call(random((3, 1), t).expand(3, 200), [W, W], "circular"),
         ],
-        result_dtype=same,
         bad=[
             (call(LABELS, [W]), "x must be float16, .*, but is int64"),
             (call(X, []), "weights must have 1, 2 or 3 tensors, but has 0"),

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
+from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
-from support import around, assert_same_bits, misaligned, name_of, poison, random, shapes, views
+from support import around, misaligned, name_of, poison, random, shapes, views
 from table import check
 from torch.testing import assert_close
 

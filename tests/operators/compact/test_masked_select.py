@@ -1,8 +1,9 @@
 import pytest
 import torch
+from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
-from support import around, assert_same_bits, misaligned, name_of, random, shapes, views
+from support import around, misaligned, name_of, random, shapes, views
 from table import check
 
 import cudacourse

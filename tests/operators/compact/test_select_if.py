@@ -6,6 +6,7 @@ import operator
 import numpy as np
 import pytest
 import torch
+from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
@@ -13,7 +14,6 @@ from support import (
     INTEGERS,
     REALS,
     around,
-    assert_same_bits,
     beside,
     misaligned,
     name_of,

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from assertions import assert_accurate, assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
@@ -13,8 +14,6 @@ from support import (
     INTEGERS,
     REALS,
     around,
-    assert_accurate,
-    assert_same_bits,
     misaligned,
     name_of,
     random,

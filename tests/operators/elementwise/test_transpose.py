@@ -2,9 +2,10 @@ import itertools
 
 import pytest
 import torch
+from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_same_bits, misaligned, name_of, poison, random, shapes, views
+from support import misaligned, name_of, poison, random, shapes, views
 
 import cudacourse
 

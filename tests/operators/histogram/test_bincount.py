@@ -1,19 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
-from support import (
-    INTEGERS,
-    around,
-    assert_same_bits,
-    deterministic,
-    misaligned,
-    name_of,
-    random,
-    shapes,
-    views,
-)
+from support import INTEGERS, around, deterministic, misaligned, name_of, random, shapes, views
 from table import check
 
 import cudacourse

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from assertions import assert_stops_the_gpu
 from hypothesis import given
 from hypothesis import strategies as st
-from support import REALS, assert_stops_the_gpu, beside, name_of, random, reversed_dims, with_gaps
+from support import REALS, beside, name_of, random, reversed_dims, with_gaps
 from table import ROWS, check
 
 import cudacourse

@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from support import assert_same_bits, deterministic, random, with_padded_rows
+from assertions import assert_same_bits
+from support import deterministic, random, with_padded_rows
 from table import check
 
 import cudacourse

@@ -3,7 +3,8 @@ import math
 import pytest
 import scipy.ndimage
 import torch
-from support import assert_same_bits, deterministic, misaligned, name_of, random, wide
+from assertions import assert_same_bits
+from support import deterministic, misaligned, name_of, random, wide
 from table import ROWS, check
 from table.stencil import MODES, SCIPY_MODES
 from torch.nn import functional

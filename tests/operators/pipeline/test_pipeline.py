@@ -7,7 +7,8 @@ import signal
 import numpy as np
 import pytest
 import torch
-from support import LAYOUTS, REALS, ROOT, assert_same_bits, build_and_run, name_of, random
+from assertions import assert_same_bits
+from support import LAYOUTS, REALS, ROOT, build_and_run, name_of, random
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import cudacourse

@@ -8,21 +8,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
+from assertions import assert_accurate
 from hypothesis import given
 from hypothesis import strategies as st
-from support import (
-    FLOATS,
-    REALS,
-    around,
-    assert_accurate,
-    misaligned,
-    name_of,
-    random,
-    remade,
-    shapes,
-    views,
-    wide,
-)
+from support import FLOATS, REALS, around, misaligned, name_of, random, remade, shapes, views, wide
 from table import check, for_each_operator, reduce
 from torch import inf, nan
 from torch.testing import assert_close

@@ -6,7 +6,8 @@ import pytest
 import torch
 from support import FLOATS, misaligned, name_of
 from table import ALONG_A_DIM, ROWS, for_each_operator
-from table.row import EXACT, call
+from table.row import call
+from table.tolerance import EXACT
 from torch.utils._pytree import tree_leaves
 
 import cudacourse

@@ -5,19 +5,10 @@ from functools import partial
 
 import pytest
 import torch
+from assertions import assert_same_bits, assert_stops_the_gpu
 from hypothesis import given
 from hypothesis import strategies as st
-from support import (
-    REALS,
-    around,
-    assert_same_bits,
-    assert_stops_the_gpu,
-    name_of,
-    random,
-    remade,
-    shapes,
-    views,
-)
+from support import REALS, around, name_of, random, remade, shapes, views
 from table import check, scan
 from table.scan import random_offsets
 

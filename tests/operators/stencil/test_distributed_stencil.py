@@ -6,8 +6,9 @@ import sys
 
 import pytest
 import torch
+from assertions import assert_same_bits
 from ranks import Collectives, shard
-from support import ROOT, assert_same_bits, random, run
+from support import ROOT, random, run
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.testing import assert_close
 

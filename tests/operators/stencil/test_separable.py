@@ -7,19 +7,10 @@ import numpy as np
 import pytest
 import scipy.ndimage
 import torch
+from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
-from support import (
-    FLOATS,
-    INTEGERS,
-    assert_same_bits,
-    misaligned,
-    name_of,
-    random,
-    views,
-    wide,
-    windows_and_grids,
-)
+from support import FLOATS, INTEGERS, misaligned, name_of, random, views, wide, windows_and_grids
 from table import ROWS, check
 from table.stencil import MODES, NUMPY_MODES, SCIPY_MODES
 from torch.testing import assert_close

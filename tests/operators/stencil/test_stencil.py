@@ -4,12 +4,12 @@ import math
 import pytest
 import scipy.ndimage
 import torch
+from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
     FLOATS,
     around,
-    assert_same_bits,
     misaligned,
     name_of,
     random,

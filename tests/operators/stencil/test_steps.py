@@ -6,7 +6,8 @@ import sys
 
 import pytest
 import torch
-from support import FLOATS, assert_same_bits, name_of, random, run, star, wide
+from assertions import assert_same_bits
+from support import FLOATS, name_of, random, run, star, wide
 from table import ROWS, check
 from table.stencil import MODES
 from torch.testing import assert_close
