@@ -19,9 +19,7 @@ Route plan_route(const ScanPlan& plan, bool across_lines, bool even, int items) 
   const int inner_bits = across_lines ? plan.line_bits : plan.position_bits;
   const bool along_outer = inner_bits <= thread_bits && (across_lines || even);
   Route route{across_lines, along_outer ? thread_bits : inner_bits - bits_of(items)};
-  const Spot<int> gap = plan.spot(route, 1 << route.gap_bits);
-  route.step_bits = bits_of(gap.line + gap.position);
-  const int step = plan.slot(gap);
+  const int step = plan.slot(plan.spot(route, 1 << route.gap_bits));
   for (int k = 0; k < items; ++k)
     route.places[k] = static_cast<int>(padded(k * step, bits_of(items)));
   return route;

@@ -28,11 +28,13 @@ struct ScanTuning {
 struct Route {
   bool across_lines = false;
   int gap_bits = 0;
-  int step_bits = 0;  // so they are 2^step_bits lines or positions apart
   std::array<int, ScanTuning::kMostItems> places{};  // in shared memory, from a thread's first
 };
 
-constexpr int bits_of(int power_of_two) {
+CUDACOURSE_HOST_DEVICE constexpr int bits_of(int power_of_two) {
+#ifdef __CUDA_ARCH__
+  if (!std::is_constant_evaluated()) return __ffs(power_of_two) - 1;
+#endif
   return std::countr_zero<unsigned>(power_of_two);
 }
 
@@ -118,7 +120,7 @@ struct Slots {
     const Spot<int> gap = plan.spot(route, 1 << route.gap_bits);
     const int64_t line = corner.line + own.line, position = corner.position + own.position;
     const int64_t left = gap.line > 0 ? scan.lines.count - line : scan.length - position;
-    const int64_t steps = ((left - 1) >> route.step_bits) + 1;
+    const int64_t steps = ((left - 1) >> bits_of(gap.line + gap.position)) + 1;
     const bool inside = line < scan.lines.count && position < scan.length;
     count = inside ? static_cast<int>(least(steps, items)) : 0;
     slot = plan.slot(own);

@@ -1,6 +1,7 @@
 // Argument checks. Each error names the operator, the argument, what came and what is accepted.
 #pragma once
 
+#include <ATen/core/Formatting.h>
 #include <ATen/core/Tensor.h>
 
 #include <string>

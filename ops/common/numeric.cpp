@@ -1,7 +1,5 @@
 #include "ops/common/numeric.h"
 
-#include <ATen/core/Formatting.h>
-
 namespace cudacourse::ops {
 
 at::Scalar read_host_number(const Tensor& tensor) {

@@ -1,5 +1,4 @@
 // Elementwise operators: argument checks and result types.
-#include <ATen/core/Formatting.h>
 #include <c10/core/DefaultDtype.h>
 
 #include "ops/elementwise/elementwise.h"

@@ -14,7 +14,7 @@ struct Branchless<kernels::reduce::Mean<A>> : kernels::reduce::Mean<A> {
   template <class Batch, class Index>
   std::array<A, 2> of(const Batch& batch, Index /*index*/) const {
     const kernels::Sum<A> add;
-    return {reduce_elements(batch, add),
+    return {kernels::reduce::reduce_elements(batch, add),
             batch.reduce(add, [&](int k) { return batch.at(k) * this->shrink; })};
   }
 };
@@ -33,7 +33,7 @@ struct Branchless<kernels::reduce::LogSumExp<A>> : kernels::reduce::LogSumExp<A>
   template <class Batch, class Index>
   Value of(const Batch& batch, Index /*index*/) const {
     constexpr A kMost = std::numeric_limits<A>::max();
-    const A top = reduce_elements(batch, kernels::Max<A>{});
+    const A top = kernels::reduce::reduce_elements(batch, kernels::Max<A>{});
     const A capped = top < kMost ? top : kMost;
     const A peak = capped > -kMost ? capped : -kMost;
     const auto [small, ones] = batch.reduce(kernels::reduce::SumEach<A>{}, [&](int k) {

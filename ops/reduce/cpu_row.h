@@ -12,7 +12,7 @@ template <class A, bool kGreater>
 struct OneEnd : kernels::reduce::Reads<A>, kernels::Extreme<A, kGreater> {
   template <class Batch, class Index>
   A of(const Batch& batch, Index /*index*/) const {
-    return reduce_elements(batch, kernels::Extreme<A, kGreater>{});
+    return kernels::reduce::reduce_elements(batch, kernels::Extreme<A, kGreater>{});
   }
   std::array<A, 2> results(A end) const { return {end, end}; }
 };

@@ -125,8 +125,12 @@ def test_pip_install_from_git(source, python, tmp_path):
 
 @pytest.fixture
 def few_sources(source):
-    for path in [*source.glob("ops/**/*.cpp"), *source.glob("kernels/**/*.cu")]:
-        if path.name not in ("library.cpp", "upload.cu"):
+    for path in [
+        *source.glob("ops/**/*.cpp"),
+        *source.glob("kernels/**/*.cu"),
+        *source.glob("kernels/**/*.cpp"),
+    ]:
+        if path.name not in ("library.cpp", "upload.cu", "card.cu"):
             path.unlink()
     return source.rename(source.with_name("few sources"))
 

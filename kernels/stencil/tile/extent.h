@@ -14,6 +14,11 @@
 
 namespace cudacourse::kernels::stencil {
 
+// CUDA has its own. Those take values, whereas references would send a Range to local memory.
+#ifndef __CUDACC__
+using std::max, std::min;
+#endif
+
 // The cells from `lo` up to, but not including, `hi`.
 struct Range {
   int lo;
@@ -32,8 +37,8 @@ struct Range {
 
   // The part that is in `other` too. Even an empty one lies inside this range.
   CUDACOURSE_HOST_DEVICE Range clipped(Range other) const {
-    const int first = std::min(std::max(other.lo, lo), hi);
-    return {first, std::min(std::max(other.hi, first), hi)};
+    const int first = min(max(other.lo, lo), hi);
+    return {first, min(max(other.hi, first), hi)};
   }
 };
 
@@ -78,7 +83,7 @@ struct Extent {
         (loaded.lo < bounds.lo || loaded.hi > bounds.hi) && axis.boundary != Boundary::kConstant;
 
     // So far, cells were counted from the core. Make room for the halo.
-    const int lead = (std::max(cut.lead, -loaded.lo) + unit - 1) & -unit;
+    const int lead = (max(cut.lead, -loaded.lo) + unit - 1) & -unit;
     core = core.moved(lead), grid = grid.moved(lead), bounds = bounds.moved(lead),
     loaded = loaded.moved(lead);
     corner -= lead, out -= lead;

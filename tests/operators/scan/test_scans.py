@@ -111,7 +111,7 @@ def test_offsets_out_of_order_raise():
 def test_offsets_out_of_order_stop_the_gpu():
     for row in SEGMENTED:
         call = f"cudacourse.{row.name}(torch.ones(8), 0, torch.tensor([3, 2, 3]))"
-        assert_stops_the_gpu(call, f"cudacourse::{row.name}: offsets must ascend")
+        assert_stops_the_gpu(call, "cudacourse: offsets must ascend")
 
 
 @pytest.mark.parametrize("reverse", [False, True])
