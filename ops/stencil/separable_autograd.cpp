@@ -44,7 +44,7 @@ Tensor axis_by_axis(const Window& window, const Tensor& x, at::TensorList weight
     if (gain.defined() && window.boundaries[a] == kernels::Boundary::kConstant) {
       const Tensor border =
           correlate(state.new_zeros_symint({state.sym_size(dim)}), weights[a], "constant", value);
-      state = cudacourse::add(state, along_axis(border.mul(gain)));
+      state = cudacourse::add(state, along_axis(cudacourse::mul(border, gain)));
     }
     gain =
         cudacourse::stencil(gain.defined() ? gain : state.new_ones({1}), weights[a], "replicate");

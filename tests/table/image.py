@@ -162,6 +162,7 @@ OPERATORS = [
         ],
         float_atomics=True,
         first_order_only=True,
+        data_inputs=2,
     ),
     WARP_AFFINE.with_overload(
         "warp_affine.tensor",

@@ -156,6 +156,7 @@ OPERATORS = [
             call(grid(t, n), torch.rand(3, 3) / 9, "constant", v, host=(1,))
         ],
         tested_on_2d_mesh=True,
+        data_inputs=4,
     ),
     STENCIL.with_overload(
         "stencil.tensor",
@@ -194,6 +195,7 @@ OPERATORS = [
             (call(X, [W, W], "valid"), r"'valid' needs weights that fit.*\[3, 3\].*\[2, 3\]"),
         ],
         with_number=lambda t, n, v: [call(grid(t, n), [*torch.rand(2, 3) / 3], "constant", v)],
+        data_inputs=4,
     ),
     SEPARABLE_STENCIL.with_overload(
         "separable_stencil.tensor",

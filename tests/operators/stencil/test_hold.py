@@ -1,12 +1,14 @@
 """Derivatives through `hold`, whose transpose the kernels run as a step of its own."""
 
+import math
+
 import pytest
-import references
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from references import MODES
 from support import FLOATS, name_of, random, star, views, wide, windows_and_grids
+from table import ROWS
+from table.stencil import MODES
 from torch.testing import assert_close
 
 import cudacourse
@@ -27,7 +29,9 @@ def check_two_orders(x, weights, mode, hold, steps):
     seeds = torch.randn(3, *x.shape, dtype=torch.float64)
     assert_close(
         two_orders(cudacourse.stencil, x, weights, mode, hold, steps, seeds),
-        two_orders(references.stencil, wide(x), wide(weights), mode, hold.cpu(), steps, seeds),
+        two_orders(
+            ROWS["stencil"].reference, wide(x), wide(weights), mode, hold.cpu(), steps, seeds
+        ),
         check_device=False,
     )
 
@@ -99,3 +103,23 @@ def test_a_held_point_of_a_half_type_keeps_adding_up(device):
     hold = torch.arange(1000, device=device) == 0
     out = cudacourse.stencil(x, torch.tensor([1.0, 0.0, 0.0]), hold=hold, steps=511)
     assert torch.autograd.grad(out.sum(), x)[0][0] == 512
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+@pytest.mark.parametrize("steps", [1, 5])
+@pytest.mark.parametrize("on_host", [False, True])
+def test_a_weight_that_is_not_finite_reaches_only_gradients_that_use_it(
+    bad, steps, on_host, device
+):
+    x = random((70, 90), device=device).requires_grad_()
+    weights = torch.full((3, 3), 0.1, device="cpu" if on_host else device)
+    weights[0, 1] = bad
+    given = weights.clone()
+    hold = torch.zeros_like(x, dtype=torch.bool)
+    hold[::7] = True
+    y = cudacourse.stencil(x, weights, "reflect", hold=hold, steps=steps)
+    seed = hold.float()
+    assert torch.equal(torch.autograd.grad(y, x, seed, retain_graph=True)[0], seed)
+    seed[-1, -1] = 1
+    assert not torch.autograd.grad(y, x, seed)[0][-2, -1].isfinite()
+    assert_close(weights, given, equal_nan=True)
