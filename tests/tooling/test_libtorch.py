@@ -28,6 +28,13 @@ def test_the_linker_keeps_a_library_that_is_only_used_by_name(tmp_path):
     assert "libcudacourse.so" in run("ldd", tmp_path / "by_name")
 
 
+def test_a_program_can_ask_whether_a_call_is_accepted(tmp_path):
+    output = build_and_run(
+        ROOT / "tests/accepts", "accepts", cudacourse.cmake_prefix_path, tmp_path
+    )
+    assert "every answer is right" in output
+
+
 @pytest.mark.parametrize(
     ("project", "program"), [("examples/libtorch", "example"), ("tests/by_name", "by_name")]
 )

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support import FLOATS, REALS, around, misaligned, name_of, random, remade, shapes, views, wide
 from table import check, for_each_operator, reduce
 from torch import inf, nan
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 
 import cudacourse
@@ -231,6 +232,22 @@ def test_the_gradient_of_logsumexp_beside_infinities(device):
     x = torch.tensor([-inf, -inf, 2], device=device, requires_grad=True)
     cudacourse.logsumexp(x).backward()
     assert x.grad.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("used", [0, 1])
+def test_two_results_share_a_node_that_saves_them(used, device):
+    x = torch.tensor([1.0, 3, 0, 3], device=device, requires_grad=True)
+    results = cudacourse.aminmax(x)
+    assert results.min.grad_fn is results.max.grad_fn
+    (gradient,) = torch.autograd.grad(results[used], x, retain_graph=True)
+    assert gradient.tolist() == [[0, 0, 1, 0], [0, 0.5, 0, 0.5]][used]
+    results[used].detach().add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        results[used].backward()
+    # The node and its saved results do not keep each other alive.
+    storage = StorageWeakRef(results[used].untyped_storage())
+    del results
+    assert storage.expired()
 
 
 def test_equal_extremes_share_the_gradient(device):
