@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 Number = Tensor | float  # a tensor is 0-dim
 Dims = int | Sequence[int] | None
@@ -20,6 +21,8 @@ def plain(number: Any) -> Any:
 
 def is_variable(number: Any) -> bool:
     """Whether it is a tensor, or a number that torch.compile expects to change between calls."""
+    if not is_dynamo_compiling() and type(number) in (int, float):  # the usual case, and quick
+        return False
     if isinstance(number, Tensor):
         return True
     if not torch.compiler.is_compiling():
@@ -45,5 +48,7 @@ def as_tensor(number: Number, device: torch.device) -> Tensor:
 
 def refuse_bool(name: str, dim: object) -> None:
     """The dispatcher would take False for dimension 0, where torch's functions raise."""
+    if type(dim) is int:
+        return
     if type(dim) is bool or (isinstance(dim, (list, tuple)) and bool in map(type, dim)):
         raise TypeError(f"cudacourse::{name}: dim must be an integer, but is {dim}")
