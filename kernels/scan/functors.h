@@ -2,12 +2,14 @@
 //
 // Beside what common/functors.h asks for, a functor has extend(value, inputs), which is the Value
 // with one more position. Its call operator takes the earlier Value first, and need not commute.
+// A Value may be extended kGroup times in a row, and must then go through the call operator.
 // There are two kinds:
-//   A running total has result(value), the number that is written for a Value.
+//   A running total has result(before, own), the number that is written for those two together.
 //   A recurrence has next(y, inputs), the result at a position from the one before it.
 #pragma once
 
 #include <array>
+#include <climits>
 #include <variant>
 
 #include "kernels/common/functors.h"
@@ -18,11 +20,12 @@ template <class A>
 struct RunningSum : Sum<A> {
   using Element = A;
   static constexpr int kInputs = 1;
+  static constexpr int kGroup = INT_MAX;
 
   static CUDACOURSE_HOST_DEVICE A extend(A sum, std::array<A, 1> inputs) {
     return Sum<A>{}(sum, inputs[0]);
   }
-  static CUDACOURSE_HOST_DEVICE A result(A sum) { return sum; }
+  static CUDACOURSE_HOST_DEVICE A result(A before, A own) { return Sum<A>{}(before, own); }
 };
 
 // A step is the map y -> a * y + b, and two such maps in turn make another.
@@ -34,6 +37,7 @@ template <class A>
 struct Recurrence {
   using Element = A;
   static constexpr int kInputs = 2;
+  static constexpr int kGroup = INT_MAX;
 
   // The factor is a + low, where `low` keeps what rounding took from `a`: products of numbers just
   // under 1 all round the same way, so those errors would add up. `slack` is kMargin times what

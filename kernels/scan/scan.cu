@@ -69,26 +69,30 @@ class Run {
     inputs_[1][i] = 0;
   }
 
+  template <bool kRestarts>
   __device__ Carry<Op> reduce() const {
     Value total = Op::identity();
 #pragma unroll 8
     for (int i = 0; i < kItems<Op>; ++i) {
       // This run lies within one line, so only a segment can start in it.
-      total = Op::extend(!kIsRecurrence<Op> && restarts(i) ? Op::identity() : total, at(i));
+      total = Op::extend(kRestarts && restarts(i) ? Op::identity() : total, at(i));
+      if (ends_group(i)) total = Op{}(Op::identity(), total);
     }
     return {total, restarts_ != 0};
   }
 
   // Replaces the input by its running totals. Each takes `before` last, so that a large prefix is
   // rounded once and not at every step.
+  template <bool kRestarts>
   __device__ void accumulate(Value before, bool exclusive) {
     Value own = Op::identity();
 #pragma unroll 8
     for (int i = 0; i < kItems<Op>; ++i) {
-      if (restarts(i)) own = before = Op::identity();
+      if (kRestarts && restarts(i)) own = before = Op::identity();
       const Value through = Op::extend(own, at(i));
-      inputs_[0][i] = Op::result(Op{}(before, exclusive ? own : through));
+      inputs_[0][i] = Op::result(before, exclusive ? own : through);
       own = through;
+      if (ends_group(i)) before = Op{}(before, std::exchange(own, Op::identity()));
     }
   }
 
@@ -110,6 +114,9 @@ class Run {
   __device__ A result(int i) const { return inputs_[0][i]; }
 
  private:
+  static __device__ bool ends_group(unsigned i) {
+    return Op::kGroup < kItems<Op> && (i + 1) % Op::kGroup == 0;
+  }
   __device__ bool restarts(int i) const { return restarts_ >> i & 1; }
   __device__ std::array<A, Op::kInputs> at(int i) const {
     std::array<A, Op::kInputs> inputs;
@@ -130,11 +137,14 @@ __device__ uint32_t find_restarts(const Scan& scan, const ScanPlan& plan, const 
   return lines | segments * plan.line_starts;  // the product repeats them for each line
 }
 
-// Blocks that load must keep memory busy while the others wait.
-constexpr int kResidentBlocks = resident_blocks(5, ScanTuning::kThreads);
+// Blocks that load must keep memory busy while the others wait. Only one input of 4 bytes leaves
+// the registers for a sixth.
+template <class Op>
+constexpr int kResidentBlocks =
+    resident_blocks(kItems<Op> == ScanTuning::kMostItems ? 6 : 5, ScanTuning::kThreads);
 
 template <class Op>
-__global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
+__global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks<Op>)
     scan_tiles(const __grid_constant__ Scan scan, const __grid_constant__ ScanPlan plan,
                Workspace<Op> workspace) {
   __shared__ typename Run<Op>::Stages stages;
@@ -161,7 +171,10 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
   const int slot = threadIdx.x * kItems<Op>;
   const int line = slot >> plan.position_bits;
   const int64_t position = corner.position + (slot & (positions - 1));
-  Run<Op> run(stages, find_restarts<kItems<Op>>(scan, plan, workspace.starts, position));
+  const uint32_t restarts = find_restarts<kItems<Op>>(scan, plan, workspace.starts, position);
+  Run<Op> run(stages, restarts);
+  // A functor that works in groups is much cheaper where no run of the warp starts again.
+  const bool is_plain = Op::kGroup < kItems<Op> && !__any_sync(kAllLanes, restarts != 0);
   __pipeline_wait_prior(0);
   __syncthreads();
 
@@ -176,7 +189,9 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
 
   Carry<Op> before = Segmented<Op>::identity();
   if (const int group = positions / kItems<Op>; group > 1) {
-    const Prefix<Carry<Op>> prefix = block_scan(run.reduce(), Segmented<Op>{}, group);
+    const Carry<Op> own =
+        is_plain || kIsRecurrence<Op> ? run.template reduce<false>() : run.template reduce<true>();
+    const Prefix<Carry<Op>> prefix = block_scan(own, Segmented<Op>{}, group);
     before = prefix.before;
     if (chained) {
       if (const int rank = threadIdx.x & (group - 1); rank < kWarpSize) {
@@ -197,8 +212,10 @@ __global__ void __launch_bounds__(ScanTuning::kThreads, kResidentBlocks)
         !(is_finite(before.value.b) && is_finite(run.result(count - 1)))) {
       workspace.failed[corner.line + line] = true;
     }
+  } else if (is_plain) {
+    run.template accumulate<false>(before.value, scan.exclusive);
   } else {
-    run.accumulate(before.value, scan.exclusive);
+    run.template accumulate<true>(before.value, scan.exclusive);
   }
   __syncthreads();
   const Slots slots(scan, plan, corner, Scan::kOut, kItems<Op>, threadIdx.x);

@@ -43,7 +43,11 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
     for (int64_t first = 0; first < scan_.length; first += kRun) {
       const int64_t count = std::min(kRun, scan_.length - first);
       read(at, scan_.strides, count);
-      for (int64_t k = 0; k < count; ++k) step(state, k, restarts(first + k));
+      with_simd([&] {
+        State own = state;  // in registers, which the calls around this loop would not allow
+        for (int64_t k = 0; k < count; ++k) step(own, k, first + k, restarts(first + k));
+        state = own;
+      });
       write(at, scan_.strides, count);
       for (int n = 0; n < 4; ++n) at[n] += count * scan_.strides[n];
     }
@@ -58,7 +62,7 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
     for (int64_t position = 0; position < scan_.length; ++position) {
       read(at, steps, count);
       const bool restart = restarts(position);
-      for (int64_t k = 0; k < count; ++k) step(states[k], k, restart);
+      for (int64_t k = 0; k < count; ++k) step(states[k], k, position, restart);
       write(at, steps, count);
       for (int n = 0; n < 4; ++n) at[n] += scan_.strides[n];
     }
@@ -86,15 +90,17 @@ class Scanner {  // NOLINT(*-member-init): only what is read has been written
     }
   }
 
-  void step(State& state, int64_t k, bool restart) {
+  void step(State& state, int64_t k, int64_t position, bool restart) {
     std::array<A, Op::kInputs> inputs{};
     for (int n = 0; n < Op::kInputs; ++n) inputs[n] = inputs_[n][k];
     if constexpr (kRecurs) {
       results_[k] = state = Op::next(state, inputs);
     } else {
-      const State before = restart ? Op::identity() : state;
-      state = Op::extend(before, inputs);
-      results_[k] = Op::result(scan_.exclusive ? before : state);
+      if (restart) state = Op::identity();
+      const A before = Op::result(state, Op::identity());
+      state = Op::extend(state, inputs);
+      results_[k] = scan_.exclusive ? before : Op::result(state, Op::identity());
+      if (Op::kGroup < INT_MAX && position % Op::kGroup == 0) state = Op{}(Op::identity(), state);
     }
   }
 
@@ -154,7 +160,8 @@ struct Cpu : OnCpu {
       return add_up_rows<A>(scan);
     const int64_t width = columns ? kColumns : 1;
     const auto scan_groups = [&](int64_t begin, int64_t end) {
-      Scanner<Op<Wide<A>>> scanner(scan, starts);
+      // A functor that works in groups has float64 in its Value already.
+      Scanner<Op<std::conditional_t<(Op<A>::kGroup < INT_MAX), A, Wide<A>>>> scanner(scan, starts);
       for (int64_t first = begin * width; first < end * width; first += width) {
         for_each_run(scan.lines, first, std::min(first + width, scan.lines.count),
                      [&](int64_t /*line*/, const Scan::Offsets& at, int64_t count) {

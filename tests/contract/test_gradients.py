@@ -115,6 +115,21 @@ def test_a_result_without_a_gradient_sends_none_back(operator, bad, create_graph
         assert not any(gradient.any() for gradient in found)
 
 
+@for_each_operator(lambda operator: operator.hard)
+def test_hard_inputs_give_every_result_and_gradient(operator, device):
+    for sample in operator.hard:
+        found = []
+        for function, inputs in (
+            sample.to(device).differentiable(operator.op),
+            sample.map(wide).differentiable(operator.reference),
+        ):
+            out = function(*inputs)
+            seed = torch.arange(out.numel()).view_as(out) % 3 + 1
+            gradients = torch.autograd.grad(out, inputs, seed.to(out))
+            found.append([each.detach().float().cpu() for each in (out, *gradients)])
+        assert_close(*found, rtol=1e-5, atol=1e-42)
+
+
 @with_gradients
 def test_compiled_autograd(operator, device):
     torch.compiler.reset()

@@ -92,6 +92,8 @@ class Operator:
     result_dtype: Callable = same
     # Calls that must raise, each with a pattern for the message.
     bad: list = field(default_factory=list)
+    # Calls in float32 whose result and gradient are in range, though a step on the way may not be.
+    hard: list = field(default_factory=list)
     # (dtype, n, number) to calls that have the number in each place that takes a changing one.
     with_number: Callable | None = None
     # The torch function that it follows under autocast. It takes the arguments of the samples.

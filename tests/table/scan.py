@@ -58,7 +58,7 @@ def random_offsets(length, count, device):
     return torch.cat([torch.tensor([0]), inner, torch.tensor([length])]).to(device)
 
 
-def cumulative(name, scan, tolerance, values=same, **option):
+def cumulative(name, scan, tolerance, values=same, hard=(), **option):
     """The row of a scan like cumsum. `scan` is torch's, and `option` goes to some of the calls."""
 
     def draw(shape, t):
@@ -95,6 +95,7 @@ def cumulative(name, scan, tolerance, values=same, **option):
             call(x, dim, random_offsets(x.shape[dim], 3, x.device), reverse=reverse),
         ],
         values=values,
+        hard=list(hard),
     )
 
 
@@ -109,8 +110,17 @@ def factors(shape, dtype):
     return random(shape, dtype).tanh()
 
 
+def runs(*values_and_lengths):
+    return torch.cat([torch.full((n,), float(value)) for value, n in values_and_lengths])
+
+
+# An infinity stays in its own segment.
+HARD_SUMS = [
+    call(runs((1, 9000), (math.inf, 1), (1, 9000)), 0, torch.tensor([8999, 9002]), reverse=reverse)
+    for reverse in (False, True)
+]
 OPERATORS = [
-    cumulative("cumsum", torch.cumsum, cumsum_tolerance, exclusive=True),
+    cumulative("cumsum", torch.cumsum, cumsum_tolerance, hard=HARD_SUMS, exclusive=True),
     Operator(
         "linear_scan",
         FLOATS,
