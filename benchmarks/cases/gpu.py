@@ -193,6 +193,8 @@ CASES = [
     *_pair("cumsum f32 {} dim 1", 1.08, Reduce("cumsum", 1), (32768, 4096), (32001, 4095)),
     *_pair("cumsum f32 {} dim 1", 1.15, Reduce("cumsum", 1), (32, 2**22), (31, 4_000_037)),
     *_pair("cumsum f32 {} dim 0", 1.35, Reduce("cumsum", 0), (2**20, 64), (1_000_003, 63)),
+    *_pair("cumprod f32 {} dim 1", 1.15, Reduce("cumprod", 1), (32768, 4096), (32001, 4095)),
+    *_pair("cumprod f32 {} dim 1", 1.35, Reduce("cumprod", 1), (32, 2**22), (31, 4_000_037)),
     *_pair("linear_scan f32 {} dim 1", 1.15, linear_scan, (256, 2**17), (255, 131071)),
     *_pair("masked_select f32 {} 1%", 2.00, Keep(0.01).masked_select, VALUES, ODD_VALUES),
     *_pair("select_if f32 {} > 1", 1.33, normal_above_one, VALUES, ODD_VALUES),

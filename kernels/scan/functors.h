@@ -28,6 +28,77 @@ struct RunningSum : Sum<A> {
   static CUDACOURSE_HOST_DEVICE A result(A before, A own) { return Sum<A>{}(before, own); }
 };
 
+// Floats multiply as fraction * 2^exponent. So the product of some neighbours cannot overflow or
+// underflow, which would spoil results that are themselves in range, and 0 times it is still 0.
+template <class A>
+struct RunningProduct {
+  using Element = A;
+  static constexpr int kInputs = 1;
+  static constexpr bool kIsSingle = sizeof(A) == 4;
+  // A double has the range for a product of 4 floats as they come, or of many fractions below 2.
+  static constexpr int kGroup = kIsSingle ? 4 : 256;
+
+  struct Value {
+    double fraction;
+    int64_t exponent;
+  };
+
+  static CUDACOURSE_HOST_DEVICE Value identity() { return {1, 0}; }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
+    return normalised(a.fraction * b.fraction, a.exponent + b.exponent);
+  }
+  static CUDACOURSE_HOST_DEVICE Value extend(Value product, std::array<A, 1> inputs) {
+    Value factor{inputs[0], 0};
+    if constexpr (!kIsSingle) {
+      const bool is_subnormal = std::abs(inputs[0]) < std::numeric_limits<A>::min();
+      factor = normalised(inputs[0] * (is_subnormal ? 0x1p64 : 1), is_subnormal ? -64 : 0);
+    }
+    return {product.fraction * factor.fraction, product.exponent + factor.exponent};
+  }
+  // The scale comes in two halves, since 2^exponent itself may be out of range.
+  static CUDACOURSE_HOST_DEVICE A result(Value before, Value own) {
+    const int64_t exponent = before.exponent + (kIsSingle ? 0 : own.exponent);
+    const int bits = static_cast<int>(std::clamp<int64_t>(exponent, -2000, 2000));
+    return static_cast<A>(before.fraction * power_of_two(bits / 2) * own.fraction *
+                          power_of_two(bits - bits / 2));
+  }
+
+ private:
+  static constexpr int kBias = 1023, kFractionBits = 52;  // of a double
+
+  // Brings the fraction between 1 and 2 in size, unless it is 0, infinite or NaN. It has no branch,
+  // which would slow the shuffles around it.
+  static CUDACOURSE_HOST_DEVICE Value normalised(double fraction, int64_t exponent) {
+    const auto bits = std::bit_cast<int64_t>(fraction);
+    const int biased = static_cast<int>(bits >> kFractionBits) & 0x7ff;
+    const int shift = biased == 0 || biased == 0x7ff ? 0 : biased - kBias;
+    return {std::bit_cast<double>(bits - (int64_t{shift} << kFractionBits)), exponent + shift};
+  }
+  static CUDACOURSE_HOST_DEVICE double power_of_two(int exponent) {
+    return std::bit_cast<double>(int64_t{exponent + kBias} << kFractionBits);
+  }
+};
+
+// Integers wrap.
+template <>
+struct RunningProduct<int64_t> {
+  using Element = int64_t;
+  using Value = int64_t;
+  static constexpr int kInputs = 1;
+  static constexpr int kGroup = INT_MAX;
+
+  static CUDACOURSE_HOST_DEVICE Value identity() { return 1; }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
+    return multiply_add<Value>(a, b, 0);
+  }
+  static CUDACOURSE_HOST_DEVICE Value extend(Value product, std::array<Value, 1> inputs) {
+    return RunningProduct{}(product, inputs[0]);
+  }
+  static CUDACOURSE_HOST_DEVICE Value result(Value before, Value own) {
+    return RunningProduct{}(before, own);
+  }
+};
+
 // A step is the map y -> a * y + b, and two such maps in turn make another.
 //
 // The combined map can fail where the steps would not, since a product of many `a` may overflow,
@@ -101,8 +172,9 @@ template <class Op>
 constexpr bool kIsRecurrence = std::is_base_of_v<Recurrence<typename Op::Element>, Op>;
 
 // The GPU's kernels are compiled for these.
-using AnyFunctor =
-    std::variant<RunningSum<int64_t>, RunningSum<float>, RunningSum<double>, Recurrence<float>,
-                 Recurrence<double>, DerivativeRecurrence<float>, DerivativeRecurrence<double>>;
+using AnyFunctor = std::variant<RunningSum<int64_t>, RunningSum<float>, RunningSum<double>,
+                                RunningProduct<int64_t>, RunningProduct<float>,
+                                RunningProduct<double>, Recurrence<float>, Recurrence<double>,
+                                DerivativeRecurrence<float>, DerivativeRecurrence<double>>;
 
 }  // namespace cudacourse::kernels::scan

@@ -106,10 +106,70 @@ Tensor linear_scan_autograd(const Tensor& a, const Tensor& b, int64_t dim,
   return out;
 }
 
+// A running product is the recurrence y[t] = x[t] * y[t - 1], and so are its derivatives. They need
+// no division, which keeps them right at zeros. They are in float64, since a gradient is the
+// product of what comes before an element and after it, and either may be far out of range.
+struct ProductSteps {
+  Course course;
+  c10::SymDimVector lines;  // the shape of x without dim
+  Tensor factors;           // x, but 0 where a segment starts
+  Tensor earlier;           // y[t - 1], but 1 there
+
+  ProductSteps(const Tensor& x, int64_t dim, const Tensor& offsets, bool reverse)
+      : course{dim < 0 ? dim : dim - std::max<int64_t>(x.dim(), 1), reverse},
+        lines(x.sym_sizes().begin(), x.sym_sizes().end()),
+        factors(x) {
+    if (x.dim() > 0) lines.erase(lines.end() + course.dim);
+    Tensor shifted = course.delayed(x, x.new_ones_symint(lines));
+    if (offsets.defined() && x.dim() > 0) {
+      // One more bin, for a line that is empty.
+      const c10::SymInt length = x.sym_size(dim);
+      Tensor starts =
+          cudacourse::bincount(offsets, length + 1).narrow_symint(0, reverse ? 1 : 0, length).gt(0);
+      while (starts.dim() < -course.dim) starts = starts.unsqueeze(-1);
+      factors = x.masked_fill(starts, 0);
+      shifted = shifted.masked_fill(starts, 1);
+    }
+    earlier = cudacourse::cumprod(shifted, dim, if_defined(offsets), reverse, at::kDouble);
+  }
+
+  // Nothing passes a product of 0, not even a change that has overflowed.
+  Tensor times_earlier(const Tensor& change, at::ScalarType dtype) const {
+    const Tensor product = chain_rule(change, earlier, at::kDouble).to(dtype);
+    return product.masked_fill(earlier.eq(0).logical_and(product.eq(product).logical_not()), 0);
+  }
+};
+
+Gradients cumprod_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& x, int64_t dim,
+                           const Tensor& offsets, bool reverse) {
+  const ProductSteps steps(x, dim, offsets, reverse);
+  const Course back = steps.course.back();
+  // Starting from float64 zeros makes the scan float64, without a copy of the gradient.
+  const Tensor later = back.scan(back.delayed(steps.factors), gradient,
+                                 x.new_zeros_symint(steps.lines, at::kDouble));
+  return {steps.times_earlier(later, x.scalar_type())};
+}
+
+Tensor cumprod_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offsets, bool reverse,
+                        OptionalDtype dtype) {
+  Tensor out = below_autograd([&] { return cudacourse::cumprod(x, dim, offsets, reverse, dtype); });
+  if (needs_gradient(x)) {
+    record<cumprod_backward>("CudacourseCumprodBackward", out, {x}, x, dim, or_undefined(offsets),
+                             reverse);
+  }
+  if (has_tangent(x)) {
+    const ProductSteps steps(primal(x), dim, or_undefined(offsets), reverse);
+    set_tangent(out,
+                steps.course.scan(steps.factors, steps.times_earlier(tangent(x), at::kDouble)));
+  }
+  return out;
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("cumsum", TORCH_FN(cumsum_autograd));
+  m.impl("cumprod", TORCH_FN(cumprod_autograd));
   m.impl("linear_scan", TORCH_FN(linear_scan_autograd<cudacourse::linear_scan>));
   m.impl("_chain_scan", TORCH_FN(linear_scan_autograd<chain_scan>));
 }

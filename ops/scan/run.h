@@ -12,6 +12,7 @@ class Scans {
  public:
   static void implement(torch::Library& m) {
     m.impl("cumsum", &running<"cumsum", kernels::scan::RunningSum>);
+    m.impl("cumprod", &inclusive<"cumprod", kernels::scan::RunningProduct>);
     m.impl("linear_scan", &linear_scan<kernels::scan::Recurrence>);
     m.impl("_chain_scan", &linear_scan<kernels::scan::DerivativeRecurrence>);
   }
@@ -28,6 +29,12 @@ class Scans {
       Device(x).template run<Op, A>(check, problem.scan);
     });
     return out;
+  }
+
+  template <Name kName, template <class> class Op>
+  static Tensor inclusive(const Tensor& x, int64_t dim, const OptionalTensor& offsets, bool reverse,
+                          OptionalDtype dtype) {
+    return running<kName, Op>(x, dim, offsets, /*exclusive=*/false, reverse, dtype);
   }
 
   template <template <class> class Op>

@@ -47,6 +47,12 @@ def cumsum_tolerance(x, *args, **kwargs):
     return tree_levels(x) * in_segments(torch.cumsum)(x.double().abs(), *args, **kwargs)
 
 
+def cumprod_tolerance(x, dim, *args, **kwargs):
+    """In any order each factor adds a rounding, and another in the reference."""
+    length = torch.atleast_1d(x).shape[dim]
+    return length * in_segments(torch.cumprod)(x.double().abs(), dim, *args, **kwargs)
+
+
 def linear_scan_tolerance(a, b, dim, *args, **kwargs):
     """In any order each factor adds a rounding, and their errors grow as the square root."""
     roundings = math.sqrt(torch.atleast_1d(b).shape[dim]) + 2
@@ -106,6 +112,16 @@ def linear_scan_sweep(b, dim, reverse=False):
     return [call(a, b, dim, initial, reverse=reverse)]
 
 
+def lasting_factors(x):
+    """Floats near 1 or -1, or odd integers, so that a long product neither overflows nor vanishes.
+    Small tensors get a few zeros; in a long line one would hide all that follows it."""
+    size, noise = x.numel(), torch.randn(x.shape, device=x.device)
+    floats = (noise / math.sqrt(size + 2500)).exp().copysign(x)
+    y = floats if x.is_floating_point() else x.long() | 1
+    zeros = torch.rand_like(noise) < (4 / (size + 8) if size < 10_000 else 0)
+    return y.masked_fill(zeros, 0).to(x.dtype)
+
+
 def factors(shape, dtype):
     return random(shape, dtype).tanh()
 
@@ -119,8 +135,24 @@ HARD_SUMS = [
     call(runs((1, 9000), (math.inf, 1), (1, 9000)), 0, torch.tensor([8999, 9002]), reverse=reverse)
     for reverse in (False, True)
 ]
+HARD_PRODUCTS = [
+    call(x.flip(0) if reverse else x, 0, offsets, reverse=reverse)
+    for reverse in (False, True)
+    for x, offsets in [
+        (torch.tensor([2.0, 0, 3, 0, 5]), None),
+        (runs((3, 2), (0, 1), (2, 20_000)), None),  # no overflow passes a zero
+        (runs((1, 31), (2**-100, 1), (2**100, 2), (1, 9000)), None),  # neighbours overflow
+        (runs((0.5, 600), (1, 9000), (2, 600)), None),  # out of range, and back
+        (runs((2, 600), (1, 9000), (0.5, 600)), None),
+        (runs((1, 5), (2**100, 8), (1, 5)), torch.tensor([5, 13])),  # and none passes a cut
+    ]
+]
+
 OPERATORS = [
     cumulative("cumsum", torch.cumsum, cumsum_tolerance, hard=HARD_SUMS, exclusive=True),
+    cumulative(
+        "cumprod", torch.cumprod, cumprod_tolerance, values=lasting_factors, hard=HARD_PRODUCTS
+    ),
     Operator(
         "linear_scan",
         FLOATS,

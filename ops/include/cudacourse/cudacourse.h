@@ -89,6 +89,12 @@ CUDACOURSE_API at::Tensor cumsum(const at::Tensor& x, int64_t dim,
                                  bool exclusive = false, bool reverse = false,
                                  std::optional<at::ScalarType> dtype = std::nullopt);
 
+// Likewise running products.
+CUDACOURSE_API at::Tensor cumprod(const at::Tensor& x, int64_t dim,
+                                  const std::optional<at::Tensor>& offsets = std::nullopt,
+                                  bool reverse = false,
+                                  std::optional<at::ScalarType> dtype = std::nullopt);
+
 // y[t] = a[t] * y[t - 1] + b[t] along `dim`, from `initial` or 0. `reverse` uses y[t + 1].
 CUDACOURSE_API at::Tensor linear_scan(const at::Tensor& a, const at::Tensor& b, int64_t dim,
                                       const std::optional<at::Tensor>& initial = std::nullopt,

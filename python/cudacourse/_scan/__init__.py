@@ -11,6 +11,7 @@ from cudacourse._library import Op, ops
 from cudacourse._scan.rules import scan
 
 _cumsum: Op = ops.cumsum.default
+_cumprod: Op = ops.cumprod.default
 _linear_scan: Op = ops.linear_scan.default
 
 
@@ -39,6 +40,22 @@ def cumsum(
     if offsets is None and dtype is None and not (exclusive or reverse):
         return _cumsum(x, dim)
     return _cumsum(x, dim, offsets, exclusive=exclusive, reverse=reverse, dtype=dtype)
+
+
+@scan
+def cumprod(
+    x: Tensor,
+    dim: int,
+    offsets: Tensor | None = None,
+    *,
+    reverse: bool = False,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """Running products along `dim`. The arguments are those of `cumsum`."""
+    refuse_bool("cumprod", dim)
+    if offsets is None and dtype is None and not reverse:
+        return _cumprod(x, dim)
+    return _cumprod(x, dim, offsets, reverse=reverse, dtype=dtype)
 
 
 def linear_scan(
