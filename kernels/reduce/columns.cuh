@@ -6,8 +6,8 @@
 // bandwidth, so it takes four lines, a quad, where they lie side by side.
 //
 // For example, to sum the columns of a 4,096 x 1,024 matrix of floats, a block is 32 x 8 threads
-// and a tile is 256 rows. Block 9 takes columns 128 to 255 of rows 256 to 511. Its thread (x = 3, y
-// = 2) takes columns 140 to 143 of rows 258, 266, ..., 506, eight rows in a round. Thread (3, 0)
+// and a tile is 256 rows. Block 9 takes columns 128 to 255 of rows 256 to 511. Its thread (3, 2)
+// takes columns 140 to 143 of rows 258, 266, ..., 506, eight rows in a round. Thread (3, 0)
 // ends up with those columns' sums for the tile, and a second pass adds up the 16 tiles.
 #pragma once
 

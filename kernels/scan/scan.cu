@@ -81,8 +81,8 @@ class Run {
     return {total, restarts_ != 0};
   }
 
-  // Replaces the input by its running totals. Each takes `before` last, so that a large prefix is
-  // rounded once and not at every step.
+  // Replaces the input by its running totals. `before` joins each one last, so that a large prefix
+  // is rounded once and not at every step.
   template <bool kRestarts>
   __device__ void accumulate(Value before, bool exclusive) {
     Value own = Op::identity();
@@ -137,8 +137,8 @@ __device__ uint32_t find_restarts(const Scan& scan, const ScanPlan& plan, const 
   return lines | segments * plan.line_starts;  // the product repeats them for each line
 }
 
-// Blocks that load must keep memory busy while the others wait. Only one input of 4 bytes leaves
-// the registers for a sixth.
+// Blocks that load must keep memory busy while the others wait. There are registers for a sixth
+// block only if the functor has one input of 4 bytes.
 template <class Op>
 constexpr int kResidentBlocks =
     resident_blocks(kItems<Op> == ScanTuning::kMostItems ? 6 : 5, ScanTuning::kThreads);

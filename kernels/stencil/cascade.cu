@@ -22,7 +22,7 @@ using Star = Star3<1>;
 
 template <class A, int kLevels>
 struct Cascade {
-  static constexpr bool kGeneral = kLevels == 2;  // takes fields, and a single step
+  static constexpr bool kGeneral = kLevels == 2;  // also takes fields, or just one step
   static constexpr ColumnBlock kBlock = cascade_block(kPackSize<A>, kLevels);
   static constexpr int kRows = kBlock.rows, kWarps = ColumnBlock::kWarps, kRing = kBlock.ring;
   static constexpr int kWidth = kBlock.width, kHeight = kBlock.height;

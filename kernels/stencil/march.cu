@@ -69,7 +69,8 @@ __global__ void __launch_bounds__(ColumnBlock::kWarps* kWarpSize,
   const StripWriter<A, M::kRows> writer(s, tiling, tile, y, x);
   const Step step(s, reinterpret_cast<A*>(&shared + 1));
 
-  // The first turns only fill the ring, and what they add up is never written.
+  // A turn takes one plane. The first turns only fill the ring, and what they add up is never
+  // written.
   Strip<A, M::kRows> waiting[2 * M::kRadius]{};
 #pragma unroll 1
   for (int turn = 1 - M::kRing; turn < planes; ++turn) {

@@ -1,11 +1,11 @@
 // A separable 2D window in one pass over memory.
 //
-// A block is one warp, which walks down a strip of the grid while the next rows load into a ring in
+// A block is one warp, which walks down a tall tile while the next rows load into a ring in
 // shared memory. A lane correlates its pack of each row with the row of weights, and adds the
 // result to the sums of every output row whose window covers it; those wait in registers. Memory
 // bandwidth is the limit for short windows, and the multiply-adds for long ones.
 //
-// With float32 and 5 taps each way, a strip is 128 outputs wide, and lane 3 has outputs 12 to 15.
+// With float32 and 5 taps each way, a tile is 128 outputs wide, and lane 3 has outputs 12 to 15.
 // From row 7 it reads cells 10 to 17 and makes four sums across. Those start output row 9, add to
 // rows 8, 7 and 6, and complete row 5.
 #include "kernels/common/column_sums.cuh"

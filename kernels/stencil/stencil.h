@@ -62,7 +62,7 @@ struct Axis {
   }
 };
 
-// One of the tensors that a step reads.
+// One of the tensors that a step reads: the input, `source` or `hold`.
 struct Field {
   const void* data = nullptr;
   DType dtype{};

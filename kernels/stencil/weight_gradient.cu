@@ -16,7 +16,7 @@ namespace cudacourse::kernels::stencil {
 namespace {
 
 constexpr int kWarps = SweepTuning::kGradientWarps;
-// The last one covers any window, a few rows at a time.
+// The shapes that a patch can have. The last covers any window, a few rows at a time.
 using Patches = WindowSet<1, Line1<4>, Box2<1>, Box2<2>, Box3<1>, Footprint<0, 1, 4, false>>;
 
 // Adds this thread's share of the tile to the sums of patch F. `inputs` is shifted to its centre.

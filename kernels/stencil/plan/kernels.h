@@ -67,7 +67,7 @@ struct ColumnBlock {
   int height;  // of a plane, with its halo
   int width;
   int cells;         // in shared memory
-  int spare_planes;  // that follow them, for a step that edits its input
+  int spare_planes;  // after those, if the step edits its input
 };
 
 constexpr ColumnBlock march_block(int pack, int radius, bool has_fields) {
@@ -88,19 +88,19 @@ constexpr ColumnBlock cascade_block(int pack, int levels) {
   return {rows, levels == 2 ? 2 : 1, kRing, levels, height, width, planes * height * width, 2};
 }
 
-// These two cannot fold, and the cascade takes any z axis that has ends to be constant.
+// Neither can fold. The cascade also treats a mirrored z axis as constant, so its ends need repair.
 std::optional<Schedule> schedule_march(const Stencil& s, Pattern pattern, const Card& card);
 std::optional<Schedule> schedule_cascade(const Stencil& s, Pattern pattern, const Card& card,
                                          int64_t depth);
 Launch plan_columns(const Stencil& s, const Schedule& schedule);
 
 struct SeparableTuning {
-  static constexpr int kRows = 4;  // in a turn
-  static constexpr int kRing = 3;  // turns
+  static constexpr int kRows = 4;  // that one turn of the loop takes
+  static constexpr int kRing = 3;  // turns whose rows are loading or in use
   static constexpr int kLargestRadius = 15;
 };
 
-// This cannot fold either. It takes square windows with an odd side.
+// The separable kernel cannot fold, and takes only square windows with an odd side.
 std::optional<Schedule> schedule_separable(const Stencil& s, const Card& card);
 Launch plan_separable(const Stencil& s, const Schedule& schedule);
 

@@ -41,7 +41,7 @@ struct Schedule {
   bool folds_arms = false;  // the kernel leaves every fold to arms.cu
 };
 
-// The others take a separable stencil only if this says so.
+// Whether a separable stencil fits in one pass. Only then may it be scheduled.
 bool takes_separable(const Stencil& stencil, const Card& card);
 
 Schedule schedule(const Stencil& stencil, const Card& card);

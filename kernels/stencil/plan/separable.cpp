@@ -1,4 +1,4 @@
-// Plans the separable kernel, whose tiles are strips one warp wide.
+// Plans the separable kernel, whose tiles are tall, and one pack wide for each lane of a warp.
 #include "kernels/stencil/plan/kernels.h"
 
 namespace cudacourse::kernels::stencil {
@@ -10,18 +10,19 @@ std::optional<Schedule> schedule_separable(const Stencil& s, const Card& card) {
       !has_plain_planes(s)) {
     return std::nullopt;
   }
-  // Long enough to make up for the halo, if that leaves enough strips to fill the device.
+  // Tiles are tall enough to make up for their halo, if that leaves enough of them to fill the
+  // card.
   const int64_t across = kWarpSize * pack_cells(s);
   const int64_t columns = s.batch.count * s.axes[kZ].out * ceil_div(s.axes[kX].out, across);
   const int64_t wanted = std::clamp<int64_t>(
       columns * s.axes[kY].out / (int64_t{16} * card.multiprocessors), 8, 8 + 12 * radius);
   const int64_t pieces = ceil_div(s.axes[kY].out, wanted);
   const int64_t down = ceil_div(s.axes[kY].out, pieces);
-  const double strip =
+  const double tile_clocks =
       std::max((down + 2 * radius + 12) * (2.5 * taps + 14), memory_clocks(s, down * across));
   const int64_t turns = std::max<int64_t>(ceil_div(columns * pieces, card.multiprocessors), 12);
   return Schedule{
-      Schedule::Kernel::kSeparable, 1, {1, down, across}, 0, kLaunchClocks + turns * strip};
+      Schedule::Kernel::kSeparable, 1, {1, down, across}, 0, kLaunchClocks + turns * tile_clocks};
 }
 
 Launch plan_separable(const Stencil& s, const Schedule& schedule) {

@@ -13,9 +13,10 @@ struct TileTuning {
   static constexpr int kWarpPacks = 32;  // a row this long suits the loads
   static constexpr int kRowCost = 8;     // starting a row costs as much as this many cells
   // For a single step:
-  static constexpr int kFewestPacks = 128;  // of outputs that are worth a block
-  static constexpr int kLightPacks = 512;   // for a window that memory alone binds
-  static constexpr int kPacks = 1024;
+  static constexpr int kFewestPacks = 128;  // of outputs; fewer are not worth a block
+  static constexpr int kLightPacks =
+      512;                             // the most, for a window so small that memory is the limit
+  static constexpr int kPacks = 1024;  // the most for any other
 };
 
 // The most cells that any tile needs along an axis.

@@ -27,7 +27,8 @@ struct Tiling {
   int rows = 0;         // of all planes
   int row_packs = 0;    // in the body of a row: the part that is loaded in bulk
   int front_bytes = 0;
-  // Otherwise the body of a row is the core, which more often starts a cache line.
+  // Whether the body includes the halo. If not, it is the core, which more often starts a cache
+  // line.
   bool halo_in_body = false;
 
   CUDACOURSE_HOST_DEVICE bool is_packed(int tensor) const { return packed >> (tensor + 1) & 1; }

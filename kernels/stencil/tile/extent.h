@@ -51,7 +51,7 @@ struct Extent {
   int64_t out;     // and in the output
   Range core;
   Range grid;    // the input's elements
-  Range bounds;  // the same on a bounded axis, and endless on another
+  Range bounds;  // the same if TileAxis::bounded, and otherwise endless
   Range loaded;  // what the first step reads
   int radius;
   bool fills;    // some of what the first step reads is the fill value

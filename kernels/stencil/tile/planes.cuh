@@ -1,4 +1,4 @@
-// Moves the planes of a tile that streams them through a ring in shared memory.
+// Moves a tile that streams its planes: it keeps only a few, in a ring buffer in shared memory.
 //
 // A warp takes a row, so a thread has one share of each of a few rows, and a cell or two beside
 // them. All planes lie alike, so it works out once where those are, and keeps that in registers.

@@ -7,7 +7,7 @@
 
 namespace cudacourse::kernels::stencil {
 
-// It lives in shared memory, which spares each thread the work and the registers.
+// One copy lives in shared memory, which spares each thread the work and the registers.
 struct Tile {
   std::array<Extent, 3> axes;
   int64_t grid;  // which one of the batch
