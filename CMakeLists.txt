@@ -64,6 +64,7 @@ if(CUDACOURSE_WITH_CUDA)
     CXX_SCAN_FOR_MODULES OFF)
   target_compile_definitions(cudacourse_kernels PUBLIC CUDACOURSE_WITH_CUDA)
   target_include_directories(cudacourse_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(cudacourse_kernels PRIVATE CUDA::cudart)  # the planners need its headers
   # A flag, because CMake knows cuda_std_20 only from 3.25.2.
   target_compile_options(cudacourse_kernels PRIVATE -std=c++20
     $<IF:$<COMPILE_LANGUAGE:CUDA>,--expt-relaxed-constexpr,-Wall>
