@@ -54,6 +54,7 @@ def test_torch_func_jacobian(operator, jacobian, device):
 @with_gradients
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 def test_each_gradient_alone_matches_the_reference(operator, dtype, device):
+    error = operator.gradient_error(dtype, 700) * torch.finfo(dtype).eps
     for function, inputs, reference, exact_inputs in functions(operator, device, dtype, 700):
         exact_out = reference(*exact_inputs)
         seed = torch.randn_like(exact_out).to(dtype)
@@ -61,7 +62,7 @@ def test_each_gradient_alone_matches_the_reference(operator, dtype, device):
             alone = [x.detach().requires_grad_(j == i) for j, x in enumerate(inputs)]
             (actual,) = torch.autograd.grad(function(*alone), alone[i], seed.to(device))
             assert (actual.dtype, actual.device) == (inputs[i].dtype, inputs[i].device)
-            assert (wide(actual) - exact).norm() <= 8 * torch.finfo(dtype).eps * exact.norm()
+            assert (wide(actual) - exact).norm() <= error * exact.norm()
 
 
 @with_gradients

@@ -112,6 +112,8 @@ class Operator:
     dim_may_be_bool: bool = False
     number_must_be_float: bool = False  # if it is given as a tensor
     refuses_gradient_of: str = ""  # the argument in `fixed` that raises if it requires one
+    # (dtype, n) to the relative error in the norm of a gradient, in units of the dtype's epsilon.
+    gradient_error: Callable = lambda dtype, n: 8
     # (dtype) to the relative error of the gradient of a tensor in the place of a number.
     number_gradient_error: Callable = lambda dtype: 1e-5
     data_inputs: int = 1  # how many float inputs, from the first, are tried with NaN and infinity

@@ -1,6 +1,7 @@
 """Rows for the scans. A row's `sweep` also takes `reverse`."""
 
 import math
+from dataclasses import replace
 
 import torch
 from support import FLOATS, REALS, random
@@ -51,6 +52,12 @@ def cumprod_tolerance(x, dim, *args, **kwargs):
     """In any order each factor adds a rounding, and another in the reference."""
     length = torch.atleast_1d(x).shape[dim]
     return length * in_segments(torch.cumprod)(x.double().abs(), dim, *args, **kwargs)
+
+
+def cumprod_gradient_error(dtype, n):
+    """Narrower types are rounded once, from float64. In float64 itself, each of n factors adds a
+    rounding, to the reference as much as to ours, and those grow as the square root."""
+    return math.sqrt(n) if dtype == torch.float64 else 1
 
 
 def linear_scan_tolerance(a, b, dim, *args, **kwargs):
@@ -150,8 +157,11 @@ HARD_PRODUCTS = [
 
 OPERATORS = [
     cumulative("cumsum", torch.cumsum, cumsum_tolerance, hard=HARD_SUMS, exclusive=True),
-    cumulative(
-        "cumprod", torch.cumprod, cumprod_tolerance, values=lasting_factors, hard=HARD_PRODUCTS
+    replace(
+        cumulative(
+            "cumprod", torch.cumprod, cumprod_tolerance, values=lasting_factors, hard=HARD_PRODUCTS
+        ),
+        gradient_error=cumprod_gradient_error,
     ),
     Operator(
         "linear_scan",
