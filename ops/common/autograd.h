@@ -98,6 +98,7 @@ T unbox(const c10::IValue& value) {
 template <class Given, class... Saved>
 Gradients call_unboxed(Gradients (*backward)(const Given&, Needs, Saved...),
                        const Gradients& gradients, Needs needs, c10::ArrayRef<c10::IValue> saved) {
+  // All the gradients or the only one, whichever `backward` takes.
   const Given& given = std::get<const Given&>(std::tie(gradients, gradients[0]));
   return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     return backward(given, needs, unbox<std::decay_t<Saved>>(saved[kIndex])...);

@@ -18,7 +18,7 @@ Gradients cumsum_backward(const Tensor& gradient, Needs /*needs*/, int64_t dim,
 }
 
 Tensor cumsum_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offsets, bool exclusive,
-                       bool reverse, std::optional<at::ScalarType> dtype) {
+                       bool reverse, OptionalDtype dtype) {
   const auto scan = [&](const Tensor& terms) {
     return cudacourse::cumsum(terms, dim, offsets, exclusive, reverse, dtype);
   };
@@ -35,6 +35,10 @@ Tensor cumsum_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offse
 struct Course {
   int64_t dim;
   bool reverse;
+
+  static Course along(const Tensor& x, int64_t dim, bool reverse) {
+    return {dim < 0 ? dim : dim - std::max<int64_t>(x.dim(), 1), reverse};
+  }
 
   Course back() const { return {dim, !reverse}; }
 
@@ -89,7 +93,7 @@ Tensor linear_scan_autograd(const Tensor& a, const Tensor& b, int64_t dim,
                             const OptionalTensor& given, bool reverse) {
   Tensor out = below_autograd([&] { return kScan(a, b, dim, given, reverse); });
   const Tensor initial = or_undefined(given);
-  const Course course{dim < 0 ? dim : dim - std::max<int64_t>(b.dim(), 1), reverse};
+  const Course course = Course::along(b, dim, reverse);
   if (needs_gradient(a, b, initial)) {
     record<linear_scan_backward<kScan>>("CudacourseLinearScanBackward", out, {a, b, initial}, a,
                                         a.requires_grad() ? b : Tensor(), initial, course.dim,
@@ -116,7 +120,7 @@ struct ProductSteps {
   Tensor earlier;           // y[t - 1], but 1 there
 
   ProductSteps(const Tensor& x, int64_t dim, const Tensor& offsets, bool reverse)
-      : course{dim < 0 ? dim : dim - std::max<int64_t>(x.dim(), 1), reverse},
+      : course(Course::along(x, dim, reverse)),
         lines(x.sym_sizes().begin(), x.sym_sizes().end()),
         factors(x) {
     if (x.dim() > 0) lines.erase(lines.end() + course.dim);
