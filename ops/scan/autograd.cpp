@@ -111,36 +111,54 @@ Tensor linear_scan_autograd(const Tensor& a, const Tensor& b, int64_t dim,
 }
 
 // A running product is the recurrence y[t] = x[t] * y[t - 1], and so are its derivatives. They need
-// no division, which keeps them right at zeros. They are in float64, since a gradient is the
-// product of what comes before an element and after it, and either may be far out of range.
+// no division, which keeps them right at zeros.
+//
+// A gradient is the product of what comes before an element and after it, and either may be out of
+// any type's range. So each factor is scaled by a power of two, which is exact, such that the
+// running product stays near 1. With factors of 8, 8, 8, each scale is 1/8, and the sizes are 8,
+// 64, 512.
 struct ProductSteps {
   Course course;
-  c10::SymDimVector lines;  // the shape of x without dim
-  Tensor factors;           // x, but 0 where a segment starts
-  Tensor earlier;           // y[t - 1], but 1 there
+  Tensor scales;   // of each factor
+  Tensor sizes;    // y over the running product of the scaled factors
+  Tensor factors;  // scaled, but 0 where a segment starts
+  Tensor earlier;  // the product of the scaled factors before each, or 1 there
 
   ProductSteps(const Tensor& x, int64_t dim, const Tensor& offsets, bool reverse)
-      : course(Course::along(x, dim, reverse)),
-        lines(x.sym_sizes().begin(), x.sym_sizes().end()),
-        factors(x) {
-    if (x.dim() > 0) lines.erase(lines.end() + course.dim);
-    Tensor shifted = course.delayed(x, x.new_ones_symint(lines));
+      : course(Course::along(x, dim, reverse)) {
+    Tensor starts;
     if (offsets.defined() && x.dim() > 0) {
       // One more bin, for a line that is empty.
       const c10::SymInt length = x.sym_size(dim);
-      Tensor starts =
+      starts =
           cudacourse::bincount(offsets, length + 1).narrow_symint(0, reverse ? 1 : 0, length).gt(0);
       while (starts.dim() < -course.dim) starts = starts.unsqueeze(-1);
-      factors = x.masked_fill(starts, 0);
-      shifted = shifted.masked_fill(starts, 1);
     }
-    earlier = cudacourse::cumprod(shifted, dim, if_defined(offsets), reverse, at::kDouble);
+    const auto at_starts = [&](const Tensor& values, int value) {
+      return starts.defined() ? values.masked_fill(starts, value) : values;
+    };
+    // A factor of 0, infinity or NaN is not scaled, and the clamp keeps each scale finite.
+    const Tensor wide = x.to(at::kDouble);
+    const Tensor logs = wide.detach().abs().log2().nan_to_num(0, 0, 0).clamp(-1000, 1000);
+    const Tensor exponents =
+        cudacourse::cumsum(logs, dim, if_defined(offsets), /*exclusive=*/false, reverse).floor();
+    sizes = exponents.exp2();
+    scales = at_starts(course.delayed(exponents), 0).sub(exponents).exp2();
+
+    const Tensor scaled = cudacourse::mul(wide, scales);
+    c10::SymDimVector lines(x.sym_sizes().begin(), x.sym_sizes().end());
+    if (x.dim() > 0) lines.erase(lines.end() + course.dim);
+    const Tensor shifted = at_starts(course.delayed(scaled, wide.new_ones_symint(lines)), 1);
+    factors = at_starts(scaled, 0);
+    earlier = cudacourse::cumprod(shifted, dim, if_defined(offsets), reverse);
   }
 
-  // Nothing passes a product of 0, not even a change that has overflowed.
-  Tensor times_earlier(const Tensor& change, at::ScalarType dtype) const {
-    const Tensor product = chain_rule(change, earlier, at::kDouble).to(dtype);
-    return product.masked_fill(earlier.eq(0).logical_and(product.eq(product).logical_not()), 0);
+  // A change times the slope of a step by its factor. Nothing passes a product of 0, not even a
+  // change that has overflowed.
+  Tensor through_step(const Tensor& change) const {
+    const Tensor product = chain_rule(change, cudacourse::mul(earlier, scales), at::kDouble);
+    const Tensor is_nan = product.eq(product).logical_not();  // DTensor lacks ne
+    return product.masked_fill(earlier.eq(0).logical_and(is_nan), 0);
   }
 };
 
@@ -148,10 +166,9 @@ Gradients cumprod_backward(const Tensor& gradient, Needs /*needs*/, const Tensor
                            const Tensor& offsets, bool reverse) {
   const ProductSteps steps(x, dim, offsets, reverse);
   const Course back = steps.course.back();
-  // Starting from float64 zeros makes the scan float64, without a copy of the gradient.
-  const Tensor later = back.scan(back.delayed(steps.factors), gradient,
-                                 x.new_zeros_symint(steps.lines, at::kDouble));
-  return {steps.times_earlier(later, x.scalar_type())};
+  const Tensor later =
+      back.scan(back.delayed(steps.factors), chain_rule(gradient, steps.sizes, at::kDouble));
+  return {steps.through_step(later).to(x.scalar_type())};
 }
 
 Tensor cumprod_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offsets, bool reverse,
@@ -163,8 +180,8 @@ Tensor cumprod_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offs
   }
   if (has_tangent(x)) {
     const ProductSteps steps(primal(x), dim, or_undefined(offsets), reverse);
-    set_tangent(out,
-                steps.course.scan(steps.factors, steps.times_earlier(tangent(x), at::kDouble)));
+    const Tensor change = steps.course.scan(steps.factors, steps.through_step(tangent(x)));
+    set_tangent(out, chain_rule(change, steps.sizes, at::kDouble));
   }
   return out;
 }

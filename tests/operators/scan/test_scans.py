@@ -114,6 +114,23 @@ def test_offsets_out_of_order_stop_the_gpu():
         assert_stops_the_gpu(call, "cudacourse: offsets must ascend")
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("first", [0.5, 2.0])
+@pytest.mark.parametrize("zero", [None, 1300])
+def test_derivatives_of_a_product_that_leaves_float64_and_returns(zero, first, dtype, device):
+    x = torch.tensor([first, 1 / first], dtype=dtype, device=device).repeat_interleave(1200)
+    expected = 1 / x
+    if zero:
+        x[zero] = 0
+        expected[x != 0] = 0
+
+    def last(x):
+        return cudacourse.cumprod(x, 0)[-1]
+
+    assert torch.equal(torch.func.grad(last)(x), expected)
+    assert torch.func.jvp(last, (x,), (torch.ones_like(x),))[1] == expected.sum()
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_linear_scan_is_the_plain_loop(reverse, device):
     a, b, y = (random(shape, torch.float64, device) for shape in [(40, 3), (40, 3), 3])
