@@ -67,7 +67,7 @@ int main(int argc, char** argv) {
   map.dtype = library::DType::kInt32;
   map.inputs[0] = {x.data(), map.dtype, {}};
   map.layout = line<1>(count, {1});
-  map.outs[0] = ladder.out.data();
+  map.outs[0] = {ladder.out.data(), map.dtype};
   ladder.climb("cudacourse", [&] {
     check(library::elementwise::GpuMap<library::elementwise::Copy>::run(map, {}, nullptr));
   });

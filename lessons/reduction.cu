@@ -47,17 +47,17 @@ template <class Op>
 void in_passes(Terms terms, int count, float* scratch, float* total) {
   using Launcher = library::reduce::GpuReduction<Op>;
   library::reduce::ReducePass pass;
-  pass.in = {terms.a, terms.b};
-  pass.in_dtype = pass.result_dtype = library::DType::kFloat32;
-  pass.results = {total, nullptr};
+  constexpr auto kFloat = library::DType::kFloat32;
+  pass.in = {{{terms.a, kFloat}, {terms.b, kFloat}}};
+  pass.results[0] = {total, kFloat};
   pass.length = count;
   do {
-    pass.strides = {1, pass.in[1] == nullptr ? 0 : 1, 0, 0};
+    pass.strides = {1, pass.in[1].data == nullptr ? 0 : 1, 0, 0};
     pass.tile_length = Launcher::tile_length(pass);
     pass.values = pass.tiles() > 1 ? scratch : nullptr;
     pass.strides[library::reduce::ReducePass::kOut] = pass.tiles() > 1 ? 1 : 0;
     check(Launcher::run(pass, Op{}, nullptr));
-    pass.in = {scratch, nullptr};
+    pass.in = {{{scratch, kFloat}}};
     pass.merges = true;
     pass.length = pass.tiles();
     scratch += library::round_up(pass.length, kWarp);

@@ -2,7 +2,7 @@
 // registers, which saves a store, a load and two barriers at every step.
 #include <numeric>
 
-#include "kernels/scan/scan.h"
+#include "kernels/scan/plan.h"
 #include "lesson.cuh"
 
 // These two give each lane the value of lane `from`.
@@ -67,16 +67,15 @@ int main(int argc, char** argv) {
   rung(summing, "shuffles", prefix_sum<ByShuffle>);
 
   library::scan::Scan scan;
-  scan.out_dtype = library::DType::kInt32;
-  scan.in[0] = {x.data(), scan.out_dtype};
-  scan.out = summing.out.data();
-  scan.lines = line<4>(count / kWarp, {kWarp, 0, kWarp, 0});
+  scan.in[0] = {x.data(), library::DType::kInt32};
+  scan.out[0] = {summing.out.data(), library::DType::kInt32};
+  scan.lines = line<5>(count / kWarp, {kWarp, 0, 0, kWarp, 0});
   scan.length = kWarp;
-  scan.strides = {1, 0, 1, 0};
-  const library::scan::RunningSum<int64_t> add;
-  const DeviceArray<char> scratch(library::scan::scratch_bytes(scan, add));
-  summing.climb("cudacourse",
-                [&] { check(library::scan::run(scan, add, scratch.data(), nullptr)); });
+  scan.strides = {1, 0, 0, 1, 0};
+  using Launcher = library::scan::GpuScan<library::scan::RunningSum<int64_t>>;
+  const library::scan::ScanPlan plan = Launcher::plan(scan);
+  const DeviceArray<char> scratch(Launcher::scratch_bytes(scan, plan));
+  summing.climb("cudacourse", [&] { check(Launcher::run(scan, plan, scratch.data(), nullptr)); });
 
   const Ladder<int> sorting("bitonic sort", sorted);
   rung(sorting, "shared memory", bitonic_sort<ByMemory>);

@@ -35,6 +35,24 @@ def assert_accurate(actual, exact, tolerance=None):
     assert (excess <= 0).all(), f"off by up to {excess.max()}"
 
 
+def assert_gradients_match(operator, sample, roundings=0, least_norm=0):
+    """Those of a table's row, all at once, within its `gradient_error` and `roundings` more."""
+    function, inputs = sample.differentiable(operator.function)
+    reference, exact_inputs = sample.map(wide).differentiable(operator.reference)
+    out = function(*inputs)
+    seed = torch.randn_like(out)
+    found = torch.autograd.grad(out, inputs, seed)
+    expected = torch.autograd.grad(reference(*exact_inputs), exact_inputs, wide(seed))
+    for x, actual, exact in zip(inputs, found, expected, strict=True):
+        assert actual.dtype == x.dtype
+        coarsest = max(x.dtype, out.dtype, key=lambda dtype: torch.finfo(dtype).eps)
+        info = torch.finfo(coarsest)
+        # Below the least normal number, elements are as coarse as there.
+        size = max((exact.abs() + info.tiny).norm(), least_norm)
+        allowed = (operator.gradient_error(coarsest, 700) + roundings) * info.eps * size
+        assert (wide(actual) - exact).norm() <= allowed, (operator.name, x.shape)
+
+
 def assert_stops_the_gpu(call, message):
     """A failed assertion ends a process's use of the GPU, so `call` runs in one of its own."""
     program = f"""

@@ -21,6 +21,12 @@ __device__ T block_reduce(T value, Op op, int threads) {
   return warp_reduce(totals[(warp & -warps) + (lane_id() & (warps - 1))], op, warps);
 }
 
+// The same, but every thread has its group's result.
+template <class T, class Op>
+__device__ T block_all_reduce(T value, Op op, int threads) {
+  return shuffle_from(block_reduce(value, op, threads), lane_id() & -threads);
+}
+
 // Scans each such group. Every thread has its result.
 template <class T, class Op>
 __device__ Prefix<T> block_scan(T value, Op op, int threads) {

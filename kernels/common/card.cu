@@ -14,6 +14,9 @@ const Card& current_card() {
       cudaDeviceGetAttribute(&cards[d].shared_bytes_per_block,
                              cudaDevAttrMaxSharedMemoryPerBlockOptin, d);
       cards[d].shared_bytes_per_block -= kStaticSharedBytes;
+      int clusters = 0;
+      cudaDeviceGetAttribute(&clusters, cudaDevAttrClusterLaunch, d);
+      cards[d].has_clusters = clusters != 0;
     }
     return cards;
   }();

@@ -11,12 +11,13 @@ constexpr int kWarpSize = 32;
 constexpr int kPackBytes = 16;    // the most that a thread moves in one access
 constexpr int kSectorBytes = 32;  // the least that global memory moves
 
-// The most shared memory that a kernel declares for itself, beside what its launch asks for.
+// The shared memory that planners leave for a kernel to declare, beside what its launch asks for.
 constexpr int kStaticSharedBytes = 1024;
 
 struct Card {
   int multiprocessors = 0;
   int shared_bytes_per_block = 0;  // that a launch may ask for
+  bool has_clusters = false;       // of blocks that can read each other's shared memory
 };
 
 // The card of the current device. The driver is asked once, not at each call.
@@ -36,6 +37,7 @@ struct Grid {
   size_t shared_bytes = 0;
   // A programmatic dependent launch. The kernel must call await_earlier_kernels (launch.cuh).
   bool is_dependent = false;
+  int cluster = 1;  // how many neighbouring blocks run together as one
 };
 
 inline Grid dependent_launch(int64_t blocks, unsigned threads, size_t shared_bytes = 0) {

@@ -38,6 +38,11 @@ struct Input {
   DType dtype{};
 };
 
+struct Output {
+  void* data = nullptr;  // null if it is not wanted
+  DType dtype{};
+};
+
 // A stored bool. Any non-zero byte is true, which the built-in type does not promise.
 enum class Bool : uint8_t {};
 

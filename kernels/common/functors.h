@@ -69,6 +69,19 @@ using Max = Extreme<A, true>;
 template <class A>
 using Min = Extreme<A, false>;
 
+// The nearest finite number, or NaN for NaN.
+template <class A>
+CUDACOURSE_HOST_DEVICE A kept_finite(A value) {
+  constexpr A kMost = std::numeric_limits<A>::max();
+  return Max<A>{}(Min<A>{}(value, kMost), -kMost);
+}
+
+// A gradient times a derivative. A gradient of 0 gives 0, even times an infinity or NaN.
+template <class A>
+CUDACOURSE_HOST_DEVICE A chained(A gradient, A slope) {
+  return gradient == 0 ? 0 : gradient * slope;
+}
+
 // a / b, where an error of an ulp or two does not matter.
 template <class A>
 CUDACOURSE_HOST_DEVICE A rough_ratio(A a, A b) {

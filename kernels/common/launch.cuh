@@ -38,7 +38,7 @@ inline Grid thread_for_each(int64_t count) {
 // What a kernel needs for a dependent launch, or for more than 48 KiB of shared memory.
 struct PreparedKernel {
   const Card* card = nullptr;
-  bool allows_dependent_launch = false;
+  bool is_for_hopper = false;  // or later. A card may be running code for an older one.
 };
 
 // Asks the driver only when this thread first launches the kernel, or has changed device since.
@@ -46,11 +46,13 @@ inline cudaError_t prepare(const void* kernel, PreparedKernel& prepared) {
   thread_local std::unordered_map<const void*, PreparedKernel> known;
   PreparedKernel& entry = known[kernel];
   if (const Card& card = current_card(); entry.card != &card) {
-    // Always the maximum: another host thread may be about to launch the same kernel with more.
-    CUDACOURSE_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                        card.shared_bytes_per_block));
     cudaFuncAttributes compiled{};
     CUDACOURSE_TRY(cudaFuncGetAttributes(&compiled, kernel));
+    // Always the maximum: another host thread may be about to launch the same kernel with more.
+    const int declared = static_cast<int>(compiled.sharedSizeBytes);
+    CUDACOURSE_TRY(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             card.shared_bytes_per_block + kStaticSharedBytes - declared));
     entry = {&card, compiled.ptxVersion >= 90};
   }
   prepared = entry;
@@ -69,10 +71,16 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream, co
   config.blockDim = {grid.threads.x, grid.threads.y};
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
-  cudaLaunchAttribute dependent{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  dependent.val.programmaticStreamSerializationAllowed = 1;
-  config.attrs = &dependent;
-  config.numAttrs = grid.is_dependent && prepared.allows_dependent_launch ? 1 : 0;
+  cudaLaunchAttribute attributes[2]{};
+  config.attrs = attributes;
+  if (grid.is_dependent && prepared.is_for_hopper) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (grid.cluster > 1) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+    attributes[config.numAttrs++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  }
   return cudaLaunchKernelEx(&config, kernel, args...);
 }
 

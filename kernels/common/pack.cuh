@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <tuple>
 
+#include "kernels/common/dtype.h"
 #include "kernels/common/portable.h"
 #include "kernels/common/warp.cuh"
 
@@ -66,6 +67,21 @@ template <class T>
 __device__ Pack<T> load_shared_pack(const T* address) {
   const uint4 word = *reinterpret_cast<const uint4*>(address);
   return same_bits<Pack<T>>(word);
+}
+
+// Stores the values as T, in as few accesses as it can. The address must be a multiple of their
+// size, or of 16.
+template <class T, class A, size_t kCount>
+__device__ void store_as(T* address, const std::array<A, kCount>& values) {
+  constexpr int kAtOnce = least(kCount, kPackSize<T>);
+  using Word = Bits<kAtOnce * sizeof(T)>;
+#pragma unroll
+  for (int first = 0; first < kCount; first += kAtOnce) {
+    std::array<T, kAtOnce> stored;
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) stored[i] = cast<T>(values[first + i]);
+    __stwb(reinterpret_cast<Word*>(address + first), same_bits<Word>(stored));
+  }
 }
 
 // The pack at `in`, of which only `count` elements exist. It must be at least one.

@@ -24,6 +24,7 @@ __global__ void unpack(const __grid_constant__ Parcel parcel, int words, uint32_
 }  // namespace
 
 cudaError_t upload(const void* host, size_t bytes, void* device, cudaStream_t stream) {
+  if (bytes % sizeof(uint32_t) != 0) return cudaErrorInvalidValue;
   const int64_t total = bytes / sizeof(uint32_t);
   for (int64_t first = 0; first < total; first += Parcel::kWords) {
     const int words = least(Parcel::kWords, total - first);

@@ -97,13 +97,14 @@ struct Gated : Formula<2, /*kOnlyFloats=*/true> {
 // Takes the result's gradient, the gate and x. Gives the gradients of the gate and x.
 struct GatedBackward : Formula<3, /*kOnlyFloats=*/true> {
   static constexpr int kResults = 2;
+  static constexpr bool kIsGradient = true;
 
   Activation activation{};
 
   template <class T, class A>
   CUDACOURSE_HOST_DEVICE std::array<A, 2> of(std::array<A, 3> v) const {
     const Activated<A> gate = activate<T>(activation, v[1]);
-    const bool is_unused = v[0] == 0;  // see ChainRule
+    const bool is_unused = v[0] == 0;  // see chained()
     return {is_unused ? 0 : v[0] * v[2] * gate.slope, is_unused ? 0 : v[0] * gate.value};
   }
 };

@@ -21,8 +21,8 @@ template <int N>
 struct Map {
   std::array<Operand, N> inputs;
   Layout<N> layout;
-  std::array<void*, 2> outs{};
-  DType dtype{};
+  std::array<Output, 2> outs{};
+  DType dtype{};  // of the results. Only a gradient's outputs may be narrower, or null.
 };
 
 // Op is one of the formulas of formulas.h or activations.h.

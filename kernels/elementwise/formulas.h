@@ -16,6 +16,7 @@ template <int kCount, bool kOnlyFloats = false>
 struct Formula {
   static constexpr int kInputs = kCount;
   static constexpr int kResults = 1;
+  static constexpr bool kIsGradient = false;  // then each result is stored in its output's dtype
 
   template <class T>
   static constexpr bool kGives = kIsFloat<T> || !kOnlyFloats;  // whether a result may be a T
@@ -82,11 +83,13 @@ struct AxpbyOfTensors : Formula<4> {
   }
 };
 
-// A gradient times a derivative. A gradient of 0 gives 0, even times an infinity or NaN.
+// A gradient times a derivative.
 struct ChainRule : Formula<2, /*kOnlyFloats=*/true> {
+  static constexpr bool kIsGradient = true;
+
   template <class T, class A>
   CUDACOURSE_HOST_DEVICE std::array<A, 1> of(std::array<A, 2> v) const {
-    return {v[0] == 0 ? 0 : v[0] * v[1]};
+    return {chained(v[0], v[1])};
   }
 };
 

@@ -23,6 +23,20 @@ struct MapTuning {
   static constexpr int kShortestRow = 256;  // bytes; below it, too many packs span two rows
 };
 
+// Stores neighbouring results of type T, which are still in Acc<T>.
+template <class T, bool kMayDiffer, class Values>
+__device__ void store_results(Output out, int64_t index, const Values& values) {
+  if constexpr (kMayDiffer) {
+    if (out.data == nullptr) return;
+    Types::floats(out.dtype, [&]<class Stored>() {
+      if constexpr (std::is_same_v<Stored, T> || sizeof(Stored) < sizeof(T))
+        store_as(static_cast<Stored*>(out.data) + index, values);
+    });
+  } else {
+    store_as(static_cast<T*>(out.data) + index, values);
+  }
+}
+
 template <class T, class Op, int N>
 __device__ void map_element(const Map<N>& map, const Op& op, int64_t index) {
   const auto offsets = map.layout.offsets(index);
@@ -31,7 +45,8 @@ __device__ void map_element(const Map<N>& map, const Op& op, int64_t index) {
   for (int n = 0; n < N; ++n) values[n] = read<Acc<T>>(map.inputs[n], offsets[n]);
   const auto results = op.template of<T>(values);
 #pragma unroll
-  for (int r = 0; r < Op::kResults; ++r) static_cast<T*>(map.outs[r])[index] = cast<T>(results[r]);
+  for (int r = 0; r < Op::kResults; ++r)
+    store_results<T, Op::kIsGradient>(map.outs[r], index, std::array{results[r]});
 }
 
 template <class T, class Op, int N>
@@ -70,16 +85,16 @@ __device__ bool map_pack(const Map<N>& map, const InputPlan* plans, const Op& op
   }
 
   specialise(op, [&](const Op& formula) {
-    Pack<T> packs[Op::kResults];
+    std::array<Acc<T>, kPackSize<T>> packs[Op::kResults];
 #pragma unroll
     for (int i = 0; i < kPackSize<T>; ++i) {
       const auto results = formula.template of<T>(values[i]);
 #pragma unroll
-      for (int r = 0; r < Op::kResults; ++r) packs[r][i] = cast<T>(results[r]);
+      for (int r = 0; r < Op::kResults; ++r) packs[r][i] = results[r];
     }
 #pragma unroll
     for (int r = 0; r < Op::kResults; ++r)
-      store_pack(static_cast<T*>(map.outs[r]) + index, packs[r]);
+      store_results<T, Op::kIsGradient>(map.outs[r], index, packs[r]);
   });
   return true;
 }

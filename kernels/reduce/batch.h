@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "kernels/common/functors.h"
 
@@ -44,6 +45,17 @@ struct RegisterBatch {
       squares[k % 2] = k < 2 ? value * value : plus_product(squares[k % 2], value, value);
     }
     return {sums[0] + sums[1], squares[0] + squares[1]};
+  }
+
+  // Returns where the greatest element is, having moved it there. Each comparison with the
+  // greatest so far leaves the loser in its place, so [3, 7, 5] becomes [7, 3, 5].
+  CUDACOURSE_HOST_DEVICE int bring_up_greatest() {
+    std::array<E, kSize>& x = values[0];
+    CUDACOURSE_UNROLL
+    for (int k = 1; k < kSize; ++k) {
+      if (k < count) x[k] = Min<E>{}(x[k], std::exchange(x[0], Max<E>{}(x[0], x[k])));
+    }
+    return 0;
   }
 
   // The first k that passes. One of the elements must.

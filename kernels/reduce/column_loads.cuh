@@ -10,13 +10,13 @@
 
 namespace cudacourse::kernels::reduce {
 
-// Calls `f.operator()<T>()` with the type that the pass reads.
+// Calls `f.operator()<T>()` with the type that an input is stored in.
 template <class Op, class F>
-__device__ void with_stored_type(const ReducePass& pass, F f) {
+__device__ void with_stored_type(Input in, F f) {
   if constexpr (kMerges<Op>) {
     f.template operator()<typename Op::Element>();
   } else {
-    Types::all(pass.in_dtype, [&]<class T>() {
+    Types::all(in.dtype, [&]<class T>() {
       if constexpr (Op::kConverts || std::is_same_v<Acc<T>, typename Op::Element>) {
         f.template operator()<T>();
       }
@@ -32,29 +32,35 @@ __device__ auto load_batches(const ReducePass& pass,
                              const std::array<int, kLines>& counts, int first, int gap) {
   using Element = typename Op::Element;
   std::array<RegisterBatch<Element, kDepth, Op::kInputs>, kLines> batches;
-  const auto each = [](auto visit) {
+  // Inputs that share a dtype are loaded together.
+  constexpr int kTogether = Op::kConverts ? 1 : Op::kInputs;
 #pragma unroll
-    for (int i = 0; i < kLines * Op::kInputs; ++i) {
+  for (int input = 0; input < Op::kInputs; input += kTogether) {
+    const auto each = [input](auto visit) {
 #pragma unroll
-      for (int k = 0; k < kDepth; ++k) visit(i / Op::kInputs, i % Op::kInputs, k);
-    }
-  };
-  with_stored_type<Op>(pass, [&]<class T>() {
-    T stored[kLines][Op::kInputs][kDepth]{};
-    const T* address = nullptr;
-    each([&](int j, int n, int k) {
-      address = k == 0 ? static_cast<const T*>(pass.in[n]) + starts[j][n] + first * pass.strides[n]
-                       : address + gap * pass.strides[n];
-      if (k < counts[j]) stored[j][n][k] = *address;
-    });
-    each([&](int j, int n, int k) {
-      if constexpr (kMerges<Op>) {
-        batches[j].values[n][k] = stored[j][n][k];
-      } else {
-        batches[j].values[n][k] = cast<Element>(stored[j][n][k]);
+      for (int i = 0; i < kLines * kTogether; ++i) {
+#pragma unroll
+        for (int k = 0; k < kDepth; ++k) visit(i / kTogether, input + i % kTogether, k);
       }
+    };
+    with_stored_type<Op>(pass.in[input], [&]<class T>() {
+      T stored[kLines][Op::kInputs][kDepth]{};
+      const T* address = nullptr;
+      each([&](int j, int n, int k) {
+        const T* data = static_cast<const T*>(pass.in[n].data);
+        address = k == 0 ? data + starts[j][n] + first * pass.strides[n]
+                         : address + gap * pass.strides[n];
+        if (k < counts[j]) stored[j][n][k] = *address;
+      });
+      each([&](int j, int n, int k) {
+        if constexpr (kMerges<Op>) {
+          batches[j].values[n][k] = stored[j][n][k];
+        } else {
+          batches[j].values[n][k] = cast<Element>(stored[j][n][k]);
+        }
+      });
     });
-  });
+  }
   return batches;
 }
 
@@ -68,7 +74,8 @@ __device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& st
     Words stored[Op::kInputs][kDepth]{};
 #pragma unroll
     for (int n = 0; n < Op::kInputs; ++n) {
-      const T* address = static_cast<const T*>(pass.in[n]) + start[n] + first * pass.strides[n];
+      const T* address =
+          static_cast<const T*>(pass.in[n].data) + start[n] + first * pass.strides[n];
 #pragma unroll
       for (int k = 0; k < kDepth; ++k, address = opaque(address + gap * pass.strides[n])) {
 #pragma unroll
@@ -85,7 +92,7 @@ __device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& st
         batches[j].values[i / kDepth][i % kDepth] = cast<float>(row[j]);
     }
   };
-  Types::floats(pass.in_dtype, [&]<class T>() {
+  Types::floats(pass.in[0].dtype, [&]<class T>() {
     if constexpr (sizeof(T) <= sizeof(float)) {
       aligned ? load.template operator()<T, Bits<kQuad * sizeof(T)>>()
               : load.template operator()<T, T>();

@@ -29,7 +29,7 @@ cudaError_t GpuReduction<Op>::run(const ReducePass& pass, const Op& op, cudaStre
         plan.kernel == Kernel::kQuads ? reduce_columns<Op, kWidest> : reduce_columns<Op, 1>,
         plan.blocks_across, plan.aligned_quads, op);
   }
-  return Types::all(pass.in_dtype, [&]<class T>() {
+  return Types::all(pass.in[0].dtype, [&]<class T>() {
     if constexpr (std::is_same_v<Acc<T>, typename Op::Element>) {
       return start(reduce_rows<T, Op>, plan.rows, op);
     } else {

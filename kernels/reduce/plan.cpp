@@ -42,12 +42,13 @@ bool runs_along_lines(const ReducePass& pass) {
   return stride == 1 || pass.lines.count == 1 || stride < wider(pass.lines.strides[0]);
 }
 
-// reduce_rows is compiled only for inputs whose Acc<T> is the functor's own type.
+// reduce_rows is compiled only for inputs of one type T, whose Acc<T> is the functor's own type.
 Kernel choose_kernel(const ReducePass& pass, Traits op) {
   if (pass.merges) return Kernel::kColumns;
   if (pass.length <= kBrief) return Kernel::kBriefLines;
-  const DType real = pass.in_dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
-  if (op.element != (is_float(pass.in_dtype) ? real : DType::kInt64)) return Kernel::kColumns;
+  if (pass.in[0].dtype != pass.in[op.inputs - 1].dtype) return Kernel::kColumns;
+  const DType real = pass.in[0].dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  if (op.element != (is_float(pass.in[0].dtype) ? real : DType::kInt64)) return Kernel::kColumns;
 
   const auto are_ones = [&](const ReducePass::Offsets& strides) {
     return strides[ReducePass::kIn] == 1 && strides[op.inputs - 1] == 1;
@@ -63,7 +64,8 @@ Kernel choose_kernel(const ReducePass& pass, Traits op) {
 
 Plan plan_rows(const ReducePass& pass, Traits op) {
   const RowTuning tuning = row_tuning(op);
-  const int64_t packs = ceil_div(pass.tile_length * size_of(pass.in_dtype), kPackBytes) * op.inputs;
+  const int64_t packs =
+      ceil_div(pass.tile_length * size_of(pass.in[0].dtype), kPackBytes) * op.inputs;
   const bool fits_warp = ceil_div(packs, tuning.share_in_warp) <= kWarpSize;
   const int most = packs <= RowTuning::kLongestTile ? kMostRowThreads / 2 : kMostRowThreads;
   const unsigned group = std::max(
@@ -111,8 +113,9 @@ ColumnShape column_shape(const ReducePass& pass, int width) {
 bool are_quads_aligned(const ReducePass& pass, int inputs) {
   bool aligned = pass.lines.count % kQuad == 0;
   for (int n = 0; n < inputs; ++n) {
-    aligned &= reinterpret_cast<uintptr_t>(pass.in[n]) % (kQuad * size_of(pass.in_dtype)) == 0 &&
-               pass.strides[n] % kQuad == 0 && pass.lines.strides_divide(n, kQuad, 1);
+    aligned &=
+        reinterpret_cast<uintptr_t>(pass.in[n].data) % (kQuad * size_of(pass.in[0].dtype)) == 0 &&
+        pass.strides[n] % kQuad == 0 && pass.lines.strides_divide(n, kQuad, 1);
   }
   return aligned;
 }
@@ -123,7 +126,7 @@ int64_t choose_tile_length(const ReducePass& pass, Traits op) {
   const Kernel kernel = choose_kernel(pass, op);
   if (kernel != Kernel::kRows)
     return column_shape(pass, kernel == Kernel::kQuads ? kQuad : 1).tile_length;
-  const int64_t pack = kPackBytes / size_of(pass.in_dtype);
+  const int64_t pack = kPackBytes / size_of(pass.in[0].dtype);
   const int64_t packs = ceil_div(pass.length, pack);
   if (packs <= RowTuning::kLongestWhole) return pass.length;
   const int shortest = kMostRowThreads / 2 * row_tuning(op).share;

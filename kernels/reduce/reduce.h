@@ -13,21 +13,19 @@
 namespace cudacourse::kernels::reduce {
 
 struct ReducePass {
-  // What each of the four offsets is for: the input, the second input of a dot product, the output,
-  // and an element's index among those that one result covers, which ArgMax returns.
+  // What each of the four offsets is for: the input, a second input such as a dot product's, the
+  // output, and an element's index among those that one result covers, which ArgMax returns.
   static constexpr int kIn = 0;
   static constexpr int kOther = 1;
   static constexpr int kOut = 2;
   static constexpr int kIndex = 3;
   using Offsets = Layout<4>::Offsets;
 
-  std::array<const void*, 2> in{};
-  DType in_dtype{};
+  std::array<Input, 2> in{};
   bool merges = false;  // `in` holds the Values of an earlier pass
 
-  void* values = nullptr;          // for the next pass; null in the last one
-  std::array<void*, 2> results{};  // of the last pass; null where one is not wanted
-  DType result_dtype{};
+  void* values = nullptr;           // for the next pass; null in the last one
+  std::array<Output, 4> results{};  // of the last pass
 
   Layout<4> lines;     // where each line to reduce starts, and where its first tile's value goes
   int64_t length = 1;  // of a line
@@ -62,20 +60,20 @@ struct ReducePass {
     const auto numbers = op.results(value);
     CUDACOURSE_UNROLL
     for (size_t i = 0; i < numbers.size(); ++i) {
-      if (results[i] == nullptr) continue;
+      if (results[i].data == nullptr) continue;
       const auto write = [&]<class T>() {
-        static_cast<T*>(results[i])[offset] = cast<T>(numbers[i]);
+        static_cast<T*>(results[i].data)[offset] = cast<T>(numbers[i]);
       };
       if constexpr (kIsFloat<typename decltype(numbers)::value_type>) {
-        Types::floats(result_dtype, write);
+        Types::floats(results[i].dtype, write);
       } else {
-        Types::integers(result_dtype, write);
+        Types::integers(results[i].dtype, write);
       }
     }
   }
 };
 
-// The launcher, for each functor of reductions.h.
+// The launcher, for each functor of reductions.h, gradients.h and tokens.h.
 template <class Op>
 struct GpuReduction {
   // What to set pass.tile_length to. With a stride of 1, only the length and the dtype decide it.

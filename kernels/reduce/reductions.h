@@ -1,12 +1,11 @@
 // The functors of the reductions, for the CPU and the GPU. As common/functors.h says, each has a
 // Value, its identity, and a call operator that combines two. Here each also has:
 //   of(batch, index)  the Value of a batch (see batch.h), where index(k) numbers element k
-//   results(value)    what to store for a finished line
+//   results(value)    what to store for a finished line, and then what its gradient needs
 #pragma once
 
 #include <cmath>
 #include <limits>
-#include <utility>
 
 #include "kernels/common/dtype.h"
 #include "kernels/common/exp.h"
@@ -20,6 +19,9 @@ struct Reads {
   using Element = A;
   static constexpr int kInputs = 1;
   static constexpr bool kConverts = false;  // whether it also reads a T whose Acc<T> is not A
+
+  // Whether a row must be read, given its place in the second input.
+  static CUDACOURSE_HOST_DEVICE bool wants(Input /*other*/, int64_t /*offset*/) { return true; }
 };
 
 template <class Op, class Batch>
@@ -184,9 +186,11 @@ struct Moments : Reads<A> {
     all.count = -all.count;
     return all;
   }
-  CUDACOURSE_HOST_DEVICE std::array<A, 2> results(Value all) const {
+  // The mean comes twice, since the gradient needs one that is not rounded to a half type.
+  CUDACOURSE_HOST_DEVICE std::array<A, 3> results(Value all) const {
     const A scale = all.count < 0 ? grow : 1;
-    return {all.squares / freedom * scale * scale, (all.base + all.rest) * scale};
+    const A mean = (all.base + all.rest) * scale;
+    return {all.squares / freedom * scale * scale, mean, mean};
   }
 
  protected:
@@ -252,25 +256,22 @@ struct LogSumExp : Reads<A> {
     A excess;  // the sum of e^(x - peak), less the peak's own 1, which would swallow tiny terms
   };
 
+  // Whether the excess must keep its digits even where the result would round them away.
+  bool keeps_excess = false;
+
   static CUDACOURSE_HOST_DEVICE Value identity() { return {std::numeric_limits<A>::lowest(), -1}; }
   CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
     const Value high = a.peak < b.peak ? b : a;
     const Value low = a.peak < b.peak ? a : b;
     return {high.peak, high.excess + (low.excess + 1) * exp_nonpositive(low.peak - high.peak)};
   }
-  // Each comparison with the greatest so far leaves the loser in its place, and the winner ends up
-  // first. So [3, 7, 5] becomes [7, 3, 5], and only the first term is the peak's.
+  // With the greatest element first, only the first term is the peak's.
   template <int kSize, class Index>
     requires(kSize <= 16)
   CUDACOURSE_HOST_DEVICE Value of(RegisterBatch<A, kSize, 1> batch, Index /*index*/) const {
-    std::array<A, kSize>& x = batch.values[0];
-    CUDACOURSE_UNROLL
-    for (int k = 1; k < kSize; ++k) {
-      if (k < batch.count) x[k] = Min<A>{}(x[k], std::exchange(x[0], Max<A>{}(x[0], x[k])));
-    }
-    const A peak = kept_finite(x[0]);
-    return {peak,
-            batch.reduce(Sum<A>{}, [&](int k) { return exp_nonpositive(x[k] - peak) - (k == 0); })};
+    const A peak = kept_finite(batch.at(batch.bring_up_greatest()));
+    const auto term = [&](int k) { return exp_nonpositive(batch.at(k) - peak) - (k == 0); };
+    return {peak, batch.reduce(Sum<A>{}, term)};
   }
   // A longer batch seldom has only tiny terms beside the peak's. So it adds up all of them, and
   // only in that case again without the peak's.
@@ -280,20 +281,30 @@ struct LogSumExp : Reads<A> {
     const auto term = [&](int k) { return exp_nonpositive(batch.at(k) - peak); };
     const A sum = batch.reduce(Sum<A>{}, term);
     // The digits lost by adding the peak's term, 1, show only in a result near 0.
-    if (!(sum < 2 && std::abs(peak) < 2)) return {peak, sum - 1};
+    if (!(1 <= sum && sum < 2 && (keeps_excess || std::abs(peak) < 2))) return {peak, sum - 1};
     return {peak, batch.reduce(Sum<A>{}, [&](int k) { return term(k) < 1 ? term(k) : 0; })};
   }
-  CUDACOURSE_HOST_DEVICE std::array<A, 1> results(Value all) const {
-    // This is log1p by way of log, which is cheaper. `lost` is what adding 1 rounds away.
-    const A sum = 1 + all.excess;
-    const A lost = is_finite(sum) ? all.excess - (sum - 1) : 0;
-    return {all.peak + (std::log(sum) + rough_ratio(lost, sum > 1 ? sum : 1))};
+  CUDACOURSE_HOST_DEVICE std::array<A, 3> results(Value all) const {
+    return {all.peak + log_sum(all.excess), all.peak, all.excess};
   }
 
- private:
-  static CUDACOURSE_HOST_DEVICE A kept_finite(A top) {
-    constexpr A kMost = std::numeric_limits<A>::max();
-    return Max<A>{}(Min<A>{}(top, kMost), -kMost);
+  // This is log1p by way of log, which is cheaper. `lost` is what adding 1 rounds away.
+  static CUDACOURSE_HOST_DEVICE A log_sum(A excess) {
+    const A sum = 1 + excess;
+    const A lost = is_finite(sum) ? excess - (sum - 1) : 0;
+    return std::log(sum) + rough_ratio(lost, sum > 1 ? sum : 1);
+  }
+};
+
+// Op, where only its first kCount results are wanted. On short lines, even asking whether the
+// others are would cost a twentieth of the time.
+template <class Op, size_t kCount>
+struct FirstResults : Op {
+  CUDACOURSE_HOST_DEVICE auto results(typename Op::Value value) const {
+    const auto all = Op::results(value);
+    std::array<typename decltype(all)::value_type, kCount> first{};
+    for (size_t i = 0; i < kCount; ++i) first[i] = all[i];
+    return first;
   }
 };
 

@@ -50,9 +50,11 @@ __global__ void __launch_bounds__(kMostRowThreads)
   const int thread = threadIdx.x & (group - 1);
   const Assignment own = plan.assign(global_thread());
   const auto at = pass.locate(own.line, own.tile);
-  const unsigned length = own.length(pass);
+  unsigned length = own.length(pass);
+  const bool exists = length > 0;
+  if (exists && !op.wants(pass.in[1], at[ReducePass::kOther])) length = 0;
   const auto tiles = [&]<size_t... n>(std::index_sequence<n...>) {
-    return std::array{RowTile<T>(pass.in[n], plan.extents[n], at[n], length)...};
+    return std::array{RowTile<T>(pass.in[n].data, plan.extents[n], at[n], length)...};
   }(std::make_index_sequence<Op::kInputs>{});
 
   auto total = Op::identity();
@@ -65,7 +67,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
     });
   }
   total = block_reduce(total, op, group);
-  if (length > 0 && thread == 0) pass.store<Types>(at[ReducePass::kOut], op, total);
+  if (exists && thread == 0) pass.store<Types>(at[ReducePass::kOut], op, total);
 }
 
 }  // namespace cudacourse::kernels::reduce

@@ -1,27 +1,49 @@
 // The arithmetic of each scan, which the CPU and the GPU share.
 //
 // Beside what common/functors.h asks for, a functor has extend(value, inputs), which is the Value
-// with one more position. Its call operator takes the earlier Value first, and need not commute.
-// A Value may be extended kGroup times in a row, and must then go through the call operator.
-// There are two kinds:
+// with one more position, unless it finds positions. Its call operator takes the earlier Value
+// first, and need not commute. A Value may be extended kGroup times in a row, and must then go
+// through the call operator. There are two kinds:
 //   A running total has result(before, own), the number that is written for those two together.
-//   A recurrence has next(y, inputs), the result at a position from the one before it.
+//   A stepper has a State, which resume(before) makes from the Value of the earlier positions.
+//     step(state, inputs) moves it on by one position, and returns the Step for that.
 #pragma once
 
 #include <array>
 #include <climits>
-#include <variant>
 
-#include "kernels/common/functors.h"
+#include "kernels/reduce/reductions.h"
 
 namespace cudacourse::kernels::scan {
 
-template <class A>
-struct RunningSum : Sum<A> {
+// What a functor is, unless it says otherwise.
+template <class A, int kCount = 1>
+struct Functor {
   using Element = A;
-  static constexpr int kInputs = 1;
+  static constexpr int kInputs = kCount;
+  static constexpr int kOutputs = 1;
   static constexpr int kGroup = INT_MAX;
+  static constexpr bool kWidens = false;  // whether it computes in float64, whatever A is
 
+  // The rest are for steppers. If Values can fail to combine, a line where they do is taken again.
+  // Value{} must then forget what came before it.
+  static constexpr bool kMayFail = false;
+  static constexpr bool kFindsPositions = false;  // which are one more output, of int64
+  static constexpr bool kLooksAhead = false;      // see gradients.h
+  static constexpr int kUsualInitial = 0;         // where the caller gives none
+};
+
+template <class A, int kOutputs = 1>
+struct Step {
+  std::array<A, kOutputs> results;
+  bool is_marked = false;  // as having failed, or as the position that has been found
+};
+
+template <class Op>
+constexpr bool kIsStepper = requires { typename Op::State; };
+
+template <class A>
+struct RunningSum : Functor<A>, Sum<A> {
   static CUDACOURSE_HOST_DEVICE A extend(A sum, std::array<A, 1> inputs) {
     return Sum<A>{}(sum, inputs[0]);
   }
@@ -31,9 +53,8 @@ struct RunningSum : Sum<A> {
 // Floats multiply as fraction * 2^exponent. So the product of some neighbours cannot overflow or
 // underflow, which would spoil results that are themselves in range, and 0 times it is still 0.
 template <class A>
-struct RunningProduct {
-  using Element = A;
-  static constexpr int kInputs = 1;
+struct RunningProduct : Functor<A> {
+  static constexpr bool kWidens = true;
   static constexpr bool kIsSingle = sizeof(A) == 4;
   // A double has the range for a product of 4 floats as they come, or of many fractions below 2.
   static constexpr int kGroup = kIsSingle ? 4 : 256;
@@ -81,11 +102,8 @@ struct RunningProduct {
 
 // Integers wrap.
 template <>
-struct RunningProduct<int64_t> {
-  using Element = int64_t;
+struct RunningProduct<int64_t> : Functor<int64_t> {
   using Value = int64_t;
-  static constexpr int kInputs = 1;
-  static constexpr int kGroup = INT_MAX;
 
   static CUDACOURSE_HOST_DEVICE Value identity() { return 1; }
   CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const {
@@ -99,16 +117,88 @@ struct RunningProduct<int64_t> {
   }
 };
 
+template <class A>
+struct RunningLogSumExp : Functor<A> {
+  using Total = reduce::LogSumExp<A>;
+  using Value = typename Total::Value;
+  using State = Value;
+
+  static CUDACOURSE_HOST_DEVICE Value identity() { return Total::identity(); }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value a, Value b) const { return Total{}(a, b); }
+  // Beside a peak that is kept finite, -inf has a term of 0, and +inf one of +inf.
+  static CUDACOURSE_HOST_DEVICE Value extend(Value total, std::array<A, 1> x) {
+    const A peak = kept_finite(x[0]);
+    return Total{}(total, {peak, Max<A>{}(x[0] - peak, -1)});
+  }
+  static CUDACOURSE_HOST_DEVICE State resume(Value before) { return before; }
+  static CUDACOURSE_HOST_DEVICE Step<A> step(State& total, std::array<A, 1> x) {
+    total = extend(total, x);
+    return {{total.peak + log_sum(total.excess)}};
+  }
+
+ private:
+  // There is one for each element, so on the GPU float32 takes a short cut that is off by 3 ulps at
+  // most: the hardware's logarithm, or near 1 the series of 2 atanh(excess / (2 + excess)).
+  static CUDACOURSE_HOST_DEVICE A log_sum(A excess) {
+#ifdef __CUDA_ARCH__
+    if constexpr (std::is_same_v<A, float>) {
+      const float s = rough_ratio(excess, 2 + excess);
+      float series = 2.0F / 15;
+      for (const float odd : {13.0F, 11.0F, 9.0F, 7.0F, 5.0F, 3.0F, 1.0F})
+        series = series * (s * s) + 2 / odd;
+      const float far = __logf(1 + excess);
+      return std::abs(excess) < 1 ? s * series : far;
+    }
+#endif
+    return Total::log_sum(excess);
+  }
+};
+
+// The greatest or least element so far, and its position. As in torch, the later of two equal ones
+// wins, and a NaN beats every number.
+template <class A, bool kGreater>
+struct RunningExtreme : Functor<A> {
+  static constexpr bool kFindsPositions = true;
+
+  // A float comes with a spare one, since every bit of a Value must be defined.
+  struct Value {
+    std::array<A, std::is_same_v<A, float> ? 2 : 1> best;
+    int64_t position;
+  };
+  using State = A;
+
+  static CUDACOURSE_HOST_DEVICE Value identity() {
+    return {{Extreme<A, kGreater>::identity()}, -1};
+  }
+  CUDACOURSE_HOST_DEVICE Value operator()(Value first, Value then) const {
+    return then.position >= 0 && wins(then.best[0], first.best[0]) ? then : first;
+  }
+  static CUDACOURSE_HOST_DEVICE A resume(Value before) { return before.best[0]; }
+  static CUDACOURSE_HOST_DEVICE Step<A> step(A& best, std::array<A, 1> x) {
+    const bool is_new = wins(x[0], best);
+    best = is_new ? x[0] : best;
+    return {{best}, is_new};
+  }
+
+ private:
+  static CUDACOURSE_HOST_DEVICE bool wins(A later, A earlier) {
+    return (kGreater ? later >= earlier : later <= earlier) || is_nan(later);
+  }
+};
+
+template <class A>
+using RunningMax = RunningExtreme<A, true>;
+template <class A>
+using RunningMin = RunningExtreme<A, false>;
+
 // A step is the map y -> a * y + b, and two such maps in turn make another.
 //
 // The combined map can fail where the steps would not, since a product of many `a` may overflow,
 // underflow, or grow until its terms cancel. Each failure leaves a `b` that is not finite, which
 // tells the GPU to take that line step by step instead.
 template <class A>
-struct Recurrence {
-  using Element = A;
-  static constexpr int kInputs = 2;
-  static constexpr int kGroup = INT_MAX;
+struct Recurrence : Functor<A, 2> {
+  static constexpr bool kMayFail = true;
 
   // The factor is a + low, where `low` keeps what rounding took from `a`: products of numbers just
   // under 1 all round the same way, so those errors would add up. `slack` is kMargin times what
@@ -119,6 +209,7 @@ struct Recurrence {
     A low;
     A slack;
   };
+  using State = A;
 
   static CUDACOURSE_HOST_DEVICE Value identity() { return {0, 1, 0, 0}; }
   CUDACOURSE_HOST_DEVICE Value operator()(Value first, Value then) const {
@@ -136,9 +227,11 @@ struct Recurrence {
             multiply_add(a, first.low, multiply_add(a, first.a, -product)),
             multiply_add(std::abs(a), first.slack, kMargin * Limits::denorm_min())};
   }
+  static CUDACOURSE_HOST_DEVICE A resume(Value before) { return before.b; }
   // With two roundings, as in a loop of torch's operators.
-  static CUDACOURSE_HOST_DEVICE A next(A y, std::array<A, 2> inputs) {
-    return multiply_then_add(inputs[1], y, inputs[0]);
+  static CUDACOURSE_HOST_DEVICE Step<A> step(A& y, std::array<A, 2> inputs) {
+    y = multiply_then_add(inputs[1], y, inputs[0]);
+    return {{y}, !is_finite(y)};
   }
 
  private:
@@ -163,18 +256,23 @@ struct Recurrence {
 // gradient.
 template <class A>
 struct DerivativeRecurrence : Recurrence<A> {
-  static CUDACOURSE_HOST_DEVICE A next(A y, std::array<A, 2> inputs) {
-    return y == 0 || inputs[1] == 0 ? inputs[0] : Recurrence<A>::next(y, inputs);
+  static CUDACOURSE_HOST_DEVICE Step<A> step(A& y, std::array<A, 2> inputs) {
+    if (y == 0 || inputs[1] == 0) y = inputs[1] = 0;
+    return Recurrence<A>::step(y, inputs);
   }
 };
 
 template <class Op>
 constexpr bool kIsRecurrence = std::is_base_of_v<Recurrence<typename Op::Element>, Op>;
 
-// The GPU's kernels are compiled for these.
-using AnyFunctor = std::variant<RunningSum<int64_t>, RunningSum<float>, RunningSum<double>,
-                                RunningProduct<int64_t>, RunningProduct<float>,
-                                RunningProduct<double>, Recurrence<float>, Recurrence<double>,
-                                DerivativeRecurrence<float>, DerivativeRecurrence<double>>;
+// A stepper's State where a segment starts.
+template <class Op>
+CUDACOURSE_HOST_DEVICE typename Op::State first_state(typename Op::Element initial) {
+  if constexpr (kIsRecurrence<Op>) {
+    return initial;
+  } else {
+    return Op::resume(Op::identity());
+  }
+}
 
 }  // namespace cudacourse::kernels::scan

@@ -25,12 +25,56 @@ Route plan_route(const ScanPlan& plan, bool across_lines, bool even, int items) 
   return route;
 }
 
+// It is compiled only for one input of float32, and gains nothing where a tile is mostly padding.
+bool suits_a_stretch(const Scan& scan, const ScanPlan& plan, Traits op) {
+  const bool is_dense = plan.tiles == 1 && std::abs(scan.strides[Scan::kX]) == 1 &&
+                        scan.lines.rank == 1 && scan.lines.strides[0][Scan::kX] == scan.length;
+  return is_dense && op.items == ScanTuning::kMostItems && scan.in[0].dtype == DType::kFloat32 &&
+         scan.length * size_of(DType::kFloat32) % kSectorBytes != 0 && scan.length > 4 &&
+         4 * scan.length > int64_t{3} << plan.position_bits;
+}
+
+// Over how many positions a post, with any sums beside it, is 2% of a gradient's outputs.
+int64_t positions_for_a_post(const Scan& scan, int64_t post_bytes) {
+  constexpr int kSumBytes = 12;
+  int64_t output_bytes = 0;
+  for (size_t n = 0; n < scan.out.size(); ++n) {
+    if (scan.is_summed[n]) {
+      post_bytes += kSumBytes;
+    } else if (scan.out[n].data != nullptr) {
+      output_bytes += size_of(scan.out[n].dtype);
+    }
+  }
+  return 50 * post_bytes / std::max<int64_t>(output_bytes, 1);
+}
+
+// How many long columns lie side by side in a tile. A gradient gets narrower and taller tiles where
+// that keeps its scratch within 2% of its outputs.
+int choose_width(const Scan& scan, Traits op, bool relays) {
+  using Tuning = ScanTuning;
+  if (!op.steps) return Tuning::tile_columns(scan.lines.count);
+  const int slots = Tuning::kThreads * op.items, tallest = slots / Tuning::kFewestColumns;
+  if (!relays) {
+    const int64_t frugal =
+        op.is_gradient ? positions_for_a_post(scan, int64_t{2} * op.value_bytes) : 0;
+    return slots / round_up_bits(std::max<int64_t>(frugal, Tuning::kStepperHeight), tallest);
+  }
+  constexpr int kMostBatonBytes = 16;
+  if (op.is_gradient && scan.length <= least(positions_for_a_post(scan, kMostBatonBytes), tallest))
+    return Tuning::kFewestColumns;
+  // The widest tiles are prefetched, which costs half types more than it gains.
+  const int widest = Tuning::kMostColumns / (size_of(scan.in[0].dtype) < 4 ? 2 : 1);
+  return std::max(Tuning::kFewestInRelay,
+                  round_down_bits(scan.lines.count / Tuning::kTilesToRelay, widest));
+}
+
 }  // namespace
 
-ScanPlan plan_scan(const Scan& scan, int items, const Card& card) {
-  const int slots = ScanTuning::kThreads * items;
+ScanPlan plan_scan(const Scan& scan, Traits op, const Card& card) {
+  const int items = op.items, slots = ScanTuning::kThreads * items;
   const bool columns = lies_across(scan, Scan::kX) || lies_across(scan, Scan::kOut);
-  const int widest = ScanTuning::tile_columns(scan.lines.count);
+  const bool relays = op.steps && columns && scan.lines.count >= ScanTuning::kFewestToRelay;
+  const int widest = choose_width(scan, op, relays);
   const int fewest_lines = columns ? round_up_bits(scan.lines.count, widest) : 1;
   int positions = round_up_bits(scan.length, slots / fewest_lines);
   const bool even = scan.lines.rank == 1 || scan.lines.row_length() % (slots / positions) == 0;
@@ -41,12 +85,16 @@ ScanPlan plan_scan(const Scan& scan, int items, const Card& card) {
   plan.line_bits = bits_of(slots / positions);
   plan.blocks_across = Divider(ceil_div(scan.lines.count, slots / positions));
   plan.tiles = ceil_div(scan.length, positions);
-  for (int n = 0; n < 3; ++n) plan.routes[n] = plan_route(plan, lies_across(scan, n), even, items);
+  for (int n = 0; n <= Scan::kOut; ++n)
+    plan.routes[n] = plan_route(plan, lies_across(scan, n), even, items);
+  if (suits_a_stretch(scan, plan, op))
+    plan.stretch_reciprocal = static_cast<uint32_t>(ceil_div(int64_t{1} << 32, scan.length));
   for (int slot = positions; slot < items; slot += positions) plan.line_starts |= 1U << slot;
   if (plan.tiles > 1) {
     plan.radix_bits = bits_of(std::min(positions / items, kWarpSize));
-    for (int64_t last = plan.tiles - 1; last > 0; last >>= plan.radix_bits)
+    for (int64_t last = plan.tiles - 1; last > 0 && !relays; last >>= plan.radix_bits)
       plan.posts += plan.posts_before(last + 1);
+    plan.relays = relays;
     // Prefetching further ahead would outgrow L2. With many tiles side by side, none waits long
     // enough to need it, unless they are the widest.
     if (2 * plan.blocks_across.divisor() <= card.multiprocessors ||

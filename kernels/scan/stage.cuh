@@ -45,12 +45,26 @@ class Stage {
     });
   }
 
+  // Each warp takes whole cache lines, so the first round starts before the stretch does.
+  __device__ void load(Input in, const Stretch& stretch) {
+    const A* from = static_cast<const A*>(in.data) + stretch.offset;
+    const int first = threadIdx.x - reinterpret_cast<uintptr_t>(from) / sizeof(A) % kWarpSize;
+    from += first;
+#pragma unroll
+    for (int k = 0; k <= kItems; ++k) {
+      const unsigned element = first + k * ScanTuning::kThreads;
+      if (element >= stretch.count) continue;
+      __pipeline_memcpy_async(values_ + padded(stretch.slot(element), kItemBits),
+                              from + k * ScanTuning::kThreads, sizeof(A));
+    }
+  }
+
   // `streaming` stores leave L2 first, which keeps room there for what was prefetched.
-  __device__ void store(void* out, DType dtype, const Slots& slots, bool streaming) {
+  __device__ void store(Output out, const Slots& slots, bool streaming) {
     const A* own = at(slots.slot);
-    Types::all(dtype, [&]<class T>() {
-      if constexpr (std::is_same_v<Acc<T>, A>) {
-        T* to = static_cast<T*>(out) + slots.offset;
+    Types::all(out.dtype, [&]<class T>() {
+      if constexpr (kIsFloat<T> == kIsFloat<A>) {
+        T* to = static_cast<T*>(out.data) + slots.offset;
         streaming ? write<true>(own, to, slots) : write<false>(own, to, slots);
       }
     });

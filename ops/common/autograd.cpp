@@ -1,5 +1,6 @@
 #include "ops/common/autograd.h"
 
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/view_as_complex.h>
 #include <ATen/ops/view_as_real.h>
 #include <ATen/ops/zeros.h>
@@ -109,20 +110,19 @@ class BackwardNode : public autograd::Node {
   std::vector<size_t> tensor_slots_;
 };
 
-// The dimensions of `result` along which an input of that shape was repeated.
-at::DimVector repeated_dims(const Tensor& result, c10::SymIntArrayRef shape) {
-  const int64_t added = result.dim() - static_cast<int64_t>(shape.size());
-  at::DimVector dims;
-  for (int64_t d = 0; d < result.dim(); ++d) {
-    if (d < added || (is_one(shape[d - added]) && !is_one(result.sym_size(d)))) dims.push_back(d);
-  }
-  return dims;
+// The dtype of a sum that is the gradient of an input. A tensor subclass may add up such sums, as
+// DTensor does those of its ranks, so there they stay wide.
+at::ScalarType dtype_of_sum(const Tensor& gradient, at::ScalarType input) {
+  const bool stays_wide = at::isTensorSubclassLike(gradient) || input == at::kDouble ||
+                          gradient.scalar_type() == at::kDouble;
+  return stays_wide ? accumulator_dtype(gradient.scalar_type()) : input;
 }
 
 }  // namespace
 
 void detail::record(const char* name, BoxedBackward backward, c10::ArrayRef<Tensor> outs,
-                    c10::ArrayRef<Tensor> inputs, std::vector<c10::IValue> saved) {
+                    c10::ArrayRef<Tensor> inputs, c10::function_ref<void()> before_saving,
+                    std::vector<c10::IValue> saved) {
   if (!autograd::isDifferentiableType(outs[0].scalar_type())) return;
 #if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13
   const std::shared_ptr<BackwardNode> node(new BackwardNode(name, backward), autograd::deleteNode);
@@ -131,6 +131,7 @@ void detail::record(const char* name, BoxedBackward backward, c10::ArrayRef<Tens
 #endif
   node->set_next_edges(autograd::collect_next_edges(inputs));
   for (const Tensor& out : outs) autograd::set_history(out, node);
+  before_saving();
   node->save(std::move(saved), outs);
 }
 
@@ -148,14 +149,19 @@ torch::CppFunction without_derivative() {
   return autograd::autogradNotImplementedFallback();
 }
 
-at::ScalarType dtype_of_terms(const Tensor& gradient, c10::SymIntArrayRef shape) {
-  const auto dtype = gradient.scalar_type();
-  return repeated_dims(gradient, shape).empty() ? dtype : accumulator_dtype(dtype);
+at::DimVector repeated_dims(const Tensor& result, c10::SymIntArrayRef shape) {
+  const int64_t rank = std::ssize(shape);
+  at::DimVector dims;
+  for (int64_t d = -result.dim(); d < 0; ++d) {
+    if (d < -rank || (is_one(shape[rank + d]) && !is_one(result.sym_size(d)))) dims.push_back(d);
+  }
+  return dims;
 }
 
 Tensor sum_to(const Tensor& gradient, c10::SymIntArrayRef shape) {
-  const at::DimVector dims = repeated_dims(gradient, shape);
+  at::DimVector dims = repeated_dims(gradient, shape);
   if (dims.empty()) return gradient;
+  for (int64_t& d : dims) d += gradient.dim();  // a complex number's parts are one more dimension
   const auto sum = [&](const Tensor& real) {
     return cudacourse::sum(real, at::IntArrayRef(dims), /*keepdim=*/true,
                            accumulator_dtype(real.scalar_type()));
@@ -164,6 +170,24 @@ Tensor sum_to(const Tensor& gradient, c10::SymIntArrayRef shape) {
                            ? at::view_as_complex(sum(at::view_as_real(gradient.resolve_conj())))
                            : sum(gradient);
   return total.view_symint(shape);
+}
+
+Tensor sum_to(const Tensor& gradient, const Like& input) {
+  const at::DimVector dims = repeated_dims(gradient, input.shape);
+  if (dims.empty()) return gradient;
+  return cudacourse::sum(gradient, at::IntArrayRef(dims), /*keepdim=*/true,
+                         dtype_of_sum(gradient, input.dtype))
+      .view_symint(input.shape);
+}
+
+Tensor chain_to(const Tensor& gradient, const Tensor& slope, const Like& input,
+                std::optional<std::string_view> act) {
+  const at::DimVector dims = repeated_dims(gradient, input.shape);
+  // A number on the CPU can only join an elementwise operator.
+  if (!act && (dims.empty() || slope.device() != gradient.device()))
+    return chain_rule(ops::sum_to(gradient, input.shape), slope, input.dtype);
+  return chain_sum(gradient, slope, dims, dtype_of_sum(gradient, input.dtype), act)
+      .view_symint(input.shape);
 }
 
 }  // namespace cudacourse::ops

@@ -63,6 +63,11 @@ Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options)
   return at::empty_symint(shape, for_result(options));
 }
 
+Tensor or_stand_in(Tensor result, const Tensor& gradient) {
+  if (result.defined()) return result;
+  return gradient.new_empty({}).expand_symint(gradient.sym_sizes());
+}
+
 void Check::refuse_if_asked() {
   if (is_asking) throw Refusal{};
 }

@@ -12,6 +12,7 @@ using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 using OptionalDtype = std::optional<at::ScalarType>;
 using TensorPair = std::tuple<Tensor, Tensor>;
+using TensorTriple = std::tuple<Tensor, Tensor, Tensor>;
 
 enum class Accepts : uint8_t { kBool, kIndices, kIntegers, kFloats, kReals };
 
@@ -34,6 +35,10 @@ bool only_checks(const Tensor& input);
 // The options for a result. Within cudacourse::accepts, it takes no memory.
 at::TensorOptions for_result(const at::TensorOptions& options);
 Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options);
+
+// `result`, or if that was not wanted a stand-in like `gradient`, with no values and one element of
+// memory. A list of only those that are wanted could not pass through `is_grads_batched`.
+Tensor or_stand_in(Tensor result, const Tensor& gradient);
 
 class Check {
  public:
@@ -80,6 +85,12 @@ class Check {
 
   const char* name_;
 };
+
+// A dimension that has been checked, as a negative number. That stays right under vmap, and for
+// tensors that broadcast.
+inline int64_t from_the_end(int64_t dim, int64_t rank) {
+  return dim < 0 ? dim : dim - std::max<int64_t>(rank, 1);
+}
 
 // Whether a size is known to be 1. A size that depends on data is taken not to be.
 inline bool is_one(const c10::SymInt& size) {

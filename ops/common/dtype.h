@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/core/DefaultDtype.h>
 #include <c10/core/Scalar.h>
 #include <c10/core/ScalarType.h>
 
@@ -63,6 +64,11 @@ inline kernels::Input to_input(const at::Tensor& tensor) {
   return {tensor.const_data_ptr(), to_dtype(tensor.scalar_type())};
 }
 
+inline kernels::Output to_output(const at::Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  return {tensor.mutable_data_ptr(), to_dtype(tensor.scalar_type())};
+}
+
 // For a tensor that has passed Check::indices.
 inline kernels::Indices to_indices(const at::Tensor& tensor) {
   return {tensor.const_data_ptr(), tensor.scalar_type() == c10::kInt, tensor.numel(),
@@ -86,6 +92,11 @@ inline kernels::Number to_number(const c10::Scalar& scalar) {
 // The dtype of a sum of `x`, unless the caller names one.
 inline c10::ScalarType sum_dtype(const at::Tensor& x) {
   return x.is_floating_point() ? x.scalar_type() : c10::kLong;
+}
+
+// Likewise of a result that is always a float.
+inline c10::ScalarType float_dtype(const at::Tensor& x) {
+  return x.is_floating_point() ? x.scalar_type() : c10::get_default_dtype_as_scalartype();
 }
 
 // The dtype that sums into `dtype` accumulate in.

@@ -11,7 +11,7 @@
 namespace cudacourse::ops {
 
 inline bool has_derivative(const Numeric& value) {
-  return needs_gradient(value.tensor) || has_tangent(value.tensor);
+  return has_derivative(value.tensor);
 }
 
 inline Tensor zeros_to_fill_around(const Tensor& x) {

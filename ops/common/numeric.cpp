@@ -8,13 +8,14 @@ at::Scalar read_host_number(const Tensor& tensor) {
   return Types::load<int64_t>(data, dtype, 0);
 }
 
-void Numeric::check(const Check& check, const char* argument, const Tensor& x) const {
+void Numeric::check(const Check& check, const char* argument, const Tensor& x,
+                    const char* x_argument) const {
   if (number.isComplex()) check.that(false, argument, " must be real, but is ", number);
   if (!tensor.defined()) return;
   check.that(tensor.dim() == 0, argument, " must be a number or a 0-dim tensor, but has shape ",
              tensor.sym_sizes());
   check.dtype(argument, tensor.scalar_type(), Accepts::kReals);
-  check.host_or_same_device(argument, tensor, "x", x);
+  check.host_or_same_device(argument, tensor, x_argument, x);
 }
 
 Numeric Numeric::ready_for(at::ScalarType dtype) const {

@@ -35,7 +35,8 @@ struct Numeric {
   bool is_known_zero() const { return !tensor.defined() && number.toDouble() == 0; }
 
   // It must be real, and on the CPU or the device of `x`.
-  void check(const Check& check, const char* argument, const Tensor& x) const;
+  void check(const Check& check, const char* argument, const Tensor& x,
+             const char* x_argument = "x") const;
 
   // For a kernel that computes in `dtype`: a number if the host has it, else a tensor of that type.
   Numeric ready_for(at::ScalarType dtype) const;

@@ -11,11 +11,12 @@
 namespace cudacourse::ops {
 namespace {
 
-Gradients axpby_backward(const Tensor& gradient, Needs needs, const Shape& x, const Shape& y,
+Gradients axpby_backward(const Tensor& gradient, Needs needs, const Like& x, const Like& y,
                          const at::Scalar& a, const at::Scalar& b) {
-  const auto scaled = [&](const Shape& shape, const at::Scalar& factor) {
-    const Tensor total = sum_to(gradient, shape);
-    return !factor.isSymbolic() && factor.toDouble() == 1 ? total : total.mul(factor);
+  const auto scaled = [&](const Like& input, const at::Scalar& factor) {
+    if (!factor.isSymbolic() && factor.toDouble() == 1) return sum_to(gradient, input);
+    const auto wide = gradient.options().dtype(accumulator_dtype(gradient.scalar_type()));
+    return chain_to(gradient, gradient.new_ones({}, wide).mul(factor), input);
   };
   return {needs[0] ? scaled(x, a) : Tensor(), needs[1] ? scaled(y, b) : Tensor()};
 }
@@ -23,8 +24,8 @@ Gradients axpby_backward(const Tensor& gradient, Needs needs, const Shape& x, co
 Tensor add_autograd(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
   Tensor out = below_autograd([&] { return cudacourse::add(a, b, alpha); });
   if (needs_gradient(a, b)) {
-    record<axpby_backward>("CudacourseAddBackward", out, {a, b}, a.sym_sizes(), b.sym_sizes(),
-                           at::Scalar(1), alpha);
+    record<axpby_backward>("CudacourseAddBackward", out, {a, b}, like(a), like(b), at::Scalar(1),
+                           alpha);
   }
   if (has_tangent(a, b)) set_tangent(out, cudacourse::add(tangent(a), tangent(b), alpha));
   return out;
@@ -33,8 +34,7 @@ Tensor add_autograd(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
 Tensor axpby_autograd(const Tensor& x, const Tensor& y, const at::Scalar& a, const at::Scalar& b) {
   Tensor out = below_autograd([&] { return cudacourse::axpby(x, y, a, b); });
   if (needs_gradient(x, y)) {
-    record<axpby_backward>("CudacourseAxpbyBackward", out, {x, y}, x.sym_sizes(), y.sym_sizes(), a,
-                           b);
+    record<axpby_backward>("CudacourseAxpbyBackward", out, {x, y}, like(x), like(y), a, b);
   }
   if (has_tangent(x, y)) set_tangent(out, cudacourse::axpby(tangent(x), tangent(y), a, b));
   return out;
@@ -46,9 +46,9 @@ Tensor kept_for(const Tensor& other, const Tensor& factor) {
 }
 
 Gradients product_backward(const Tensor& gradient, Needs needs, const Tensor& a, const Tensor& b,
-                           const Shape& a_shape, const Shape& b_shape) {
-  return {needs[0] ? chain_to(gradient, b, a_shape) : Tensor(),
-          needs[1] ? chain_to(gradient, a, b_shape) : Tensor()};
+                           const Like& a_like, const Like& b_like) {
+  return {needs[0] ? chain_to(gradient, b, a_like) : Tensor(),
+          needs[1] ? chain_to(gradient, a, b_like) : Tensor()};
 }
 
 // The tangent of a * b, added to `sum`. That has the shape of the result, and its dtype.
@@ -61,8 +61,7 @@ Tensor with_product_tangent(const Tensor& a, const Tensor& b, Tensor sum) {
 
 Tensor as_product(const char* name, Tensor out, const Tensor& a, const Tensor& b) {
   if (needs_gradient(a, b)) {
-    record<product_backward>(name, out, {a, b}, kept_for(b, a), kept_for(a, b), a.sym_sizes(),
-                             b.sym_sizes());
+    record<product_backward>(name, out, {a, b}, kept_for(b, a), kept_for(a, b), like(a), like(b));
   }
   if (has_tangent(a, b)) set_tangent(out, with_product_tangent(a, b, tangent(out)));
   return out;
@@ -80,9 +79,9 @@ Tensor chain_rule_autograd(const Tensor& gradient, const Tensor& slope, at::Scal
 }
 
 Gradients muladd_backward(const Tensor& gradient, Needs needs, const Tensor& a, const Tensor& b,
-                          const Shape& a_shape, const Shape& b_shape, const Shape& c_shape) {
-  Gradients result = product_backward(gradient, needs, a, b, a_shape, b_shape);
-  result.push_back(needs[2] ? sum_to(gradient, c_shape) : Tensor());
+                          const Like& a_like, const Like& b_like, const Like& c_like) {
+  Gradients result = product_backward(gradient, needs, a, b, a_like, b_like);
+  result.push_back(needs[2] ? sum_to(gradient, c_like) : Tensor());
   return result;
 }
 
@@ -90,7 +89,7 @@ Tensor muladd_autograd(const Tensor& a, const Tensor& b, const Tensor& c) {
   Tensor out = below_autograd([&] { return cudacourse::muladd(a, b, c); });
   if (needs_gradient(a, b, c)) {
     record<muladd_backward>("CudacourseMuladdBackward", out, {a, b, c}, kept_for(b, a),
-                            kept_for(a, b), a.sym_sizes(), b.sym_sizes(), c.sym_sizes());
+                            kept_for(a, b), like(a), like(b), like(c));
   }
   if (has_tangent(a, b, c)) {
     set_tangent(out, with_product_tangent(a, b, cudacourse::add(tangent(out), tangent(c))));
@@ -99,11 +98,11 @@ Tensor muladd_autograd(const Tensor& a, const Tensor& b, const Tensor& c) {
 }
 
 Gradients two_products_backward(const Tensor& gradient, Needs needs, const Tensor& x,
-                                const Tensor& a, const Shape& x_shape, const Shape& a_shape,
-                                const Tensor& y, const Tensor& b, const Shape& y_shape,
-                                const Shape& b_shape) {
-  const Gradients first = product_backward(gradient, needs, x, a, x_shape, a_shape);
-  const Gradients second = product_backward(gradient, needs >> 2, y, b, y_shape, b_shape);
+                                const Tensor& a, const Like& x_like, const Like& a_like,
+                                const Tensor& y, const Tensor& b, const Like& y_like,
+                                const Like& b_like) {
+  const Gradients first = product_backward(gradient, needs, x, a, x_like, a_like);
+  const Gradients second = product_backward(gradient, needs >> 2, y, b, y_like, b_like);
   return {first[0], first[1], second[0], second[1]};
 }
 
@@ -111,8 +110,8 @@ Tensor axpby_tensor_autograd(const Tensor& x, const Tensor& y, const Tensor& a, 
   Tensor out = below_autograd([&] { return cudacourse::axpby(x, y, a, b); });
   if (needs_gradient(x, y, a, b)) {
     record<two_products_backward>("CudacourseAxpbyTensorBackward", out, {x, a, y, b},
-                                  kept_for(a, x), kept_for(x, a), x.sym_sizes(), a.sym_sizes(),
-                                  kept_for(b, y), kept_for(y, b), y.sym_sizes(), b.sym_sizes());
+                                  kept_for(a, x), kept_for(x, a), like(x), like(a), kept_for(b, y),
+                                  kept_for(y, b), like(y), like(b));
   }
   if (has_tangent(x, y, a, b)) {
     set_tangent(out, with_product_tangent(y, b, with_product_tangent(x, a, tangent(out))));
@@ -134,23 +133,54 @@ std::pair<Tensor, Tensor> activate(const Tensor& given, std::string_view act) {
   return {gate.mul(step), step.addcmul(gate, slope)};
 }
 
+Tensor chain_sum_autograd(const Tensor& gradient, const Tensor& slope, at::IntArrayRef dims,
+                          at::ScalarType dtype, std::optional<std::string_view> act) {
+  if (!has_derivative(gradient, slope))
+    return below_autograd([&] { return chain_sum(gradient, slope, dims, dtype, act); });
+  const Tensor terms =
+      chain_rule(gradient, act ? activate(slope, *act).first : slope, accumulator_dtype(dtype));
+  return cudacourse::sum(terms, dims, /*keepdim=*/true, dtype);
+}
+
+TensorPair gated_backward_autograd(const Tensor& gradient, const Tensor& gate, const Tensor& x,
+                                   std::string_view act, OptionalDtype of_gate,
+                                   OptionalDtype of_x) {
+  if (!has_derivative(gradient, gate, x))
+    return below_autograd([&] { return gated_backward(gradient, gate, x, act, of_gate, of_x); });
+  const auto [value, slope] = activate(gate, act);
+  const Tensor wide = x.to(accumulator_dtype(gradient.scalar_type()));
+  const Tensor unwanted = or_stand_in({}, gradient);
+  return {of_gate ? chain_rule(gradient, cudacourse::mul(slope, wide), *of_gate) : unwanted,
+          of_x ? chain_rule(gradient, value, *of_x) : unwanted};
+}
+
 Gradients gated_gradients(const Tensor& gradient, Needs needs, const Tensor& gate, const Tensor& x,
                           const std::string& act) {
-  Tensor of_gate;
-  Tensor of_x;
-  if (needs_gradient(gradient, gate, x) || has_tangent(gradient, gate, x)) {
-    const auto [value, slope] = activate(gate, act);
-    const auto dtype = accumulator_dtype(gradient.scalar_type());
-    of_gate = chain_rule(gradient, cudacourse::mul(slope, x.to(dtype)), dtype);
-    of_x = chain_rule(gradient, value, dtype);
-  } else {
-    auto dtype = gradient.scalar_type();
-    if (needs[0]) dtype = c10::promoteTypes(dtype, dtype_of_terms(gradient, gate.sym_sizes()));
-    if (needs[1]) dtype = c10::promoteTypes(dtype, dtype_of_terms(gradient, x.sym_sizes()));
-    std::tie(of_gate, of_x) = gated_backward(gradient.to(dtype), gate, x, act);
+  const auto if_whole = [&](bool is_needed, const Tensor& input) -> OptionalDtype {
+    if (!is_needed || !repeated_dims(gradient, input.sym_sizes()).empty()) return std::nullopt;
+    return input.scalar_type();
+  };
+  const OptionalDtype of_gate = if_whole(needs[0], gate), of_x = if_whole(needs[1], x);
+  Gradients result(2);
+  // Where the gate repeats, its activation and slope can wait until after the sum.
+  if (needs[0] && !of_gate) {
+    const Like wide{gate.sym_sizes().vec(), accumulator_dtype(gradient.scalar_type())};
+    const Tensor sum = chain_to(gradient, x, wide);
+    result[0] =
+        std::get<0>(gated_backward(sum, gate, sum.new_ones({}), act, gate.scalar_type(), {}));
   }
-  return {needs[0] ? sum_to(of_gate, gate.sym_sizes()) : Tensor(),
-          needs[1] ? sum_to(of_x, x.sym_sizes()) : Tensor()};
+  if (needs[1] && !of_x && gate.dim() == 0) {
+    const Tensor sum = sum_to(gradient, x.sym_sizes());
+    result[1] = std::get<1>(gated_backward(sum, gate, x, act, {}, x.scalar_type()));
+  } else if (needs[1] && !of_x) {
+    result[1] = chain_to(gradient, gate, like(x), act);
+  }
+  if (of_gate || of_x) {
+    const TensorPair whole = gated_backward(gradient, gate, x, act, of_gate, of_x);
+    if (of_gate) result[0] = std::get<0>(whole);
+    if (of_x) result[1] = std::get<1>(whole);
+  }
+  return result;
 }
 
 Tensor gated_autograd(const Tensor& gate, const Tensor& x, std::string_view act) {
@@ -190,7 +220,8 @@ TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("muladd", TORCH_FN(muladd_autograd));
   m.impl("gated", TORCH_FN(gated_autograd));
   m.impl("transpose", TORCH_FN(transpose_autograd));
-  m.impl("_gated_backward", without_derivative());
+  m.impl("_chain_sum", TORCH_FN(chain_sum_autograd));
+  m.impl("_gated_backward", TORCH_FN(gated_backward_autograd));
 }
 
 }  // namespace cudacourse::ops

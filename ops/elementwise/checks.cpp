@@ -72,14 +72,14 @@ kernels::elementwise::Activation parse_activation(std::string_view act) {
 }
 
 template <int N>
-Tensor Call<N>::allocate() const {
+Tensor Call<N>::allocate(at::ScalarType stored) const {
   c10::SymDimVector shape = check.broadcast(names[0], inputs[0], names[1], inputs[1]);
   for (int n = 2; n < N; ++n) {
     std::string earlier = names[0];
     for (int k = 1; k < n; ++k) earlier.append(", ").append(names[k]);
     shape = check.broadcast(earlier.c_str(), shape, names[n], inputs[n].sym_sizes());
   }
-  return empty_in_order_of(inputs, shape, on_device(inputs).options().dtype(dtype));
+  return empty_in_order_of(inputs, shape, on_device(inputs).options().dtype(stored));
 }
 
 template struct Call<2>;
@@ -117,7 +117,7 @@ Call<4> axpby_tensor_call(const Tensor& x, const Tensor& y, const Tensor& a, con
 Call<2> chain_rule_call(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
   Call<2> call = checked<2>("_chain_rule", {"gradient", "slope"}, {gradient, slope});
   call.check.dtype("dtype", dtype, Accepts::kFloats);
-  call.dtype = dtype;
+  call.dtype = c10::promoteTypes(gradient.scalar_type(), dtype);
   return call;
 }
 
@@ -132,10 +132,17 @@ Call<2> gated_call(const Tensor& gate, const Tensor& x) {
   return checked<2>("gated", {"gate", "x"}, {gate, x});
 }
 
-Call<3> gated_backward_call(const Tensor& gradient, const Tensor& gate, const Tensor& x) {
+Call<3> gated_backward_call(const Tensor& gradient, const Tensor& gate, const Tensor& x,
+                            OptionalDtype of_gate, OptionalDtype of_x) {
   Call<3> call = checked<3>("_gated_backward", {"gradient", "gate", "x"}, {gradient, gate, x});
   call.check.dtype("gradient", gradient.scalar_type(), Accepts::kFloats);
+  call.check.that(of_gate || of_x, "one of the gradients must be wanted");
   call.dtype = gradient.scalar_type();
+  for (const OptionalDtype wanted : {of_gate, of_x}) {
+    if (!wanted) continue;
+    call.check.dtype("each dtype", *wanted, Accepts::kFloats);
+    call.dtype = c10::promoteTypes(call.dtype, *wanted);
+  }
   return call;
 }
 

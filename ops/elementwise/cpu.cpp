@@ -59,7 +59,7 @@ void map_half_rows(const Map<2>& map, Op op, int64_t begin, int64_t end) {
   for_each_run(map.layout, begin, end, [&](int64_t index, auto offsets, int64_t length) {
     map_halves(op, static_cast<const T*>(map.inputs[0].data) + offsets[0],
                static_cast<const T*>(map.inputs[1].data) + offsets[1], length,
-               static_cast<T*>(map.outs[0]) + index);
+               static_cast<T*>(map.outs[0].data) + index);
   });
 }
 
@@ -69,7 +69,7 @@ template <class T, class Op>
 void map_plain_rows(const Map<2>& map, Op op, int64_t begin, int64_t end) {
   const auto strides = map.layout.strides[0];
   for_each_run(map.layout, begin, end, [&](int64_t index, auto offsets, int64_t length) {
-    T* out = static_cast<T*>(map.outs[0]) + index;
+    T* out = static_cast<T*>(map.outs[0].data) + index;
     with_row<T>(map.inputs[0], offsets[0], strides[0], [&](auto a) {
       with_row<T>(map.inputs[1], offsets[1], strides[1], [&](auto b) {
         for (int64_t i = 0; i < length; ++i)
@@ -133,31 +133,37 @@ template <class A, int N>
   return runs;
 }
 
+template <class Op, class A, class Runs>
+void map_runs(const Op& op, Runs runs, std::array<A*, size_t{Op::kResults}> outs, int64_t count) {
+  with_simd([&] {
+    kernels::elementwise::specialise(op, [runs, outs, count](const Op formula) {
+#pragma GCC ivdep
+      for (int64_t i = 0; i < count; ++i) {
+        std::array<A, Op::kInputs> values{};
+        for (int n = 0; n < Op::kInputs; ++n) values[n] = runs[n][i];
+        const auto results = formula.template of<A>(values);
+        for (int r = 0; r < Op::kResults; ++r) outs[r][i] = results[r];
+      }
+    });
+  });
+}
+
 template <class A, class Op>
 void map_buffered(const Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t end) {
   // NOLINTNEXTLINE(*-member-init): written before it is read
   alignas(kSimdBytes) std::array<Buffer<A>, Op::kInputs> buffers;
-  const bool converts = map.dtype != kDtypeOf<A>;
+  const auto in_place = [&](int r) { return map.outs[r].dtype == kDtypeOf<A>; };
   for (int64_t first = begin; first < end; first += kBuffer) {
     const int64_t count = std::min(kBuffer, end - first);
     const auto runs = gather(map, first, count, buffers.data());
     std::array<A*, Op::kResults> outs{};
     for (int r = 0; r < Op::kResults; ++r) {
-      outs[r] = converts ? buffers[r].data() : static_cast<A*>(map.outs[r]) + first;
+      outs[r] = in_place(r) ? static_cast<A*>(map.outs[r].data) + first : buffers[r].data();
     }
-    with_simd([&] {
-      kernels::elementwise::specialise(op, [runs, outs, count](const Op formula) {
-#pragma GCC ivdep
-        for (int64_t i = 0; i < count; ++i) {
-          std::array<A, Op::kInputs> values{};
-          for (int n = 0; n < Op::kInputs; ++n) values[n] = runs[n][i];
-          const auto results = formula.template of<A>(values);
-          for (int r = 0; r < Op::kResults; ++r) outs[r][i] = results[r];
-        }
-      });
-    });
-    for (int r = 0; converts && r < Op::kResults; ++r) {
-      write_run(outs[r], count, map.outs[r], map.dtype, first, 1);
+    map_runs(op, runs, outs, count);
+    for (int r = 0; r < Op::kResults; ++r) {
+      const auto [data, dtype] = map.outs[r];
+      if (data != nullptr && !in_place(r)) write_run(outs[r], count, data, dtype, first, 1);
     }
   }
 }

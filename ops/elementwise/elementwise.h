@@ -9,9 +9,10 @@
 
 namespace cudacourse::ops {
 
-// The gradients of `gated` for its two tensors, in one kernel. Both have the shape of `gradient`.
+// The gradients of `gated` for those of its two tensors that are given a dtype, in one kernel. They
+// have the shape of `gradient`. The other is a stand-in.
 TensorPair gated_backward(const Tensor& gradient, const Tensor& gate, const Tensor& x,
-                          std::string_view act);
+                          std::string_view act, OptionalDtype of_gate, OptionalDtype of_x);
 
 kernels::elementwise::Activation parse_activation(std::string_view act);
 
@@ -21,10 +22,10 @@ struct Call {
   Check check{""};
   std::array<const char*, N> names{};
   Inputs<N> inputs;
-  at::ScalarType dtype{};  // of the result
+  at::ScalarType dtype{};  // of the result, though a gradient may be stored in a narrower one
 
   // Checks the shapes too.
-  Tensor allocate() const;
+  Tensor allocate(at::ScalarType stored) const;
 };
 
 Call<2> add_call(const Tensor& a, const Tensor& b, const at::Scalar& alpha);
@@ -34,6 +35,7 @@ Call<4> axpby_tensor_call(const Tensor& x, const Tensor& y, const Tensor& a, con
 Call<2> chain_rule_call(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype);
 Call<3> muladd_call(const Tensor& a, const Tensor& b, const Tensor& c);
 Call<2> gated_call(const Tensor& gate, const Tensor& x);
-Call<3> gated_backward_call(const Tensor& gradient, const Tensor& gate, const Tensor& x);
+Call<3> gated_backward_call(const Tensor& gradient, const Tensor& gate, const Tensor& x,
+                            OptionalDtype of_gate, OptionalDtype of_x);
 
 }  // namespace cudacourse::ops

@@ -87,7 +87,7 @@ Tensor empty_in_order_of(at::TensorList inputs, c10::SymIntArrayRef shape,
 
 template <int N>
 Map<N> describe_map(Inputs<N>& inputs, const Tensor& out) {
-  Map<N> map{{}, merge_dims<N>(inputs, out), {out.mutable_data_ptr()}, to_dtype(out.scalar_type())};
+  Map<N> map{{}, merge_dims<N>(inputs, out), {to_output(out)}, to_dtype(out.scalar_type())};
   for (size_t n = 0; n < inputs.size(); ++n) {
     if (is_host_number(inputs[n])) {
       map.inputs[n].constant = to_number(read_host_number(inputs[n]));

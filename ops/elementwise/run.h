@@ -23,28 +23,40 @@ class Elementwise {
   }
 
  private:
+  // A result without a dtype is not wanted, and stays undefined.
   template <int N, class Op>
-  static auto run_for_all(Call<N> call, const Op& op) {
+  static auto run_for_all(Call<N> call, const Op& op,
+                          std::array<OptionalDtype, Op::kResults> dtypes) {
     std::array<Tensor, Op::kResults> outs;
+    const auto allocate = [&](const auto& empty) {
+      for (size_t r = 0; r < outs.size(); ++r) {
+        if (const OptionalDtype dtype = dtypes[r]) outs[r] = empty(*dtype);
+      }
+    };
     if (only_checks(on_device(call.inputs))) {
-      for (Tensor& out : outs) out = call.allocate();
+      allocate([&](at::ScalarType dtype) { return call.allocate(dtype); });
       return outs;
     }
     const Device device(on_device(call.inputs));
     const bool alike = are_alike(call.inputs);
-    for (Tensor& out : outs) {
-      out = alike ? device.empty(call.inputs[0].sizes(), call.dtype) : call.allocate();
+    allocate([&](at::ScalarType dtype) {
+      return alike ? device.empty(call.inputs[0].sizes(), dtype) : call.allocate(dtype);
+    });
+    const Tensor& out = outs[0].defined() ? outs[0] : outs.back();
+    if (out.numel() == 0) return outs;
+    auto map = describe_map<N>(call.inputs, out);
+    if constexpr (Op::kIsGradient) {
+      map.dtype = to_dtype(call.dtype);
+      std::ranges::transform(outs, map.outs.begin(), to_output);
     }
-    if (outs[0].numel() == 0) return outs;
-    auto map = describe_map<N>(call.inputs, outs[0]);
-    for (size_t r = 1; r < outs.size(); ++r) map.outs[r] = outs[r].mutable_data_ptr();
     device.run(map, op);
     return outs;
   }
 
   template <int N, class Op>
-  static Tensor run(Call<N> call, const Op& op) {
-    return std::move(run_for_all(std::move(call), op)[0]);
+  static Tensor run(Call<N> call, const Op& op, OptionalDtype stored = std::nullopt) {
+    const at::ScalarType dtype = stored.value_or(call.dtype);
+    return std::move(run_for_all(std::move(call), op, {dtype})[0]);
   }
 
   static Tensor add(const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
@@ -66,7 +78,7 @@ class Elementwise {
   }
 
   static Tensor chain_rule(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
-    return run(chain_rule_call(gradient, slope, dtype), kernels::elementwise::ChainRule{});
+    return run(chain_rule_call(gradient, slope, dtype), kernels::elementwise::ChainRule{}, dtype);
   }
 
   static Tensor muladd(const Tensor& a, const Tensor& b, const Tensor& c) {
@@ -78,9 +90,12 @@ class Elementwise {
   }
 
   static TensorPair gated_gradients(const Tensor& gradient, const Tensor& gate, const Tensor& x,
-                                    std::string_view act) {
+                                    std::string_view act, OptionalDtype of_gate,
+                                    OptionalDtype of_x) {
     const kernels::elementwise::GatedBackward op{{}, parse_activation(act)};
-    return std::tuple_cat(run_for_all(gated_backward_call(gradient, gate, x), op));
+    const auto outs =
+        run_for_all(gated_backward_call(gradient, gate, x, of_gate, of_x), op, {of_gate, of_x});
+    return {or_stand_in(outs[0], gradient), or_stand_in(outs[1], gradient)};
   }
 
   static Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1) {

@@ -9,8 +9,8 @@ namespace cudacourse {
 namespace ops {
 
 TensorPair gated_backward(const Tensor& gradient, const Tensor& gate, const Tensor& x,
-                          std::string_view act) {
-  return call<"_gated_backward", TensorPair>(gradient, gate, x, act);
+                          std::string_view act, OptionalDtype of_gate, OptionalDtype of_x) {
+  return call<"_gated_backward", TensorPair>(gradient, gate, x, act, of_gate, of_x);
 }
 
 Tensor chain_rule(const Tensor& gradient, const Tensor& slope, at::ScalarType dtype) {
@@ -26,7 +26,9 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m, "gated(Tensor gate, Tensor x, str act=\"silu\") -> Tensor");
   define(m, "transpose(Tensor x, int dim0, int dim1) -> Tensor");
   define(m, "_chain_rule(Tensor gradient, Tensor slope, ScalarType dtype) -> Tensor");
-  define(m, "_gated_backward(Tensor gradient, Tensor gate, Tensor x, str act) -> (Tensor, Tensor)");
+  define(m,
+         "_gated_backward(Tensor gradient, Tensor gate, Tensor x, str act, ScalarType? of_gate, "
+         "ScalarType? of_x) -> (Tensor, Tensor)");
 }
 
 }  // namespace ops

@@ -90,8 +90,10 @@ std::variant<kernels::transpose::Transpose, Map<1>> Swapped::describe_copy(
   }
   const Units units(x_, sizes_, strides_, kWidestInteger);
   const DType dtype = integer_of(units.bytes);
-  return Map<1>{
-      {{{x_.const_data_ptr(), dtype, {}}}}, units.dims.layout(), {out.mutable_data_ptr()}, dtype};
+  return Map<1>{{{{x_.const_data_ptr(), dtype, {}}}},
+                units.dims.layout(),
+                {{{out.mutable_data_ptr(), dtype}}},
+                dtype};
 }
 
 }  // namespace cudacourse::ops

@@ -1,8 +1,7 @@
 // Reductions: argument checks, result types and result shapes.
-#include <c10/core/DefaultDtype.h>
-
 #include <cmath>
 
+#include "kernels/reduce/tokens.h"
 #include "ops/common/dtype.h"
 #include "ops/reduce/reduce.h"
 
@@ -16,7 +15,7 @@ Reduced allocate(const Check& check, c10::SymIntArrayRef shape, at::OptionalIntA
   for (size_t d = 0; d < shape.size(); ++d) {
     if (!reduced[d] || keepdim) kept.push_back(reduced[d] ? 1 : shape[d]);
   }
-  return {empty_result(kept, options), {}, reduced};
+  return {{empty_result(kept, options)}, reduced};
 }
 
 // For any real `x`, whose result has `dtype` if that is given and otherwise `usual`.
@@ -38,7 +37,7 @@ Reduced of_something(const Check& check, const Tensor& x, at::OptionalIntArrayRe
 }
 
 Reduced twice(Reduced out) {
-  out.second = empty_result(out.first.sym_sizes(), out.first.options());
+  out.results[1] = empty_result(out.results[0].sym_sizes(), out.results[0].options());
   return out;
 }
 
@@ -65,6 +64,12 @@ c10::SymInt count_reduced(c10::SymIntArrayRef shape, DimSet reduced) {
   return count;
 }
 
+Tensor empty_statistic(const Tensor& result) {
+  Check("reduction").dtype("a result with a gradient", result.scalar_type(), Accepts::kFloats);
+  return empty_result(result.sym_sizes(),
+                      result.options().dtype(accumulator_dtype(result.scalar_type())));
+}
+
 Reduced sum_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, OptionalDtype dtype) {
   return converting(Check("sum"), x, dim, keepdim, dtype, sum_dtype(x), Accepts::kReals);
 }
@@ -75,9 +80,7 @@ Reduced mean_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, Op
 
 Reduced logsumexp_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
                        OptionalDtype dtype) {
-  const auto usual =
-      x.is_floating_point() ? x.scalar_type() : c10::get_default_dtype_as_scalartype();
-  return converting(Check("logsumexp"), x, dim, keepdim, dtype, usual, Accepts::kFloats);
+  return converting(Check("logsumexp"), x, dim, keepdim, dtype, float_dtype(x), Accepts::kFloats);
 }
 
 Reduced extreme_meta(const Check& check, const Tensor& x, at::OptionalIntArrayRef dim,
@@ -115,6 +118,33 @@ Reduced dot_meta(const Tensor& a, const Tensor& b, int64_t dim) {
   }
   check.same_device("b", b, "a", a);
   return allocate(check, check.broadcast("a", a, "b", b), dim, /*keepdim=*/false, a.options());
+}
+
+Reduced chain_sum_meta(const Tensor& gradient, const Tensor& slope, at::IntArrayRef dims,
+                       at::ScalarType dtype) {
+  constexpr Check check("_chain_sum");
+  check.dtype("slope", slope.scalar_type(), Accepts::kReals);
+  check.same_device("slope", slope, "gradient", gradient);
+  check.broadcasts_to("slope", slope, "gradient", gradient.sym_sizes());
+  return converting(check, gradient, dims, /*keepdim=*/true, dtype, dtype, Accepts::kFloats);
+}
+
+TensorTriple token_stats_meta(const Tensor& logits, const Tensor& targets,
+                              const Numeric& temperature) {
+  constexpr Check check("token_stats");
+  check.dtype("logits", logits.scalar_type(), Accepts::kFloats);
+  check.that(0 < logits.dim() && logits.dim() < std::ssize(DimSet()),
+             "logits must have from 1 to 63 dimensions, but has ", logits.dim());
+  check.dtype("targets", targets.scalar_type(), Accepts::kIndices);
+  check.same_device("targets", targets, "logits", logits);
+  const auto rows = logits.sym_sizes().slice(0, logits.dim() - 1);
+  check.same_shape("targets", targets, "logits without its last dimension", rows);
+  temperature.check(check, "temperature", logits, "logits");
+
+  const auto options = logits.options().dtype(accumulator_dtype(logits.scalar_type()));
+  c10::SymDimVector stacked{kernels::reduce::kStatistics};
+  stacked.append(rows.begin(), rows.end());
+  return {empty_result(rows, options), empty_result(rows, options), empty_result(stacked, options)};
 }
 
 }  // namespace cudacourse::ops

@@ -4,6 +4,7 @@
 #include "ops/common/convert.h"
 #include "ops/common/simd.h"
 #include "ops/reduce/cpu_branchless.h"
+#include "ops/reduce/cpu_columns.h"
 #include "ops/reduce/cpu_moments.h"
 #include "ops/reduce/cpu_shortcuts.h"
 #include "ops/reduce/run.h"
@@ -11,10 +12,8 @@
 namespace cudacourse::ops {
 namespace {
 
-constexpr int kFew = 8;  // elements of a column that make a batch
 constexpr int64_t kRowTile = kRun;
 constexpr int64_t kColumnTile = 128;
-constexpr int64_t kColumns = kRun;  // side by side
 
 bool is_adjacent(const ReducePass& pass) {
   return pass.strides[ReducePass::kIn] == 1 || pass.strides[ReducePass::kOther] == 1;
@@ -43,13 +42,9 @@ template <class Op>
     for (size_t i = 0; i < results.size(); ++i) numbers[i][k] = results[i];
   }
   for (size_t i = 0; i < numbers.size(); ++i) {
-    if (pass.results[i] == nullptr) continue;
-    write_run(numbers[i].data(), count, pass.results[i], pass.result_dtype, offset, step);
+    if (pass.results[i].data == nullptr) continue;
+    write_run(numbers[i].data(), count, pass.results[i].data, pass.results[i].dtype, offset, step);
   }
-}
-
-auto index_from(const ReducePass& pass, int64_t first) {
-  return [first, step = pass.strides[ReducePass::kIndex]](int k) { return first + k * step; };
 }
 
 template <class Op>
@@ -58,14 +53,15 @@ void reduce_rows(const ReducePass& pass, const Op& op) {
   using Buffers = std::array<Converted<A>, Op::kInputs>;
   const bool has_shortcuts = has_avx2() && pass.strides[ReducePass::kIn] == 1;
   const auto reduce_tile = [&](const ReducePass::Offsets& at, int count, Buffers& buffers) {
+    if (!op.wants(pass.in[1], at[ReducePass::kOther])) return Op::identity();
     const auto index = index_from(pass, at[ReducePass::kIndex]);
     if (has_shortcuts && count >= kLanes) {
-      const RowTile tile{{pass.in[0], pass.in_dtype}, at[ReducePass::kIn], count};
+      const RowTile tile{pass.in[0], at[ReducePass::kIn], count};
       if (const auto total = shortcut(op, tile, index)) return *total;
     }
     Row<A> row{{}, count};
     for (int n = 0; n < Op::kInputs; ++n) {
-      row.values[n] = buffers[n].read({pass.in[n], pass.in_dtype}, at[n], pass.strides[n], count);
+      row.values[n] = buffers[n].read(pass.in[n], at[n], pass.strides[n], count);
     }
     return op.of(row, index);
   };
@@ -88,70 +84,6 @@ void reduce_rows(const ReducePass& pass, const Op& op) {
       });
 }
 
-// Reduces a tile of neighbouring lines, a few rows at a time. The inner loop runs across the lines.
-template <class Op>
-class Columns {  // NOLINT(*-member-init): only what is read has been written
- public:
-  void reduce(const ReducePass& pass, const Op& op, ReducePass::Offsets at, int length,
-              int64_t count) {
-    for (int row = 0, depth = 0; row < length; row += depth) {
-      auto& into = row == 0 ? totals_ : next_;
-      depth = length - row >= kFew ? kFew : std::min(4, length - row);
-      // Only a depth that the compiler knows lets it vectorise.
-      if (depth == kFew) take<kFew>(pass, op, at, count, into.data());
-      if (depth == 4) take<4>(pass, op, at, count, into.data());
-      if (depth == 3) take<3>(pass, op, at, count, into.data());
-      if (depth == 2) take<2>(pass, op, at, count, into.data());
-      if (depth == 1) take<1>(pass, op, at, count, into.data());
-      if (row == 0) continue;
-      for (int64_t k = 0; k < count; ++k) totals_[k] = op(totals_[k], next_[k]);
-    }
-    store(pass, op, at[ReducePass::kOut], totals_.data(), count);
-  }
-
- private:
-  using A = typename Op::Element;
-  using Value = typename Op::Value;
-  static constexpr bool kMerges = kernels::reduce::kMerges<Op>;
-
-  // Reduces kDepth rows, and moves `at` past them.
-  template <int kDepth>
-  void take(const ReducePass& pass, const Op op, ReducePass::Offsets& at, int64_t count,
-            Value* into) {
-    const auto steps = pass.lines.strides[0];
-    std::array<std::array<const A*, kDepth>, Op::kInputs> rows{};
-    for (int n = 0; n < Op::kInputs; ++n) {
-      for (int k = 0; k < kDepth; ++k, at[n] += pass.strides[n]) {
-        if constexpr (kMerges) {
-          rows[n][k] = static_cast<const A*>(pass.in[n]) + at[n];
-        } else {
-          rows[n][k] = buffers_[n][k].read({pass.in[n], pass.in_dtype}, at[n], steps[n], count);
-        }
-      }
-    }
-    const auto index = index_from(pass, at[ReducePass::kIndex]);
-#pragma GCC ivdep
-    for (int64_t column = 0; column < count; ++column) {
-      kernels::reduce::RegisterBatch<A, (kDepth > 4 ? kFew : 4), Op::kInputs> batch{{}, kDepth};
-      for (int n = 0; n < Op::kInputs; ++n) {
-        for (int k = 0; k < kDepth; ++k) {
-          batch.values[n][k] = rows[n][k][kMerges ? column * steps[n] : column];
-        }
-      }
-      // Straight into memory: with a Value in between, g++ does not vectorise this loop.
-      into[column] =
-          op.of(batch, [&](int k) { return index(k) + column * steps[ReducePass::kIndex]; });
-      // A sum starts from +0, so that one of -0 alone is +0, as in torch.
-      if constexpr (std::is_floating_point_v<Value>)
-        into[column] = op(Op::identity(), into[column]);
-    }
-    at[ReducePass::kIndex] = index(kDepth);
-  }
-
-  std::array<std::array<Converted<A>, kFew>, kMerges ? 0 : Op::kInputs> buffers_;
-  std::array<Value, kColumns> totals_, next_;
-};
-
 template <class Op>
 void reduce_columns(const ReducePass& pass, const Op& op) {
   const int64_t groups = ceil_div(pass.lines.count, kColumns);
@@ -164,8 +96,9 @@ void reduce_columns(const ReducePass& pass, const Op& op) {
         const int64_t tile = task / groups;
         for_each_run(pass.lines, first, std::min(first + kColumns, pass.lines.count),
                      [&](int64_t line, const auto& /*offsets*/, int64_t count) {
-                       columns.reduce(pass, op, pass.locate(line, tile), pass.length_of(tile),
-                                      count);
+                       const auto at = pass.locate(line, tile);
+                       store(pass, op, at[ReducePass::kOut],
+                             columns.reduce(pass, op, at, pass.length_of(tile), count), count);
                      });
       }
     };
@@ -189,7 +122,7 @@ struct Cpu : OnCpu {
     // An extreme does not round, so only a buffer would limit its tile.
     constexpr bool kExact = std::is_same_v<Op, kernels::reduce::MinMax<float>> ||
                             std::is_same_v<Op, kernels::reduce::ArgMax<float>>;
-    const bool in_place = pass.in_dtype == DType::kFloat32 && pass.strides[ReducePass::kIn] == 1;
+    const bool in_place = pass.in[0].dtype == DType::kFloat32 && pass.strides[ReducePass::kIn] == 1;
     const int64_t row_tile = kExact && in_place ? 4 * kRowTile : kRowTile;
     return std::min(pass.length, takes_rows(pass) ? row_tile : kColumnTile);
   }
@@ -201,9 +134,15 @@ struct Cpu : OnCpu {
   }
 
   void run(const ReducePass& pass, const kernels::reduce::MinMax<float>& both) const {
-    if (pass.results[0] == nullptr) return run(pass, OneEnd<float, true>{});
-    if (pass.results[1] == nullptr) return run(pass, OneEnd<float, false>{});
+    if (pass.results[0].data == nullptr) return run(pass, OneEnd<float, true>{});
+    if (pass.results[1].data == nullptr) return run(pass, OneEnd<float, false>{});
     run<kernels::reduce::MinMax<float>>(pass, both);
+  }
+
+  template <class A>
+  static void run(const kernels::reduce::TargetPick<A>& pick) {
+    constexpr int64_t kCost = 32;
+    parallel_tasks(pick.rows.count, kCost, [&](int64_t row) { pick.template finish<Types>(row); });
   }
 };
 

@@ -38,8 +38,8 @@ struct WidenedMoments : kernels::reduce::Reads<double> {
     const double rest = excess / count;
     return {count, count * base + excess, base + rest, squares - excess * rest};
   }
-  std::array<double, 2> results(Value all) const {
-    return {all.squares / freedom, all.sum / all.count};
+  std::array<double, 3> results(Value all) const {
+    return {all.squares / freedom, all.sum / all.count, all.sum / all.count};
   }
 };
 

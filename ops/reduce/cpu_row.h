@@ -57,6 +57,12 @@ struct Row {
                   [&](int k) { return std::array{term(k), term(k) * term(k)}; });
   }
 
+  // Here it stays where it is.
+  int bring_up_greatest() const {
+    const E top = kernels::reduce::reduce_elements(*this, kernels::Max<E>{});
+    return find([&](int k) { return at(k) == top || kernels::is_nan(at(k)); });
+  }
+
   template <class Test>
   int find(Test test) const {
     int k = 0;

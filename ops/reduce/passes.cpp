@@ -85,12 +85,9 @@ Reduction as_rows(Reduction job, at::IntArrayRef shape, int64_t results) {
 }
 
 void run_passes(const Reduction& job, Plan plan, const Tensor& out, const Reducer& reducer) {
-  const auto address = [](const Tensor& t) { return t.defined() ? t.mutable_data_ptr() : nullptr; };
   ReducePass pass;
-  pass.in = {to_input(job.inputs[0]).data, to_input(job.inputs[1]).data};
-  pass.in_dtype = to_dtype(job.inputs[0].scalar_type());
-  pass.results = {address(job.out.first), address(job.out.second)};
-  pass.result_dtype = to_dtype(out.scalar_type());
+  pass.in = {to_input(job.inputs[0]), to_input(job.inputs[1])};
+  std::ranges::transform(job.out.results, pass.results.begin(), to_output);
   c10::DataPtr earlier;
   do {
     const Plan::Dim next = take_next(plan);
@@ -107,7 +104,7 @@ void run_passes(const Reduction& job, Plan plan, const Tensor& out, const Reduce
     pass.values = scratch.get();
     reducer.run(pass);
     earlier = std::move(scratch);
-    pass.in = {earlier.get()};
+    pass.in = {{{earlier.get()}}};
     pass.merges = true;
   } while (pass.values != nullptr);
 }
@@ -119,12 +116,12 @@ void reduce_in_passes(const Reduction& job, const Reducer& reducer) {
   const at::DimVector shape = other.defined() ? at::infer_size_dimvector(x.sizes(), other.sizes())
                                               : at::DimVector(x.sizes());
   if (c10::multiply_integers(shape) == 0) {
-    for (const Tensor& out : {job.out.first, job.out.second}) {
+    for (const Tensor& out : job.out.results) {
       if (out.defined()) out.fill_(job.of_nothing);
     }
     return;
   }
-  const Tensor& out = job.out.first.defined() ? job.out.first : job.out.second;
+  const Tensor& out = *std::ranges::find_if(job.out.results, &Tensor::defined);
   if (Plan plan = make_plan(job, shape); plan.fits()) {
     run_passes(job, std::move(plan), out, reducer);
   } else {

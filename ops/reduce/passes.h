@@ -13,7 +13,7 @@ using kernels::reduce::ReducePass;
 
 struct Reduction {
   std::array<Tensor, 2> inputs;  // they broadcast; the second may be undefined
-  Reduced out;                   // contiguous; either may be undefined
+  Reduced out;                   // contiguous
   double of_nothing = 0;
   bool indexed = false;  // whether the functor uses the elements' indices
 };

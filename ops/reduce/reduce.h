@@ -1,9 +1,10 @@
-// The reductions' checks. Each meta function checks its arguments and allocates the results.
+// What the files of the reductions share. Each meta function checks its arguments and allocates the
+// results.
 #pragma once
 
 #include <bitset>
 
-#include "ops/common/checks.h"
+#include "ops/common/numeric.h"
 
 namespace cudacourse::ops {
 
@@ -17,10 +18,12 @@ c10::SymInt count_reduced(c10::SymIntArrayRef shape, DimSet reduced);
 
 // Results, and the dimensions that each of their elements covers.
 struct Reduced {
-  Tensor first;
-  Tensor second;
+  std::array<Tensor, 4> results;  // in the order of the functor's; undefined where not wanted
   DimSet dims;
 };
+
+// Room for a number that the gradient of `result` needs. It is not rounded to a half type.
+Tensor empty_statistic(const Tensor& result);
 
 Reduced sum_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, OptionalDtype dtype);
 Reduced mean_meta(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim, OptionalDtype dtype);
@@ -34,6 +37,27 @@ Reduced arg_extreme_meta(const Check& check, const Tensor& x, std::optional<int6
 Reduced var_mean_meta(const Tensor& x, at::OptionalIntArrayRef dim, const at::Scalar& correction,
                       bool keepdim);
 Reduced dot_meta(const Tensor& a, const Tensor& b, int64_t dim);
+Reduced chain_sum_meta(const Tensor& gradient, const Tensor& slope, at::IntArrayRef dims,
+                       at::ScalarType dtype);
+
+// The log-probabilities, the entropies, and the statistics of kernels/reduce/tokens.h.
+TensorTriple token_stats_meta(const Tensor& logits, const Tensor& targets,
+                              const Numeric& temperature);
+
+// When a derivative is wanted, a reduction runs as one of these. They give its results and then
+// what its gradient needs: each extreme's ties, the unrounded mean, or the Value of a LogSumExp.
+using TensorQuad = std::tuple<Tensor, Tensor, Tensor, Tensor>;
+TensorPair amin_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim);
+TensorPair amax_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim);
+TensorQuad aminmax_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim);
+TensorTriple var_mean_forward(const Tensor& x, at::OptionalIntArrayRef dim,
+                              const at::Scalar& correction, bool keepdim);
+TensorTriple logsumexp_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                               OptionalDtype dtype, bool keeps_excess = false);
+// If there is a tensor, it replaces the number.
+TensorTriple token_stats_forward(const Tensor& logits, const Tensor& targets,
+                                 const OptionalTensor& stored_temperature,
+                                 const at::Scalar& temperature, int64_t ignore_index);
 
 // For the operators that come as a pair of least and greatest.
 enum class End : uint8_t { kMin, kMax };

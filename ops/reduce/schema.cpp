@@ -2,6 +2,7 @@
 #include <ATen/autocast_mode.h>
 #include <cudacourse/cudacourse.h>
 
+#include "ops/common/autograd.h"
 #include "ops/common/library.h"
 #include "ops/reduce/reduce.h"
 
@@ -19,6 +20,40 @@ Tensor dot_in_half(const Tensor& a, const Tensor& b, int64_t dim) {
 
 }  // namespace
 
+TensorPair amin_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
+  return call<"_amin_forward", TensorPair>(x, dim, keepdim);
+}
+
+TensorPair amax_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
+  return call<"_amax_forward", TensorPair>(x, dim, keepdim);
+}
+
+TensorQuad aminmax_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim) {
+  return call<"_aminmax_forward", TensorQuad>(x, dim, keepdim);
+}
+
+TensorTriple var_mean_forward(const Tensor& x, at::OptionalIntArrayRef dim,
+                              const at::Scalar& correction, bool keepdim) {
+  return call<"_var_mean_forward", TensorTriple>(x, dim, correction, keepdim);
+}
+
+TensorTriple logsumexp_forward(const Tensor& x, at::OptionalIntArrayRef dim, bool keepdim,
+                               OptionalDtype dtype, bool keeps_excess) {
+  return call<"_logsumexp_forward", TensorTriple>(x, dim, keepdim, dtype, keeps_excess);
+}
+
+TensorTriple token_stats_forward(const Tensor& logits, const Tensor& targets,
+                                 const OptionalTensor& stored_temperature,
+                                 const at::Scalar& temperature, int64_t ignore_index) {
+  return call<"_token_stats_forward", TensorTriple>(logits, targets, stored_temperature,
+                                                    temperature, ignore_index);
+}
+
+Tensor chain_sum(const Tensor& gradient, const Tensor& slope, at::IntArrayRef dims,
+                 at::ScalarType dtype, std::optional<std::string_view> act) {
+  return call<"_chain_sum">(gradient, slope, dims, dtype, act);
+}
+
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   for (const char* schema : {
            "sum(Tensor x, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> "
@@ -35,6 +70,22 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
            "logsumexp(Tensor x, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) "
            "-> Tensor",
            "dot(Tensor a, Tensor b, int dim=-1) -> Tensor",
+           "token_stats(Tensor logits, Tensor targets, *, Scalar temperature=1.0, int "
+           "ignore_index=-100) -> (Tensor logprob, Tensor entropy)",
+           "token_stats.tensor(Tensor logits, Tensor targets, Tensor temperature, *, int "
+           "ignore_index=-100) -> (Tensor logprob, Tensor entropy)",
+           "_amin_forward(Tensor x, int[1]? dim, bool keepdim) -> (Tensor, Tensor)",
+           "_amax_forward(Tensor x, int[1]? dim, bool keepdim) -> (Tensor, Tensor)",
+           "_aminmax_forward(Tensor x, int[1]? dim, bool keepdim) -> (Tensor, Tensor, Tensor, "
+           "Tensor)",
+           "_var_mean_forward(Tensor x, int[1]? dim, *, Scalar correction, bool keepdim=False) -> "
+           "(Tensor, Tensor, Tensor)",
+           "_logsumexp_forward(Tensor x, int[1]? dim, bool keepdim, *, ScalarType? dtype, bool "
+           "keeps_excess) -> (Tensor, Tensor, Tensor)",
+           "_token_stats_forward(Tensor logits, Tensor targets, Tensor? stored_temperature, Scalar "
+           "temperature, int ignore_index) -> (Tensor, Tensor, Tensor)",
+           "_chain_sum(Tensor gradient, Tensor slope, int[] dims, ScalarType dtype, str? act) -> "
+           "Tensor",
        }) {
     define(m, schema);
   }
@@ -97,6 +148,19 @@ at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef dim, bool keep
 
 at::Tensor dot(const at::Tensor& a, const at::Tensor& b, int64_t dim) {
   return ops::call<"dot">(a, b, dim);
+}
+
+std::tuple<at::Tensor, at::Tensor> token_stats(const at::Tensor& logits, const at::Tensor& targets,
+                                               const at::Scalar& temperature,
+                                               int64_t ignore_index) {
+  return ops::call<"token_stats", ops::TensorPair>(logits, targets, temperature, ignore_index);
+}
+
+std::tuple<at::Tensor, at::Tensor> token_stats(const at::Tensor& logits, const at::Tensor& targets,
+                                               const at::Tensor& temperature,
+                                               int64_t ignore_index) {
+  return ops::call<"token_stats.tensor", ops::TensorPair>(logits, targets, temperature,
+                                                          ignore_index);
 }
 
 }  // namespace cudacourse

@@ -1,12 +1,11 @@
-// Derivatives of the scans. The adjoint of each is the same scan in the other direction.
+// Derivatives of the scans of one tensor.
 #include "ops/common/autograd.h"
 
-#include <ATen/ops/cat.h>
-#include <cudacourse/cudacourse.h>
+#include <limits>
 
 #include "ops/common/dtype.h"
 #include "ops/common/library.h"
-#include "ops/scan/scan.h"
+#include "ops/scan/course.h"
 
 namespace cudacourse::ops {
 namespace {
@@ -31,158 +30,116 @@ Tensor cumsum_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offse
   return out;
 }
 
-// The direction of a linear scan. `dim` is negative, so that it suits `a` too.
-struct Course {
-  int64_t dim;
-  bool reverse;
+// A first-order gradient of the others is one scan (kernels/scan/gradients.h). The forward mode and
+// the higher orders come from a recurrence: a change of the result is
+//   dy[t] = keeps[t] * dy[t - 1] + takes[t] * dx[t].
+struct Slopes {
+  Tensor keeps;
+  Tensor takes;
+  Tensor sizes;  // if defined, dy is that many times as large
 
-  static Course along(const Tensor& x, int64_t dim, bool reverse) {
-    return {dim < 0 ? dim : dim - std::max<int64_t>(x.dim(), 1), reverse};
+  // Nothing passes a slope of 0, not even a change that has overflowed.
+  Tensor taken(const Tensor& change) const {
+    const Tensor product = chain_rule(change, takes, takes.scalar_type());
+    const Tensor is_nan = product.eq(product).logical_not();  // DTensor lacks ne
+    return product.masked_fill(takes.eq(0).logical_and(is_nan), 0);
   }
 
-  Course back() const { return {dim, !reverse}; }
-
-  Tensor scan(const Tensor& a, const Tensor& b, const Tensor& initial = {}) const {
-    return chain_scan(a, b, dim, if_defined(initial), reverse);
-  }
-
-  bool varies(const Tensor& x) const { return x.dim() >= -dim && !is_one(x.sym_size(dim)); }
-
-  // At each step, what `x` was one step before: at the first, `initial` or 0.
-  Tensor delayed(const Tensor& x, const Tensor& initial = {}) const {
-    if (x.dim() == 0) return initial.defined() ? initial : x.new_zeros({});
-    c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end());
-    shape[x.dim() + dim] = 1;
-    const Tensor start = initial.defined() ? initial.unsqueeze(dim) : x.new_zeros_symint(shape);
-    const Tensor joined = reverse ? at::cat({x, start}, dim) : at::cat({start, x}, dim);
-    return joined.narrow_symint(dim, reverse ? 1 : 0, x.sym_size(dim));
-  }
-
-  Tensor first_step(const Tensor& x) const {
-    return x.dim() < -dim ? x : x.select(dim, reverse ? -1 : 0);
+  Tensor sized(const Tensor& change) const {
+    return sizes.defined() ? chain_rule(change, sizes, at::kDouble)
+                           : change.to(takes.scalar_type());
   }
 };
 
-// `b` is saved only if `a` needs a gradient. Scanning it again keeps that gradient differentiable.
-template <auto kScan>
-Gradients linear_scan_backward(const Tensor& gradient, Needs needs, const Tensor& a,
-                               const Tensor& b, const Tensor& initial, int64_t dim, bool reverse) {
-  const Course course{dim, reverse};
-  const Tensor next_a = course.varies(a) ? course.back().delayed(a) : a;
-  // Terms that are multiplied or added up later must not be rounded to a half type first.
-  const auto wide = accumulator_dtype(gradient.scalar_type());
-  const Tensor of_y =
-      course.back().scan(next_a, needs[0] || needs[2] ? gradient.to(wide) : gradient);
-  Gradients result(3);
-  if (needs[0]) {
-    const Tensor y = kScan(a, b.to(wide), dim, if_defined(initial), reverse);
-    const Tensor earlier = course.delayed(y, initial);
-    result[0] = chain_to(of_y, earlier, a.sym_sizes());
-  }
-  if (needs[1]) result[1] = of_y;
-  if (needs[2]) {
-    const bool empty = TORCH_GUARD_OR_FALSE(gradient.sym_numel().sym_eq(0));
-    result[2] = empty ? initial.new_zeros_symint(initial.sym_sizes())
-                      : chain_rule(course.first_step(of_y), course.first_step(a), wide);
-  }
-  return result;
-}
-
-template <auto kScan>
-Tensor linear_scan_autograd(const Tensor& a, const Tensor& b, int64_t dim,
-                            const OptionalTensor& given, bool reverse) {
-  Tensor out = below_autograd([&] { return kScan(a, b, dim, given, reverse); });
-  const Tensor initial = or_undefined(given);
-  const Course course = Course::along(b, dim, reverse);
-  if (needs_gradient(a, b, initial)) {
-    record<linear_scan_backward<kScan>>("CudacourseLinearScanBackward", out, {a, b, initial}, a,
-                                        a.requires_grad() ? b : Tensor(), initial, course.dim,
-                                        reverse);
-  }
-  if (has_tangent(a, b, initial)) {
-    const auto wide = accumulator_dtype(out.scalar_type());
-    Tensor push = tangent(b).to(wide);
-    if (has_tangent(a))
-      push = push.add(chain_rule(tangent(a), course.delayed(out, primal(initial)), wide));
-    set_tangent(out,
-                course.scan(primal(a), push, has_tangent(initial) ? tangent(initial) : Tensor()));
-  }
-  return out;
-}
-
-// A running product is the recurrence y[t] = x[t] * y[t - 1], and so are its derivatives. They need
-// no division, which keeps them right at zeros.
+// These need no division, which keeps them right at zeros.
 //
 // A gradient is the product of what comes before an element and after it, and either may be out of
 // any type's range. So each factor is scaled by a power of two, which is exact, such that the
 // running product stays near 1. With factors of 8, 8, 8, each scale is 1/8, and the sizes are 8,
 // 64, 512.
-struct ProductSteps {
-  Course course;
-  Tensor scales;   // of each factor
-  Tensor sizes;    // y over the running product of the scaled factors
-  Tensor factors;  // scaled, but 0 where a segment starts
-  Tensor earlier;  // the product of the scaled factors before each, or 1 there
-
-  ProductSteps(const Tensor& x, int64_t dim, const Tensor& offsets, bool reverse)
-      : course(Course::along(x, dim, reverse)) {
-    Tensor starts;
-    if (offsets.defined() && x.dim() > 0) {
-      // One more bin, for a line that is empty.
-      const c10::SymInt length = x.sym_size(dim);
-      starts =
-          cudacourse::bincount(offsets, length + 1).narrow_symint(0, reverse ? 1 : 0, length).gt(0);
-      while (starts.dim() < -course.dim) starts = starts.unsqueeze(-1);
-    }
-    const auto at_starts = [&](const Tensor& values, int value) {
-      return starts.defined() ? values.masked_fill(starts, value) : values;
-    };
-    // A factor of 0, infinity or NaN is not scaled, and the clamp keeps each scale finite.
-    const Tensor wide = x.to(at::kDouble);
-    const Tensor logs = wide.detach().abs().log2().nan_to_num(0, 0, 0).clamp(-1000, 1000);
-    const Tensor exponents =
-        cudacourse::cumsum(logs, dim, if_defined(offsets), /*exclusive=*/false, reverse).floor();
-    sizes = exponents.exp2();
-    scales = at_starts(course.delayed(exponents), 0).sub(exponents).exp2();
-
-    const Tensor scaled = cudacourse::mul(wide, scales);
-    c10::SymDimVector lines(x.sym_sizes().begin(), x.sym_sizes().end());
-    if (x.dim() > 0) lines.erase(lines.end() + course.dim);
-    const Tensor shifted = at_starts(course.delayed(scaled, wide.new_ones_symint(lines)), 1);
-    factors = at_starts(scaled, 0);
-    earlier = cudacourse::cumprod(shifted, dim, if_defined(offsets), reverse);
-  }
-
-  // A change times the slope of a step by its factor. Nothing passes a product of 0, not even a
-  // change that has overflowed.
-  Tensor through_step(const Tensor& change) const {
-    const Tensor product = chain_rule(change, cudacourse::mul(earlier, scales), at::kDouble);
-    const Tensor is_nan = product.eq(product).logical_not();  // DTensor lacks ne
-    return product.masked_fill(earlier.eq(0).logical_and(is_nan), 0);
-  }
-};
-
-Gradients cumprod_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& x, int64_t dim,
-                           const Tensor& offsets, bool reverse) {
-  const ProductSteps steps(x, dim, offsets, reverse);
-  const Course back = steps.course.back();
-  const Tensor later =
-      back.scan(back.delayed(steps.factors), chain_rule(gradient, steps.sizes, at::kDouble));
-  return {steps.through_step(later).to(x.scalar_type())};
+Slopes product_slopes(const Course& course, const Tensor& x) {
+  const OptionalTensor offsets = if_defined(course.offsets);
+  // A factor of 0, infinity or NaN is not scaled, and the clamp keeps each scale finite.
+  const Tensor wide = x.to(at::kDouble);
+  const Tensor logs = wide.detach().abs().log2().nan_to_num(0, 0, 0).clamp(-1000, 1000);
+  const Tensor exponents =
+      cudacourse::cumsum(logs, course.dim, offsets, /*exclusive=*/false, course.reverse).floor();
+  const Tensor scales = course.delayed(exponents).sub(exponents).exp2();
+  const Tensor scaled = cudacourse::mul(wide, scales);
+  const Tensor earlier = cudacourse::cumprod(course.delayed(scaled, wide.new_ones({})), course.dim,
+                                             offsets, course.reverse);
+  return {scaled, cudacourse::mul(earlier, scales), exponents.exp2()};
 }
 
-Tensor cumprod_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offsets, bool reverse,
-                        OptionalDtype dtype) {
-  Tensor out = below_autograd([&] { return cudacourse::cumprod(x, dim, offsets, reverse, dtype); });
+// Where all so far are -inf, the slopes are 0.
+Slopes logsumexp_slopes(const Course& course, const Tensor& x, at::ScalarType dtype) {
+  const double most =
+      dtype == at::kDouble ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  const Tensor y =
+      cudacourse::logcumsumexp(x, course.dim, if_defined(course.offsets), course.reverse, dtype)
+          .clamp(-most, most);
+  return {course.delayed(y).sub(y).clamp_max(0).exp(), x.to(dtype).sub(y).exp(), {}};
+}
+
+Slopes slopes_of(std::string_view kind, const Course& course, const Tensor& x, const Tensor& y) {
+  const auto dtype = accumulator_dtype(y.scalar_type());
+  if (kind == "product") return product_slopes(course, x);
+  if (kind == "logsumexp") return logsumexp_slopes(course, x, dtype);
+  const Tensor stays = x.eq(y).logical_not().logical_and(x.eq(x));
+  return {stays.to(dtype), stays.logical_not().to(dtype), {}};
+}
+
+Tensor scan_backward_autograd(const Tensor& gradient, const Tensor& x, const Tensor& y, int64_t dim,
+                              const OptionalTensor& offsets, bool reverse, std::string_view kind) {
+  if (!has_derivative(gradient, x)) {
+    return below_autograd(
+        [&] { return scan_backward(gradient, x, y, dim, offsets, reverse, kind); });
+  }
+  const Course course{dim, or_undefined(offsets), reverse};
+  const Slopes slopes = slopes_of(kind, course, x, y);
+  return slopes.taken(course.scan_back(slopes.keeps, slopes.sized(gradient))).to(x.scalar_type());
+}
+
+Gradients scan_gradient(const Tensor& gradient, Needs /*needs*/, const Tensor& x, const Tensor& y,
+                        int64_t dim, const Tensor& offsets, bool reverse, const std::string& kind) {
+  return {scan_backward(gradient, x, y, dim, if_defined(offsets), reverse, kind)};
+}
+
+// `y` is `out`, or the same before it was rounded.
+void differentiate(const std::string& kind, const Course& course, const Tensor& x, const Tensor& y,
+                   const Tensor& out) {
   if (needs_gradient(x)) {
-    record<cumprod_backward>("CudacourseCumprodBackward", out, {x}, x, dim, or_undefined(offsets),
-                             reverse);
+    record<scan_gradient>("CudacourseScanBackward", out, {x}, x, y, course.dim, course.offsets,
+                          course.reverse, kind);
   }
   if (has_tangent(x)) {
-    const ProductSteps steps(primal(x), dim, or_undefined(offsets), reverse);
-    const Tensor change = steps.course.scan(steps.factors, steps.through_step(tangent(x)));
-    set_tangent(out, chain_rule(change, steps.sizes, at::kDouble));
+    const Slopes slopes = slopes_of(kind, course, primal(x), y);
+    set_tangent(out, slopes.sized(course.scan(slopes.keeps, slopes.taken(tangent(x)))));
   }
+}
+
+template <auto kScan, Name kKind>
+Tensor total_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offsets, bool reverse,
+                      OptionalDtype dtype) {
+  // A half type has neither the digits nor the range that the gradient needs.
+  const auto result = dtype.value_or(x.scalar_type());
+  const bool widens = needs_gradient(x) && c10::isReducedFloatingType(result);
+  const Tensor y =
+      below_autograd([&] { return kScan(x, dim, offsets, reverse, widens ? at::kFloat : dtype); });
+  Tensor out = widens ? below_autograd([&] { return y.to(result); }) : y;
+  if (has_derivative(x))
+    differentiate(kKind.text, {from_the_end(dim, x.dim()), or_undefined(offsets), reverse}, x, y,
+                  out);
+  return out;
+}
+
+template <auto kScan>
+TensorPair extremes_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offsets,
+                             bool reverse) {
+  TensorPair out = below_autograd([&] { return kScan(x, dim, offsets, reverse); });
+  const Tensor& y = std::get<0>(out);
+  if (has_derivative(x))
+    differentiate("extreme", {from_the_end(dim, x.dim()), or_undefined(offsets), reverse}, x, y, y);
   return out;
 }
 
@@ -190,9 +147,11 @@ Tensor cumprod_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offs
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("cumsum", TORCH_FN(cumsum_autograd));
-  m.impl("cumprod", TORCH_FN(cumprod_autograd));
-  m.impl("linear_scan", TORCH_FN(linear_scan_autograd<cudacourse::linear_scan>));
-  m.impl("_chain_scan", TORCH_FN(linear_scan_autograd<chain_scan>));
+  m.impl("cumprod", &total_autograd<cudacourse::cumprod, "product">);
+  m.impl("logcumsumexp", &total_autograd<cudacourse::logcumsumexp, "logsumexp">);
+  m.impl("cummax", TORCH_FN(extremes_autograd<cudacourse::cummax>));
+  m.impl("cummin", TORCH_FN(extremes_autograd<cudacourse::cummin>));
+  m.impl("_scan_backward", TORCH_FN(scan_backward_autograd));
 }
 
 }  // namespace cudacourse::ops

@@ -1,44 +1,112 @@
 // Scans: argument checks, result types and result shapes.
-#include "ops/common/dtype.h"
+#include "ops/common/numeric.h"
 #include "ops/scan/scan.h"
 
 namespace cudacourse::ops {
+namespace {
 
-Tensor running_meta(const Check& check, const Tensor& x, int64_t dim, const OptionalTensor& offsets,
-                    OptionalDtype dtype) {
-  check.dtype("x", x.scalar_type(), Accepts::kReals);
-  const auto result = dtype.value_or(sum_dtype(x));
-  check.that(result != at::kBool, "dtype must be an integer or float type, but is bool");
-  check.dtype("dtype", result, Accepts::kReals);
-  check.dim(dim, x.dim());
+void check_offsets(const Check& check, const OptionalTensor& offsets, const char* argument,
+                   const Tensor& x) {
   if (const Tensor starts = or_undefined(offsets); starts.defined()) {
     check.indices("offsets", starts);
-    check.same_device("offsets", starts, "x", x);
+    check.same_device("offsets", starts, argument, x);
   }
-  return empty_result(x.sym_sizes(), x.options().dtype(result));
+}
+
+void check_alike(const Check& check, const char* argument, const Tensor& x,
+                 const Tensor& gradient) {
+  check.dtype(argument, x.scalar_type(), Accepts::kFloats);
+  check.same_device(argument, x, "gradient", gradient);
+  check.same_shape(argument, x, "gradient", gradient.sym_sizes());
+}
+
+// Returns the dtype that the three promote to.
+at::ScalarType check_recurrence(const Check& check, const Tensor& a, const Tensor& b, int64_t dim,
+                                const OptionalTensor& initial, const OptionalTensor& offsets) {
+  check.dtype("a", a.scalar_type(), Accepts::kFloats);
+  check.dtype("b", b.scalar_type(), Accepts::kFloats);
+  if (is_host_number(a)) {
+    check.host_or_same_device("a", a, "b", b);
+  } else {
+    check.same_device("b", b, "a", a);
+  }
+  check.broadcasts_to("a", a, "b", b.sym_sizes());
+  check.dim(dim, b.dim());
+  check_offsets(check, offsets, "b", b);
+  // As in torch, a 0-dim tensor does not widen one that has dimensions.
+  const bool widens = a.dim() > 0 || b.dim() == 0;
+  const auto dtype = widens ? c10::promoteTypes(a.scalar_type(), b.scalar_type()) : b.scalar_type();
+  const Tensor start = or_undefined(initial);
+  if (!start.defined()) return dtype;
+  check.dtype("initial", start.scalar_type(), Accepts::kFloats);
+  check.same_device("initial", start, "b", b);
+  check.broadcasts_to("initial", start, "b without dim", shape_of_lines(b, dim));
+  // Even a 0-dim `initial` widens, or a state fed back from call to call would be rounded.
+  return c10::promoteTypes(dtype, start.scalar_type());
+}
+
+}  // namespace
+
+c10::SymDimVector shape_of_lines(const Tensor& x, int64_t dim, bool keepdim) {
+  c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end());
+  if (x.dim() == 0) return shape;
+  auto* place = shape.begin() + at::maybe_wrap_dim(dim, x.dim());
+  *place = 1;
+  if (!keepdim) shape.erase(place);
+  return shape;
+}
+
+Tensor running_meta(const Check& check, const Tensor& x, int64_t dim, const OptionalTensor& offsets,
+                    at::ScalarType dtype) {
+  check.dtype("x", x.scalar_type(), Accepts::kReals);
+  check.dtype("dtype", dtype, Accepts::kReals);
+  check.dim(dim, x.dim());
+  check_offsets(check, offsets, "x", x);
+  return empty_result(x.sym_sizes(), x.options().dtype(dtype));
 }
 
 Tensor linear_scan_meta(const Tensor& a, const Tensor& b, int64_t dim,
-                        const OptionalTensor& initial) {
+                        const OptionalTensor& initial, const OptionalTensor& offsets,
+                        OptionalDtype dtype) {
   constexpr Check check("linear_scan");
-  check.dtype("a", a.scalar_type(), Accepts::kFloats);
-  check.dtype("b", b.scalar_type(), Accepts::kFloats);
-  check.same_device("b", b, "a", a);
-  check.broadcasts_to("a", a, "b", b.sym_sizes());
-  dim = check.dim(dim, b.dim());
-  // As in torch, a 0-dim tensor does not widen one that has dimensions.
-  const bool widens = a.dim() > 0 || b.dim() == 0;
-  auto dtype = widens ? c10::promoteTypes(a.scalar_type(), b.scalar_type()) : b.scalar_type();
-  if (const Tensor start = or_undefined(initial); start.defined()) {
-    check.dtype("initial", start.scalar_type(), Accepts::kFloats);
-    check.same_device("initial", start, "b", b);
-    c10::SymDimVector lines(b.sym_sizes().begin(), b.sym_sizes().end());
-    if (b.dim() > 0) lines.erase(lines.begin() + dim);
-    check.same_shape("initial", start, "b without dim", lines);
-    // Even a 0-dim `initial` widens, or a state fed back from call to call would be rounded.
-    dtype = c10::promoteTypes(dtype, start.scalar_type());
+  const auto result = dtype.value_or(check_recurrence(check, a, b, dim, initial, offsets));
+  check.dtype("dtype", result, Accepts::kFloats);
+  return empty_result(b.sym_sizes(), b.options().dtype(result));
+}
+
+Tensor scan_backward_meta(const Tensor& gradient, const Tensor& x, const Tensor& y, int64_t dim,
+                          const OptionalTensor& offsets) {
+  constexpr Check check("_scan_backward");
+  check.dtype("gradient", gradient.scalar_type(), Accepts::kFloats);
+  check_alike(check, "x", x, gradient);
+  check_alike(check, "y", y, gradient);
+  return running_meta(check, x, dim, offsets, x.scalar_type());
+}
+
+std::array<Tensor, 3> linear_scan_backward_meta(const Tensor& gradient, const Tensor& a,
+                                                const OptionalTensor& y, int64_t dim,
+                                                const OptionalTensor& initial,
+                                                const OptionalTensor& offsets, OptionalDtype of_b,
+                                                bool of_initial) {
+  constexpr Check check("_linear_scan_backward");
+  check_recurrence(check, a, gradient, dim, initial, offsets);
+  check.that(dim < 0, "dim must count from the end");
+  const auto whole = [&](at::ScalarType dtype) {
+    check.dtype("each dtype", dtype, Accepts::kFloats);
+    return empty_result(gradient.sym_sizes(), gradient.options().dtype(dtype));
+  };
+  const auto sums = [&] {
+    return empty_result(shape_of_lines(gradient, dim, /*keepdim=*/true),
+                        gradient.options().dtype(accumulator_dtype(gradient.scalar_type())));
+  };
+  std::array<Tensor, 3> outs;
+  if (of_b) outs[0] = whole(*of_b);
+  if (const Tensor result = or_undefined(y); result.defined()) {
+    check_alike(check, "y", result, gradient);
+    outs[1] = varies_along(a, dim) ? whole(a.scalar_type()) : sums();
   }
-  return empty_result(b.sym_sizes(), b.options().dtype(dtype));
+  if (of_initial) outs[2] = sums();
+  return outs;
 }
 
 }  // namespace cudacourse::ops

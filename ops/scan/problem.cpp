@@ -1,4 +1,6 @@
 // Describes tensors to the scan kernels.
+#include <c10/util/strides.h>
+
 #include "ops/common/dims.h"
 #include "ops/common/dtype.h"
 #include "ops/scan/scan.h"
@@ -8,47 +10,69 @@ namespace {
 
 using kernels::scan::Scan;
 
-Dims<4> find_lines(const ScanProblem::Tensors& t, int64_t dim) {
-  const Tensor initial = t.initial.defined() ? t.initial.unsqueeze(dim) : Tensor();
-  const auto others = [dim](int64_t d) { return d != dim; };
-  return Dims<4>(t.out.sizes(), others, t.x, t.factor, t.out, initial).merge();
+// The scanned dimension, and all the others.
+std::pair<Dims<5>::Dim, Dims<5>> find_lines(const ScanProblem::Tensors& t, int64_t dim) {
+  const at::IntArrayRef shape = t.inputs[0].sizes();
+  const int64_t rank = std::ssize(shape);
+  const at::DimVector dense = c10::contiguous_strides(shape);
+  Dims<5>::Dim along{1, {}};
+  Dims<5> lines;
+  for (int64_t d = rank - 1; d >= 0; --d) {
+    const auto stride = [&](int n) { return broadcast_stride(t.inputs[n], d, rank); };
+    Dims<5>::Dim own{shape[d], {stride(0), stride(1), stride(2), dense[d]}};
+    if (d == dim) {
+      along = own;
+      continue;
+    }
+    // `initial` lacks `dim`, so its earlier dimensions are one nearer to the end.
+    own.strides[Scan::kInitial] = broadcast_stride(t.initial, d < dim ? d + 1 : d, rank);
+    lines.push(own);
+  }
+  return {along, lines.merge()};
+}
+
+void make_contiguous(ScanProblem::Tensors& t, int64_t dim) {
+  for (Tensor& input : t.inputs) {
+    if (input.defined()) input = input.expand_as(t.inputs[0]).contiguous();
+  }
+  if (t.initial.defined())
+    t.initial = t.initial.expand_symint(shape_of_lines(t.inputs[0], dim)).contiguous();
+}
+
+// The bytes from the start of tensor `n` to where its lines start.
+int64_t lead(const Scan& scan, int n, DType dtype) {
+  const int64_t ahead = scan.length - scan.length_of(n);
+  return (ahead - scan.index_of(0)) * scan.strides[n] * size_of(dtype);
 }
 
 }  // namespace
 
-ScanProblem::ScanProblem(Tensors given, int64_t dim, bool exclusive, bool reverse)
+ScanProblem::ScanProblem(Tensors given, const Settings& settings, bool looks_ahead)
     : tensors(std::move(given)) {
-  auto& [x, factor, out, initial, offsets] = tensors;
-  const int64_t rank = out.dim();
-  dim = at::maybe_wrap_dim(dim, rank);
-  Dims<4> lines = find_lines(tensors, dim);
+  const int64_t dim = at::maybe_wrap_dim(settings.dim, tensors.inputs[0].dim());
+  auto [along, lines] = find_lines(tensors, dim);
   if (!lines.fits()) {
-    x = x.contiguous();
-    if (factor.defined()) factor = factor.expand(x.sizes()).contiguous();
-    if (initial.defined()) initial = initial.contiguous();
-    lines = find_lines(tensors, dim);
+    make_contiguous(tensors, dim);
+    std::tie(along, lines) = find_lines(tensors, dim);
   }
   scan.lines = lines.layout();
-  scan.length = rank == 0 ? 1 : out.size(dim);
-  scan.exclusive = exclusive;
-  scan.reverse = reverse;
+  scan.length = along.size;
+  scan.strides = along.strides;
+  for (int64_t& stride : scan.strides) stride *= settings.reverse ? -1 : 1;
+  scan.exclusive = settings.exclusive;
+  scan.reverse = settings.reverse;
+  scan.is_summed = settings.is_summed;
+  scan.looks_ahead = looks_ahead;
 
-  // Sets the stride of tensor `n`, and returns the bytes up to where its lines start.
-  const auto aim = [&](int n, const Tensor& tensor) {
-    const int64_t stride = rank == 0 ? 0 : broadcast_stride(tensor, dim, rank);
-    scan.strides[n] = reverse ? -stride : stride;
-    return reverse ? (scan.length - 1) * stride * tensor.element_size() : 0;
-  };
-  for (const int n : {Scan::kX, Scan::kFactor}) {
-    const Tensor& input = n == Scan::kX ? x : factor;
-    if (!input.defined()) continue;
-    scan.in[n] = to_input(input);
-    scan.in[n].data = static_cast<const char*>(scan.in[n].data) + aim(n, input);
+  for (int n = 0; n < std::ssize(scan.in); ++n) {
+    kernels::Input& in = scan.in[n] = to_input(tensors.inputs[n]);
+    kernels::Output& out = scan.out[n] = to_output(tensors.outs[n]);
+    if (in.data != nullptr) in.data = static_cast<const char*>(in.data) + lead(scan, n, in.dtype);
+    if (out.data != nullptr && !scan.is_summed[n])
+      out.data = static_cast<char*>(out.data) + lead(scan, Scan::kOut, out.dtype);
   }
-  scan.out = static_cast<char*>(out.mutable_data_ptr()) + aim(Scan::kOut, out);
-  scan.out_dtype = to_dtype(out.scalar_type());
-  scan.initial = to_input(initial);
-  if (offsets.defined()) scan.offsets = to_indices(offsets);
+  scan.initial = to_input(tensors.initial);
+  if (tensors.offsets.defined()) scan.offsets = to_indices(tensors.offsets);
 }
 
 }  // namespace cudacourse::ops

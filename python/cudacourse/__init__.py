@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cudacourse._pipeline import *
     from cudacourse._reduce import *
     from cudacourse._scan import *
+    from cudacourse._spread import *
     from cudacourse._stencil import *
 else:
     __all__ = sorted(["built_with_cuda", "cmake_prefix_path", *_families.export_to(globals())])

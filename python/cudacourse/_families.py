@@ -8,7 +8,17 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-FAMILIES = ("compact", "elementwise", "histogram", "image", "pipeline", "reduce", "scan", "stencil")
+FAMILIES = (
+    "compact",
+    "elementwise",
+    "histogram",
+    "image",
+    "pipeline",
+    "reduce",
+    "scan",
+    "spread",
+    "stencil",
+)
 
 
 def export_to(namespace: dict[str, Any]) -> list[str]:

@@ -1,9 +1,11 @@
 """Both modes, both orders, and torch.func."""
 
+from functools import partial
+
 import pytest
 import torch
 from support import wide
-from table import for_each_operator
+from table import elementwise, for_each_operator, reduce, scan, spread, tokens
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
@@ -27,6 +29,15 @@ def test_first_and_second_order(operator, device):
         assert gradcheck(function, inputs, check_forward_ad=True, **options)
         if not operator.first_order_only:
             assert gradgradcheck(function, inputs, check_fwd_over_rev=True, **options)
+
+
+@for_each_operator(
+    lambda operator: operator.has_gradient,
+    [row for family in (elementwise, reduce, tokens, spread, scan) for row in family.OPERATORS],
+)
+def test_is_grads_batched(operator, device):
+    for function, inputs, _, _ in functions(operator, device):
+        assert gradcheck(function, inputs, check_batched_grad=True, fast_mode=True)
 
 
 @for_each_operator(lambda operator: operator.first_order_only)
@@ -89,6 +100,29 @@ def test_torch_func_hessian(operator, device):
             lambda *x, f=reference: f(*x).sin().sum(), exact_inputs
         )
         assert_close(actual, expected, check_device=False)
+
+
+@with_gradients
+def test_torch_func_over_a_backward_that_records_no_graph(operator, device):
+    """That runs the backward operators themselves, under vmap and in forward mode."""
+    samples = operator.calls(device, torch.float64, 3)
+    samples += [each.to(device).map(torch.clone) for each in operator.degenerate(torch.float64)]
+    for sample in samples:
+        function, inputs = sample.differentiable(operator.op)
+        inputs = [x.detach() for x in inputs]
+        seeds = torch.randn(2, *function(*inputs).shape, device=device).double()
+
+        def gradients(seed, *inputs, create_graph=False, function=function):
+            return torch.func.vjp(function, *inputs)[1](seed, create_graph=create_graph)
+
+        each = zip(*(gradients(seed, *inputs) for seed in seeds), strict=True)
+        batched = torch.vmap(gradients, (0, *[None] * len(inputs)))(seeds, *inputs)
+        assert_close(list(batched), [torch.stack(pair) for pair in each])
+        if not operator.first_order_only:
+            point = (seeds[0], *inputs)
+            change = tuple(map(torch.randn_like, point))
+            with_graph = partial(gradients, create_graph=True)
+            assert_close(*(torch.func.jvp(f, point, change)[1] for f in (gradients, with_graph)))
 
 
 @with_gradients

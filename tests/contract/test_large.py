@@ -123,11 +123,33 @@ def test_reductions_and_scans(marked):
 
 
 @pytest.mark.gpu
-@for_each_operator(lambda operator: operator.takes("offsets"))
+@for_each_operator(lambda operator: operator.name in ("cumsum", "cumprod"))
 def test_the_last_segment_of_a_scan(operator, marked):
     marked[-3:-1] = 3
     y = operator.function(marked, 0, torch.tensor([0, N - 3, N], device="cuda"), dtype=torch.uint8)
     assert y[-3:].tolist() == operator.reference(wide(marked[-3:]), 0).tolist()
+
+
+@pytest.mark.gpu
+def test_softmax_and_the_gradients_of_reductions(marked):
+    x = marked.bfloat16().mul_(100).requires_grad_()
+    p = cudacourse.softmax(x.detach(), 0)
+    assert (p[-1], cudacourse.sum(p)) == (1, 1)
+    del p
+    for loss in (
+        cudacourse.amax,
+        cudacourse.logsumexp,
+        lambda x: -cudacourse.token_stats(x, torch.tensor(0, device="cuda")).logprob,
+    ):
+        assert torch.autograd.grad(loss(x), x)[0][-3:].tolist() == [0, 0, 1]
+
+
+@pytest.mark.gpu
+def test_the_indices_of_a_running_extreme(marked):
+    if torch.cuda.mem_get_info()[0] < 10 * N:
+        pytest.skip("needs 45 GiB of free GPU memory")
+    values, indices = cudacourse.cummax(marked, 0)
+    assert (values[-2:].tolist(), indices[-2:].tolist()) == ([1, 2], [0, N - 1])
 
 
 @pytest.mark.gpu

@@ -94,6 +94,7 @@ def batch_calls(whole):
         lambda x: c.transpose(x, 1, 3),
         *(lambda x, f=row.public: f(x, 2) for row in ALONG_A_DIM),
         lambda x: c.linear_scan(x, x, -1, x[..., 0]),
+        lambda x: c.token_stats(x, c.argmax(x, -1)),
         lambda x: c.bincount(x > 0, 2, x, dim=1),
         lambda x: c.histc(x, 5, weights=x, dim=3),
         lambda x: c.histc(x, 5, -1, 1, dim=3),
@@ -139,6 +140,33 @@ def sums_are_partial(mesh):
 
 def test_sums_and_histograms_over_shards_are_partial(ranks):
     ranks.run(sums_are_partial)
+
+
+def only_partial_results_travel(mesh):
+    """Of three ranks, the last has none of four columns."""
+    c, nan, inf = cudacourse, torch.nan, torch.inf
+    for columns in (4, 1001):
+        x = random((6, columns)).round()
+        x[1, -1], x[2], x[3, 1:], x[4, ::2] = nan, -inf, -inf, 9
+        targets = torch.tensor([0, 1, 2, columns - 1, columns, -100])
+        for function in (
+            *(lambda x, _, f=f: f(x, 1) for f in (c.amax, c.aminmax, c.argmax, c.argmin)),
+            *(lambda x, _, f=f: f(x) for f in (c.amin, c.argmax)),
+            lambda x, _: c.logsumexp(x, 1),
+            lambda x, _: c.argmax(x[::4], keepdim=True),
+            lambda x, targets: c.token_stats(x, targets, temperature=0.7),
+        ):
+            expected = results_and_gradients(function, [x.clone(), targets], [0], lambda v, _: v)
+            sharded = [shard(x, mesh, Shard(1)), shard(targets, mesh, Replicate())]
+            with Collectives() as seen:
+                found = results_and_gradients(function, sharded, [0], like)
+            assert len(seen.calls) <= 1
+            assert all(size <= 4 * len(x) for _, size in seen.calls), seen.calls
+            assert_close([y.full_tensor().cpu() for y in found], expected, equal_nan=True)
+
+
+def test_reductions_over_shards_exchange_only_partial_results(ranks):
+    ranks.run(only_partial_results_travel)
 
 
 def float16_is_added_whole(mesh):
@@ -241,7 +269,9 @@ def test_plain_tensors_partial_inputs_and_bad_arguments(ranks):
 
 def compiles(mesh):
     def function(x):
-        return cudacourse.sum(cudacourse.cumsum(cudacourse.gated(x, x), 1), 0)
+        stats = cudacourse.token_stats(x.T, cudacourse.argmin(x, 0))
+        total = cudacourse.sum(cudacourse.cumsum(cudacourse.gated(x, x), 1), 0)
+        return total, cudacourse.logsumexp(x, 0), cudacourse.amax(x, 0), *stats
 
     x = shard(random((7, 5)), mesh, Shard(0))
     compiled = torch.compile(function, backend="aot_eager", fullgraph=True)

@@ -23,8 +23,11 @@ struct DescribedCard {
   const char* name;
   int multiprocessors;
   int shared_kib;  // that a block may opt in to
+  bool has_clusters = false;
 
-  Card card() const { return {multiprocessors, shared_kib * 1024 - kStaticSharedBytes}; }
+  Card card() const {
+    return {multiprocessors, shared_kib * 1024 - kStaticSharedBytes, has_clusters};
+  }
 };
 
 constexpr std::array<DescribedCard, 9> kCards = {{{"T4 (7.5)", 40, 64},
@@ -32,10 +35,10 @@ constexpr std::array<DescribedCard, 9> kCards = {{{"T4 (7.5)", 40, 64},
                                                   {"RTX 3090 (8.6)", 82, 99},
                                                   {"Orin Nano (8.7)", 4, 163},
                                                   {"L4 (8.9)", 58, 99},
-                                                  {"H100 (9.0)", 132, 227},
-                                                  {"a seventh of an H100 (9.0)", 16, 227},
-                                                  {"B200 (10.0)", 148, 227},
-                                                  {"RTX 5090 (12.0)", 170, 99}}};
+                                                  {"H100 (9.0)", 132, 227, true},
+                                                  {"a seventh of an H100 (9.0)", 16, 227, true},
+                                                  {"B200 (10.0)", 148, 227, true},
+                                                  {"RTX 5090 (12.0)", 170, 99, true}}};
 
 // One random problem on one card.
 class Trial {

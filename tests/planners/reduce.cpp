@@ -35,8 +35,8 @@ std::pair<Traits, DType> random_functor(Trial& trial) {
 // The planner looks at addresses, and never reads from them.
 void move_inputs(Trial& trial, ReducePass& pass) {
   alignas(kPackBytes) static const std::array<char, 64> memory{};
-  for (const void*& in : pass.in) {
-    in = &memory[trial.one_in(2) ? 0 : trial.uniform(0, 7) * size_of(pass.in_dtype)];
+  for (Input& in : pass.in) {
+    in.data = &memory[trial.one_in(2) ? 0 : trial.uniform(0, 7) * size_of(in.dtype)];
   }
 }
 
@@ -53,7 +53,10 @@ ReducePass random_pass(Trial& trial, Traits op, DType dtype, int64_t length, boo
   };
   const auto between_outer = strides(length * pitch + trial.pick({0, 0, 1, 4}), inner);
 
-  ReducePass pass{.in_dtype = dtype, .lines = {}, .length = length, .strides = strides(pitch, 0)};
+  ReducePass pass{.in = {{{nullptr, dtype}, {nullptr, dtype}}},
+                  .lines = {},
+                  .length = length,
+                  .strides = strides(pitch, 0)};
   move_inputs(trial, pass);
   if (inner == 1) {
     pass.lines = {1, outer, {Divider(outer)}, {between_outer}};
@@ -70,7 +73,7 @@ ReducePass random_pass(Trial& trial, Traits op, DType dtype, int64_t length, boo
 ReducePass merging_pass(const ReducePass& earlier) {
   const bool of_rows = earlier.strides[kIn] == 1;
   const int64_t lines = earlier.lines.count, tiles = earlier.tiles();
-  return {.in_dtype = earlier.in_dtype,
+  return {.in = earlier.in,
           .merges = true,
           .lines = {1, lines, {Divider(lines)}, {{{of_rows ? tiles : 1, 0, 1, 0}}}},
           .length = tiles,
@@ -110,13 +113,13 @@ void check_rows(Trial& trial, const ReducePass& pass, Traits op, const Plan& pla
 
 void check_quad(Trial& trial, const ReducePass& pass, Traits op, const Plan& plan, int64_t first) {
   trial.check(op.element == DType::kFloat32 && !pass.merges, "there is a kernel for these quads");
-  const int64_t bytes = size_of(pass.in_dtype);
+  const int64_t bytes = size_of(pass.in[0].dtype);
   for (int n = 0; n < op.inputs; ++n) {
     const int64_t offset = pass.lines.offsets(first)[n];
     trial.check(pass.lines.offsets(first + kQuad - 1)[n] == offset + kQuad - 1,
                 "a quad's lines lie side by side");
     const int64_t element = offset + pick_below(trial, pass.length) * pass.strides[n];
-    const uintptr_t address = reinterpret_cast<uintptr_t>(pass.in[n]) + element * bytes;
+    const uintptr_t address = reinterpret_cast<uintptr_t>(pass.in[n].data) + element * bytes;
     trial.check(!plan.aligned_quads || address % (kQuad * bytes) == 0, "wide loads are aligned");
   }
   Trial::reached(plan.aligned_quads ? "aligned quads" : "misaligned quads");

@@ -14,13 +14,15 @@ using planners::Trial;
 // may have its positions side by side.
 Scan make_scan(int64_t outer, int64_t length, int64_t inner, bool factor_in_rows) {
   Scan scan;
+  scan.looks_ahead = true;
+  scan.in[0].dtype = DType::kFloat32;
   scan.length = length;
-  scan.strides = {inner, factor_in_rows ? 1 : inner, inner, 0};
+  scan.strides = {inner, factor_in_rows ? 1 : inner, inner, inner, 0};
   scan.lines.count = outer * inner;
   scan.lines.rank = outer > 1 && inner > 1 ? 2 : 1;
   scan.lines.sizes = {Divider(inner), Divider(outer)};
-  scan.lines.strides[0] = {1, factor_in_rows ? length : 1, 1, 0};
-  scan.lines.strides[1] = {length * inner, length * inner, length * inner, 0};
+  scan.lines.strides[0] = {1, factor_in_rows ? length : 1, 1, 1, 0};
+  scan.lines.strides[1] = {length * inner, length * inner, length * inner, length * inner, 0};
   if (inner == 1) {
     scan.lines.sizes[0] = scan.lines.sizes[1];
     scan.lines.strides[0] = scan.lines.strides[1];
@@ -43,8 +45,8 @@ void check_tile(const Trial& trial, const Scan& scan, const ScanPlan& plan, int 
     }
   }
   const int64_t lines = least(1 << plan.line_bits, scan.lines.count - corner.line);
-  const int64_t positions = least(1 << plan.position_bits, scan.length - corner.position);
-  trial.check(lines > 0 && positions > 0, "no tile is empty");
+  const int64_t positions = least(1 << plan.position_bits, scan.length_of(n) - corner.position);
+  trial.check(lines > 0 && corner.position < scan.length, "no tile is empty");
   for (int line = 0; line < lines; ++line) {
     const int64_t start = scan.lines.offsets(corner.line + line).at(n);
     for (int position = 0; position < positions; ++position) {
@@ -53,6 +55,25 @@ void check_tile(const Trial& trial, const Scan& scan, const ScanPlan& plan, int 
     }
   }
   trial.check(moved == wanted, "each element reaches its slot");
+}
+
+// In either direction, each element of a stretch must go to the slot of its line and position.
+void check_stretch(Trial& trial, Scan scan, const ScanPlan& plan, int64_t tile) {
+  scan.strides[Scan::kX] = trial.pick({1, -1});
+  const int64_t first_line = plan.corner(tile).line;
+  const Stretch stretch(scan, plan, first_line);
+  const int64_t lines = least(1 << plan.line_bits, scan.lines.count - first_line);
+  trial.check(stretch.count == lines * scan.length, "a stretch is as long as its lines");
+  for (int element = 0; element < stretch.count; ++element) {
+    const unsigned slot = stretch.slot(element);
+    const int64_t position = slot % (1U << plan.position_bits);
+    const int64_t line = first_line + (slot >> plan.position_bits);
+    trial.check(
+        position < scan.length &&
+            stretch.offset + element == line * scan.length + position * scan.strides[Scan::kX],
+        "each element of a stretch reaches its slot");
+  }
+  Trial::reached("stretch");
 }
 
 // The posts that look_back in chain.cuh writes for a tile.
@@ -71,11 +92,13 @@ void check_posts(const Trial& trial, const ScanPlan& plan, unsigned tile) {
 
 void test(Trial& trial) {
   const int items = trial.pick({8, 16, 32});
+  const bool steps = trial.one_in(2);
+  const Traits op{items, trial.pick({8, 16, 32}), steps, steps && trial.one_in(2)};
   const int64_t length = trial.size(int64_t{1} << trial.pick({8, 16, 34}));
   const int64_t inner = trial.one_in(2) ? 1 : trial.size((int64_t{1} << 34) / length);
   const int64_t outer = trial.one_in(3) ? 1 : trial.size((int64_t{1} << 34) / length / inner);
   const Scan scan = make_scan(outer, length, inner, trial.one_in(4));
-  const ScanPlan plan = plan_scan(scan, items, trial.card);
+  const ScanPlan plan = plan_scan(scan, op, trial.card);
 
   const int64_t blocks = plan.blocks_across.divisor() * plan.tiles;
   trial.check_fits({blocks, ScanTuning::kThreads});
@@ -84,19 +107,22 @@ void test(Trial& trial) {
   trial.check(plan.padded_lines() >= scan.lines.count && plan.tiles << plan.position_bits >= length,
               "the tiles cover the lines");
   check_tile(trial, scan, plan, items, trial.one_in(2) ? blocks - 1 : trial.uniform(0, blocks - 1),
-             trial.pick({Scan::kX, Scan::kFactor}));
+             trial.pick({Scan::kX, Scan::kFactor, Scan::kResult}));
 
-  Trial::reached(std::string(plan.tiles > 1 ? "chained " : "short ") +
+  if (plan.stretch_reciprocal != 0) check_stretch(trial, scan, plan, trial.uniform(0, blocks - 1));
+
+  Trial::reached(std::string(plan.relays      ? "relayed "
+                             : plan.tiles > 1 ? "chained "
+                                              : "short ") +
                  (inner > 1 ? "columns" : "rows"));
   if (plan.tiles > 1) {
     trial.check(1 << plan.line_bits <= ScanTuning::kMostColumns, "each line has room for a carry");
     trial.check(plan.radix_bits > 0 && items << plan.radix_bits <= 1 << plan.position_bits,
                 "a line has a lane for each sibling");
-    check_posts(trial, plan, trial.uniform(0, plan.tiles - 1));
+    if (!plan.relays) check_posts(trial, plan, trial.uniform(0, plan.tiles - 1));
   }
   if (inner > 1) return;
-  const ScanPlan alone =
-      plan_scan(make_scan(1, length, 1, false), items, planners::kCards[0].card());
+  const ScanPlan alone = plan_scan(make_scan(1, length, 1, false), op, planners::kCards[0].card());
   trial.check(alone.position_bits == plan.position_bits && alone.radix_bits == plan.radix_bits,
               "a row is added in the same order in any batch and on any card");
 }

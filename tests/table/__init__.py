@@ -2,13 +2,13 @@
 
 import pytest
 
-from table import compact, elementwise, histogram, image, reduce, scan, stencil
+from table import compact, elementwise, histogram, image, reduce, scan, spread, stencil, tokens
 from table.row import call
 
-FAMILIES = (elementwise, compact, reduce, scan, histogram, stencil, image)
+FAMILIES = (elementwise, compact, reduce, tokens, spread, scan, histogram, stencil, image)
 OPERATORS = [row for family in FAMILIES for row in family.OPERATORS]
 ROWS = {row.name: row for row in OPERATORS}
-# The reductions and scans that can be called as f(x, dim).
+# The operators that can be called as f(x, dim).
 ALONG_A_DIM = [row for row in OPERATORS if row.sweep and row.takes("x")]
 
 

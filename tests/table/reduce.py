@@ -153,6 +153,7 @@ def index(name, reference):
         counterpart=reference,
         sweep=plain_sweep,
         gives_indices=True,
+        tested_on_2d_mesh=True,
     )
 
 
@@ -178,7 +179,7 @@ OPERATORS = [
         peer=torch.mean,
         tested_on_2d_mesh=True,
     ),
-    reduction("amax", REALS, amax, EXACT, EMPTY, peer=torch.amax),
+    reduction("amax", REALS, amax, EXACT, EMPTY, peer=torch.amax, tested_on_2d_mesh=True),
     reduction("amin", REALS, amin, EXACT, EMPTY, peer=torch.amin),
     reduction("aminmax", REALS, aminmax, EXACT, EMPTY),
     index("argmax", torch.argmax),
@@ -207,6 +208,7 @@ OPERATORS = [
         peer=torch.logsumexp,
         result_dtype=lambda t: t if t in FLOATS else torch.float32,
         autocast_widens=True,
+        tested_on_2d_mesh=True,
     ),
     Operator(
         "dot",

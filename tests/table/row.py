@@ -102,6 +102,8 @@ class Operator:
     sweep: Callable | None = None
     # Of a reduction or scan: turns a tensor from `random` into one like it with values that suit.
     values: Callable = same
+    # Turns the public function into one that takes the arguments of this overload.
+    adapt: Callable = same
     waits_for_size: bool = False
     x_sets_size: bool = False  # the values of x decide the size, as do those of the last tensor
     float_atomics: bool = False
@@ -131,7 +133,7 @@ class Operator:
 
     @property
     def public(self):
-        return getattr(cudacourse, self.base)
+        return self.adapt(getattr(cudacourse, self.base))
 
     @property
     def function(self):

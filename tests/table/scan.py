@@ -8,7 +8,7 @@ from support import FLOATS, REALS, random
 
 from table.inputs import COMPLEX, LABELS, NO_SUCH_DIM, NOT_REAL, X, int64_unless_float
 from table.row import Operator, call, same
-from table.tolerance import magnitude, tree_levels
+from table.tolerance import EXACT, magnitude, tree_levels
 
 
 def in_segments(scan):
@@ -30,8 +30,44 @@ def in_segments(scan):
     return reference
 
 
-def linear_scan(a, b, dim, initial=None, *, reverse=False):
-    """By doubling: after each round, a and b stand for twice as many steps."""
+def running_extremes(scan):
+    """The reference for torch.cummax or cummin: the values, and their indices along `dim`."""
+
+    def reference(x, dim, offsets=None, *, reverse=False):
+        lines = torch.atleast_1d(x)
+        ones = torch.ones_like(lines, dtype=torch.int64)
+        steps = in_segments(torch.cumsum)(ones, dim, offsets, exclusive=True, reverse=reverse)
+        found = in_segments(lambda part, d: scan(part, d).indices)(
+            lines, dim, offsets, reverse=reverse
+        )
+        indices = ones.cumsum(dim) - 1 + (steps - found if reverse else found - steps)
+        return torch.stack([lines.gather(dim, indices), indices]).view(2, *x.shape)
+
+    return reference
+
+
+def logcumsumexp(x, *args, **kwargs):
+    """By doubling, since the error of torch's own grows with the length."""
+
+    def scan(y, _):
+        for k in range(max(y.shape[-1] - 1, 0).bit_length()):
+            gap = 1 << k
+            y = torch.cat([y[..., :gap], y[..., gap:].logaddexp(y[..., :-gap])], -1)
+        return y
+
+    return in_segments(scan)(x.double(), *args, **kwargs)
+
+
+def linear_scan(a, b, dim, initial=None, offsets=None, *, reverse=False, dtype=None):
+    if offsets is None or b.dim() == 0:
+        return by_doubling(a, b, dim, initial, reverse)
+    a, cuts = torch.as_tensor(a, dtype=torch.float64).expand(b.shape), offsets.clamp_min(0).tolist()
+    parts = zip(a.tensor_split(cuts, dim), b.tensor_split(cuts, dim), strict=True)
+    return torch.cat([by_doubling(*part, dim, initial, reverse) for part in parts], dim)
+
+
+def by_doubling(a, b, dim, initial, reverse):
+    """After each round, a and b stand for twice as many steps."""
     a = torch.as_tensor(a, dtype=torch.float64)
     shape, pad = b.shape, torch.nn.functional.pad
     a, b = (torch.atleast_1d(v.expand(shape)).movedim(dim, -1) for v in (a, b))
@@ -58,6 +94,11 @@ def cumprod_gradient_error(dtype, n):
     """Narrower types are rounded once, from float64. In float64 itself, each of n factors adds a
     rounding, to the reference as much as to ours, and those grow as the square root."""
     return math.sqrt(n) if dtype == torch.float64 else 1
+
+
+def logcumsumexp_tolerance(x, *args, **kwargs):
+    """As for logsumexp, but a thread first adds up to 32 terms in turn, and then as many again."""
+    return (tree_levels(x) + 8) * (logcumsumexp(x.double().abs(), *args, **kwargs) + 1)
 
 
 def linear_scan_tolerance(a, b, dim, *args, **kwargs):
@@ -112,11 +153,33 @@ def cumulative(name, scan, tolerance, values=same, hard=(), **option):
     )
 
 
+def extremes(name):
+    row = cumulative(name, getattr(torch, name), EXACT)
+    bad = [each for each in row.bad if "dtype" not in each[0].kwargs]
+    return replace(
+        row, reference=running_extremes(getattr(torch, name)), result_dtype=same, bad=bad
+    )
+
+
+def logarithmic():
+    row = cumulative("logcumsumexp", torch.logcumsumexp, logcumsumexp_tolerance)
+    bad = [each for each in row.bad if "dtype" not in each[0].kwargs]
+    return replace(
+        row,
+        reference=logcumsumexp,
+        # The CPU goes along a line in float64, and each of n steps rounds.
+        gradient_error=lambda t, n: 8 + (math.sqrt(n) if t == torch.float64 else 0),
+        result_dtype=lambda t: t if t in FLOATS else torch.float32,
+        bad=[*bad, (call(X, 0, dtype=torch.int32), "dtype must be float16, .*, but is int32")],
+    )
+
+
 def linear_scan_sweep(b, dim, reverse=False):
     """Factors near 1 carry `initial` a long way."""
     a = 1 - torch.rand_like(b) / b.shape[dim]
     initial = random(b.select(dim, 0).shape, b.dtype, b.device) * b.shape[dim]
-    return [call(a, b, dim, initial, reverse=reverse)]
+    offsets = random_offsets(b.shape[dim], 3, b.device)
+    return [call(a, b, dim, initial, cuts, reverse=reverse) for cuts in (None, offsets)]
 
 
 def lasting_factors(x):
@@ -163,6 +226,9 @@ OPERATORS = [
         ),
         gradient_error=cumprod_gradient_error,
     ),
+    logarithmic(),
+    extremes("cummax"),
+    extremes("cummin"),
     Operator(
         "linear_scan",
         FLOATS,
@@ -173,12 +239,24 @@ OPERATORS = [
             call(factors(9, t), random((n, 9), t), 0, random(9, t)),
             call(factors((n, 1), t), random((2, n, 3), t), 1, reverse=True),
             call(factors((3, n), t), random((3, n), t), 1, random(3, t), reverse=True),
+            call(
+                factors((n, 1), t),
+                random((2, n, 3), t),
+                1,
+                random(3, t),
+                torch.tensor([1, 2, 2]),
+                reverse=True,
+            ),
+            call(
+                factors((3, n), t), random((3, n), t), 1, random(3, t), torch.tensor([0, 2, 2, n])
+            ),
         ],
         degenerate=lambda t: [
             call(factors((), t), random((), t), 0, random((), t)),
             call(factors((0, 3), t), random((0, 3), t), 0, random(3, t)),
             call(factors(3, t), random((0, 3), t), 1),
             call(factors((), t), random((3, 1), t).expand(3, 50), 1),
+            call(factors((), t), random((3, 50), t), 1, random((), t), host=(0,)),
         ],
         bad=[
             (call(X, X, 2), NO_SUCH_DIM),
@@ -188,7 +266,9 @@ OPERATORS = [
                 call(X, X[0], 0),
                 r"a must broadcast to the shape of b, \[3\], but has shape \[2, 3\]",
             ),
-            (call(X, X, 1, X[0]), r"initial must have the shape of b without dim, \[2\], .* \[3\]"),
+            (call(X, X, 1, X[0]), r"initial must broadcast to .* b without dim, \[2\], .* \[3\]"),
+            (call(X, X, 0, None, X[0]), "offsets must be int32 or int64, but is float32"),
+            (call(X, X, 0, dtype=torch.int32), "dtype must be float16, .*, but is int32"),
             (call(X, X, 0, LABELS[0]), "initial must be float16, .*, but is int64"),
         ],
         with_number=lambda t, n, v: [call(v, random((n, 3) if n else (), t), -1)],

@@ -40,7 +40,15 @@ KINDS = {
         "rows, within a warp",
         "three passes or more",
     ],
-    "scan": ["chained columns", "chained rows", "short columns", "short rows"],
+    "scan": [
+        "chained columns",
+        "chained rows",
+        "relayed columns",
+        "short columns",
+        "short rows",
+        "stretch",
+    ],
+    "spread": ["columns", "rows", "rows in a cluster", "rows in parts", "too long"],
     "stencil": [
         "arms",
         "cascade",

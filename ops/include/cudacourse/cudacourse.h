@@ -83,6 +83,25 @@ CUDACOURSE_API at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef
 // The sum of a * b along `dim`, as torch.linalg.vecdot. The two broadcast.
 CUDACOURSE_API at::Tensor dot(const at::Tensor& a, const at::Tensor& b, int64_t dim = -1);
 
+// With torch's meaning. `dtype` sets the result's, and costs no copy.
+CUDACOURSE_API at::Tensor softmax(const at::Tensor& x, int64_t dim,
+                                  std::optional<at::ScalarType> dtype = std::nullopt);
+
+CUDACOURSE_API at::Tensor log_softmax(const at::Tensor& x, int64_t dim,
+                                      std::optional<at::ScalarType> dtype = std::nullopt);
+
+// For each row of `logits / temperature`, the log-probability of its target and its entropy. A row
+// whose target is `ignore_index` gives zeros.
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> token_stats(const at::Tensor& logits,
+                                                              const at::Tensor& targets,
+                                                              const at::Scalar& temperature = 1.0,
+                                                              int64_t ignore_index = -100);
+
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> token_stats(const at::Tensor& logits,
+                                                              const at::Tensor& targets,
+                                                              const at::Tensor& temperature,
+                                                              int64_t ignore_index = -100);
+
 // Running sums along `dim`, which start again at each of the ascending `offsets`.
 CUDACOURSE_API at::Tensor cumsum(const at::Tensor& x, int64_t dim,
                                  const std::optional<at::Tensor>& offsets = std::nullopt,
@@ -95,10 +114,28 @@ CUDACOURSE_API at::Tensor cumprod(const at::Tensor& x, int64_t dim,
                                   bool reverse = false,
                                   std::optional<at::ScalarType> dtype = std::nullopt);
 
-// y[t] = a[t] * y[t - 1] + b[t] along `dim`, from `initial` or 0. `reverse` uses y[t + 1].
+// Likewise log(cumsum(exp(x))), without overflow.
+CUDACOURSE_API at::Tensor logcumsumexp(const at::Tensor& x, int64_t dim,
+                                       const std::optional<at::Tensor>& offsets = std::nullopt,
+                                       bool reverse = false,
+                                       std::optional<at::ScalarType> dtype = std::nullopt);
+
+// Likewise the greatest or the least so far, and its latest index along `dim`.
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> cummax(
+    const at::Tensor& x, int64_t dim, const std::optional<at::Tensor>& offsets = std::nullopt,
+    bool reverse = false);
+
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> cummin(
+    const at::Tensor& x, int64_t dim, const std::optional<at::Tensor>& offsets = std::nullopt,
+    bool reverse = false);
+
+// y[t] = a[t] * y[t - 1] + b[t] along `dim`, from `initial` or 0, which starts each segment of
+// `offsets` too. `reverse` uses y[t + 1].
 CUDACOURSE_API at::Tensor linear_scan(const at::Tensor& a, const at::Tensor& b, int64_t dim,
                                       const std::optional<at::Tensor>& initial = std::nullopt,
-                                      bool reverse = false);
+                                      bool reverse = false,
+                                      const std::optional<at::Tensor>& offsets = std::nullopt,
+                                      std::optional<at::ScalarType> dtype = std::nullopt);
 
 // Counts each label in [0, bins), or adds up its weights; other labels are skipped. With `dim`,
 // each slice along it gets its own histogram.

@@ -20,7 +20,7 @@ def _batch_elementwise(op: Any, *args: Any, **kwargs: Any) -> Any:
     operands = [arg for arg in args if isinstance(arg, Batch)]
     # A 0-dim sample has less say in the result's dtype than the 1-D batch of them would have.
     sample = dry_run(op, *args, **kwargs)
-    dtype = (sample if isinstance(sample, Tensor) else sample[0]).dtype
+    dtype = (sample if isinstance(sample, Tensor) else operands[0].tensor).dtype
     rank = max(len(v.shape) for v in operands)
     # It takes the type that the call computes in, so that it is not rounded before its use.
     wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
@@ -33,7 +33,7 @@ def _batch_elementwise(op: Any, *args: Any, **kwargs: Any) -> Any:
         return v.aligned(rank)
 
     results = op(*map_batches(as_operand, args), **kwargs)
-    return map_results(lambda result: result.to(dtype), results)
+    return map_results(lambda result, like: result.to(like.dtype), results, sample)
 
 
 @vmap_rule("transpose")

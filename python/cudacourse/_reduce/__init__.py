@@ -24,6 +24,8 @@ _argmin: Op = ops.argmin.default
 _var_mean: Callable[..., tuple[Tensor, Tensor]] = ops.var_mean.default
 _logsumexp: Op = ops.logsumexp.default
 _dot: Op = ops.dot.default
+_token_stats: Callable[..., tuple[Tensor, Tensor]] = ops.token_stats.default
+_token_stats_tensor: Callable[..., tuple[Tensor, Tensor]] = ops.token_stats.tensor
 
 
 class MinMax(NamedTuple):
@@ -34,6 +36,11 @@ class MinMax(NamedTuple):
 class VarMean(NamedTuple):
     var: Tensor
     mean: Tensor
+
+
+class TokenStats(NamedTuple):
+    logprob: Tensor
+    entropy: Tensor
 
 
 def _listed(name: str, dim: Dims) -> object:
@@ -145,3 +152,26 @@ def dot(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
     """The sum of ``a * b`` along `dim`, as ``torch.linalg.vecdot``. The two broadcast."""
     refuse_bool("dot", dim)
     return _dot(a, b, dim)
+
+
+def token_stats(
+    logits: Tensor, targets: Tensor, *, temperature: Number = 1.0, ignore_index: int = -100
+) -> TokenStats:
+    """The log-probability of each row's target, and the row's entropy, for one read of `logits`.
+
+    Both are float32, or float64 for float64, and have gradients. Nothing of the size of `logits` is
+    allocated but its gradient.
+
+    Args:
+        logits: Floats of shape ``[..., V]``. One of ``-inf`` is a token that cannot occur.
+        targets: int32 or int64, of shape ``[...]``. One outside ``range(V)`` gives a NaN `logprob`.
+        temperature: Divides the logits: a positive number, or a 0-dim tensor without a gradient.
+        ignore_index: A row with this target is not read, and gives zeros.
+    """
+    if isinstance(temperature, Tensor) or (is_variable(temperature) and temperature > 0):
+        stored = as_tensor(temperature, logits.device)
+        results = _token_stats_tensor(logits, targets, stored, ignore_index=ignore_index)
+    else:
+        number = plain(temperature)
+        results = _token_stats(logits, targets, temperature=number, ignore_index=ignore_index)
+    return tuple.__new__(TokenStats, results)

@@ -7,8 +7,8 @@ import torch
 
 from cudacourse._arguments import Dims
 from cudacourse._rules.axes import Axes, Spec, dtype_of, reduced, whole_along, wrapped
-from cudacourse._rules.batch import Batch
-from cudacourse._rules.tables import kind, sharding_rule, vmap_rule
+from cudacourse._rules.batch import Batch, each_sample
+from cudacourse._rules.tables import kind, sharding_rule, vmap_rule, with_cpu_numbers
 
 
 def _batch_reduction(
@@ -17,7 +17,7 @@ def _batch_reduction(
     dims = [x.wrap(d) for d in dim or range(len(x.shape))]
     if not x.shape:
         kwargs.pop("keepdim", None)
-        return op(x.flat(), 1, **kwargs)
+        return op(x.flat(), 1, *[False] * len(keepdim), **kwargs)
     return op(x.tensor, dims, *keepdim, **kwargs)
 
 
@@ -36,6 +36,12 @@ def _shard_reduction(x: Spec, dim: Dims, keepdim: bool, **_: Any) -> Axes:
 reduction = kind(vmap=_batch_reduction, sharding=_shard_reduction)
 # For (Tensor x, int? dim, bool keepdim), where the result is a position along `dim`.
 index_reduction = kind(vmap=_batch_index_reduction, sharding=_shard_reduction)
+
+vmap_rule(*(f"_{name}_forward" for name in ("amin", "amax", "aminmax", "var_mean", "logsumexp")))(
+    _batch_reduction
+)
+sharding_rule("_var_mean_forward")(_shard_reduction)
+with_cpu_numbers.extend(["token_stats.tensor", "_token_stats_forward"])
 
 
 @sharding_rule("sum")
@@ -64,3 +70,26 @@ def _batch_dot(op: Any, a: Batch, b: Batch, dim: int = -1) -> Any:
     longer = a if len(a.shape) >= len(b.shape) else b
     rank = max(len(longer.shape), 1)
     return op(a.aligned(rank), b.aligned(rank), longer.wrap(dim))
+
+
+@sharding_rule("_chain_sum")
+def _shard_chain_sum(gradient: Spec, dims: list[int], dtype: torch.dtype, **_: Any) -> Axes:
+    inputs = dict.fromkeys(["gradient", "slope"], range(gradient.ndim))
+    return Axes(inputs, [reduced(gradient, dims, keepdim=True)], dtype=dtype)
+
+
+@vmap_rule("_chain_sum")
+def _batch_chain_sum(op: Any, gradient: Batch, slope: Batch, *settings: Any) -> Any:
+    """Its dimensions count from the end."""
+    lines = gradient.lines()
+    sums = op(lines, slope.aligned(lines.dim() - 1), *settings)
+    return sums if gradient.shape else sums[:, 0]
+
+
+@vmap_rule("token_stats", "_token_stats_forward")
+def _batch_token_stats(op: Any, logits: Batch, targets: Batch, *others: Any, **kwargs: Any) -> Any:
+    if any(isinstance(each, Batch) and each.batched for each in others):
+        return each_sample(op, logits, targets, *others, **kwargs)
+    settings = [each.tensor if isinstance(each, Batch) else each for each in others]
+    logprob, entropy, *statistics = op(logits.full(), targets.full(), *settings, **kwargs)
+    return logprob, entropy, *(each.transpose(0, 1) for each in statistics)

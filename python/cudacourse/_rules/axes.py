@@ -7,7 +7,7 @@ partial sums. A dimension labelled None must be whole. Labels align at the last 
 No rule assumes that its operator is linear: an input that is a partial sum is added up first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +19,7 @@ Spec = Any  # stands for a tensor argument, and has its shape, ndim and mesh
 
 
 class Axes(NamedTuple):
-    inputs: dict[str, Labels]  # by argument; those that are left out must be whole
+    inputs: Mapping[str, Labels]  # by argument; those that are left out must be whole
     results: Sequence[Labels]  # a single entry serves all the results in the schema
     merge: str = "sum"  # of partial results
     dtype: torch.dtype | None = None  # of those. Float16 has none, as a part can overflow alone.

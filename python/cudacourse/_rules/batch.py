@@ -38,6 +38,10 @@ class Batch(NamedTuple):
             raise IndexError(f"cudacourse::{self.operator}: dim must be {allowed}, but is {dim}")
         return dim % count + 1
 
+    def lines(self) -> Tensor:
+        """As `full`, but a 0-dim sample is a line of one element."""
+        return self.full() if self.shape else self.flat()
+
     def flat(self) -> Tensor:
         """One row for each sample."""
         return self.full().reshape(self.size, math.prod(self.shape))

@@ -68,7 +68,7 @@ def _handle(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
     def distributed(x: Tensor) -> Tensor:
         if isinstance(x, DTensor):
-            return x
+            return x.detach()  # autograd has had its turn
         # This refuses a plain tensor wherever torch's own operators do.
         DTensor._op_dispatcher._try_replicate_spec_for_scalar_tensor(op, x, mesh)
         return DTensor.from_local(x, mesh)
@@ -78,7 +78,7 @@ def _handle(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 import_from_each("dtensor")
 DTensor._op_dispatcher._custom_op_handlers.update(dict.fromkeys(dtensor_handler, _handle))
-for _op in sharding_rule:
+for _op in sharding_rule.keys() - dtensor_handler.keys():
     # register_sharding would key its cache on ints alone, and so give a call that differs only in
     # a list, a string or a dtype the previous call's result.
     _keywords = [argument.name for argument in _op._schema.arguments if argument.kwarg_only]

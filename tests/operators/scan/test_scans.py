@@ -8,13 +8,14 @@ import torch
 from assertions import assert_same_bits, assert_stops_the_gpu
 from hypothesis import given
 from hypothesis import strategies as st
-from support import REALS, around, name_of, random, remade, shapes, views
+from support import FLOATS, REALS, around, misaligned, name_of, random, remade, shapes, views
 from table import check, scan
 from table.scan import random_offsets
+from torch.utils._pytree import tree_leaves
 
 import cudacourse
 
-SEGMENTED = [row for row in scan.OPERATORS if row.takes("offsets")]
+SEGMENTED = [row for row in scan.OPERATORS if row.takes("x")]
 
 
 def check_each_scan(x, dim, reverse=False):
@@ -36,6 +37,15 @@ def test_columns_around_runs_and_tiles(columns, dtype, device):
     for length in (2, 5, 32, 129, 257, 2049, 8193):
         if length * columns < 300_000:
             check_each_scan(random((length, columns), dtype, device), 0, length % 3 == 0)
+
+
+@pytest.mark.parametrize("length", [7, 29, 63, 1001, 8191])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_rows_that_are_loaded_as_one_stretch(length, reverse, device):
+    for lead in (0, 1, 31):
+        check_each_scan(
+            misaligned(random((20_000 // length, length), device=device), lead), 1, reverse
+        )
 
 
 @pytest.mark.parametrize("shape", [(700, 4, 3), (9, 100, 3), (3, 2, 4096), (3, 5, 1025)], ids=str)
@@ -61,7 +71,8 @@ def test_every_result_dtype(device):
             cudacourse.cumsum(x, 0, dtype=result), x.cumsum(0, dtype=through).to(result)
         )
         for row in SEGMENTED:
-            if row.result_dtype(result).is_floating_point == result.is_floating_point:
+            is_of_kind = row.result_dtype(result).is_floating_point == result.is_floating_point
+            if row.takes("dtype") and is_of_kind:
                 assert check(row.name, x[1:], 0, dtype=result).dtype == result
 
 
@@ -85,7 +96,7 @@ def test_a_nan_stays_in_its_segment_and_line(device):
         x = torch.ones(3, length, device=device)
         x[1, 1] = torch.nan
         for row in SEGMENTED:
-            y = row.function(x, 1, torch.tensor([0, 3, length], device=device))
+            y = tree_leaves(row.public(x, 1, torch.tensor([0, 3, length], device=device)))[0]
             assert y.isnan().nonzero().tolist() == [[1, 1], [1, 2]]
         assert cudacourse.linear_scan(x, x, 1).isnan().sum(1).tolist() == [0, length - 1, 0]
 
@@ -149,6 +160,34 @@ def test_a_linear_scan_of_mixed_dtypes_and_of_a_number(device):
     assert_same_bits(cudacourse.linear_scan(0.99, b, 1), check("linear_scan", exact, b, 1))
 
 
+def test_a_linear_scan_into_another_dtype(device):
+    a, b = (x.to(device) for x in (torch.rand(3, 500), random((3, 500))))
+    for source, result in itertools.product(FLOATS[:3], FLOATS):
+        assert check("linear_scan", a.to(source), b.to(source), 1, dtype=result).dtype == result
+
+
+@pytest.mark.parametrize("name", ["cummax", "cummin"])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64, torch.bfloat16], ids=name_of)
+@pytest.mark.parametrize("shape", [(700, 5), (3, 20_001), (20_001, 3), (300, 2051)], ids=str)
+def test_ties_and_nan_have_the_indices_that_torch_gives(name, dtype, shape, device):
+    x = (torch.randn(shape, device=device) * 1.5).round().to(dtype)
+    if dtype.is_floating_point:
+        x[1, 1] = x[2, 1] = x[1, -1] = torch.nan
+        x[0], x[:, 0] = -torch.inf, torch.inf
+    for dim in (0, 1):
+        found, expected = (tuple(getattr(m, name)(x, dim)) for m in (cudacourse, torch))
+        torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def test_logcumsumexp_beside_infinities_and_tiny_terms(device):
+    inf = torch.inf
+    x = torch.tensor([-inf, -inf, -20, 0, inf, -inf, inf, 1], device=device).repeat_interleave(
+        torch.tensor([1, 9000, 1, 1, 1, 1, 1, 9000], device=device)
+    )
+    expected = x.double().cpu().logcumsumexp(0).float()
+    torch.testing.assert_close(cudacourse.logcumsumexp(x, 0).cpu(), expected, rtol=1e-5, atol=0)
+
+
 @given(st.data())
 def test_any_dim_and_strides(device, data):
     shape = data.draw(shapes(min_rank=1, max_rank=5))
@@ -161,6 +200,7 @@ def test_any_dim_and_strides(device, data):
     a = data.draw(views(shape, lambda n: random(n, device=device).tanh()))
     initial = data.draw(views(shape[:dim] + shape[dim + 1 :], lambda n: random(n, device=device)))
     check("linear_scan", a, x, dim, initial, reverse=reverse)
+    check("linear_scan", a, x, dim, initial, offsets, reverse=reverse)
 
 
 def test_more_dimensions_than_a_layout_holds(device):
@@ -170,11 +210,11 @@ def test_more_dimensions_than_a_layout_holds(device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(1 << 26,), (1 << 20, 64)], ids=str)
+@pytest.mark.parametrize("shape", [(1 << 26,), (1 << 20, 64), (1 << 14, 4096)], ids=str)
 def test_the_same_bits_and_no_deadlock_under_load(shape):
     x, matrix = torch.randn(shape, device="cuda"), torch.randn(4096, 4096, device="cuda")
     a = torch.rand_like(x)
-    scans = [partial(row.public, row.values(x), 0) for row in SEGMENTED]
+    scans = [partial(row.function, row.values(x), 0) for row in SEGMENTED]
     scans.append(partial(cudacourse.linear_scan, a, x, 0))
     expected = [each() for each in scans]
     torch.cuda.synchronize()

@@ -1,0 +1,71 @@
+"""Rows for the softmaxes."""
+
+import torch
+from support import FLOATS, random
+
+from table.inputs import COMPLEX, LABELS, NO_SUCH_DIM, NOT_REAL, X
+from table.row import Operator, call
+from table.tolerance import tree_levels
+
+
+def log_softmax(x, dim, *, dtype=None):
+    """By `sum`, since torch's own softmax adds in sequence."""
+    gaps = x.double() - (x.detach().amax(dim, keepdim=True) if x.numel() else 0)
+    return gaps - gaps.exp().sum(dim, keepdim=True).log()
+
+
+def softmax(x, dim, *, dtype=None):
+    return log_softmax(x, dim).exp()
+
+
+def log_softmax_tolerance(x, dim, *, dtype=None):
+    """The gap to the peak rounds, and so does its product with log2(e). The sum is a tree, and its
+    relative error is an absolute one in the logarithm."""
+    return log_softmax(x, dim).abs() + tree_levels(x) + 2
+
+
+def softmax_tolerance(x, dim, *, dtype=None):
+    return softmax(x, dim) * log_softmax_tolerance(x, dim)
+
+
+# Large logits beside small differences, and tokens that cannot occur.
+HARD = [
+    call(torch.tensor([[1e10, 1e10, -1e10], [1e6, 1e6 + 1, 1e6 - 2]]), 1),
+    call(torch.tensor([[0, -torch.inf, 2], [-torch.inf, -torch.inf, -1e4]]), 1),
+]
+
+
+def normalising(name, reference, tolerance):
+    return Operator(
+        name,
+        FLOATS,
+        reference,
+        tolerance,
+        samples=lambda t, n: [
+            call(random((3, n), t), -1),
+            call(random((n, 5), t), 0),
+            call(random((2, n, 3), t), 1),
+        ],
+        degenerate=lambda t: [
+            call(random((), t), 0),
+            call(random((0, 3), t), 0),
+            call(random((0, 3), t), 1),
+            call(random((3, 1), t), 1),
+            call(random((3, 1), t).expand(3, 50), 1),
+        ],
+        bad=[
+            (call(X, 2), NO_SUCH_DIM),
+            (call(COMPLEX, 0), NOT_REAL),
+            (call(LABELS, 0), "x must be float16, .*, but is int64"),
+            (call(X, 0, dtype=torch.int32), "dtype must be float16, .*, but is int32"),
+        ],
+        hard=HARD,
+        counterpart=getattr(torch, name),
+        sweep=lambda x, dim: [call(x, dim)],
+    )
+
+
+OPERATORS = [
+    normalising("softmax", softmax, softmax_tolerance),
+    normalising("log_softmax", log_softmax, log_softmax_tolerance),
+]
