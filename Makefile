@@ -2,6 +2,7 @@
 # make heat [ARGS=--help]       heat on a plate, beside torch.compile
 # make calibrate [ARGS=--help]  percentiles of a network's activations, beside torch
 # make returns [ARGS=--help]    returns and advantages of episodes, beside a Python loop
+# make grpo [ARGS=--help]       a policy loss over a large vocabulary, beside torch.compile
 # make route_tokens             tokens to experts and back in one CUDA graph, beside torch
 # make register_images          recover a rotation and shift by descending 1 - ssim
 # make big_file [ARGS=FILE.npy] the moments and histogram of a file of any size
@@ -30,7 +31,7 @@ SANITIZED = tests/operators tests/contract/test_values.py --ignore=tests/operato
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give \
               or promotion_follows_the_expression or stop_the_gpu or ctrl_c or is_quick
 
-EXAMPLES = heat calibrate returns route_tokens register_images big_file
+EXAMPLES = heat calibrate returns grpo route_tokens register_images big_file
 
 .PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench bench-cpu lessons lint build clean
 

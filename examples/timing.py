@@ -1,10 +1,12 @@
-"""What the examples share: where they run, and how they time a call."""
+"""What the examples share: where they run, and how they measure a call."""
 
+import itertools
 import logging
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.autograd.profiler import profile
 
 import cudacourse
 
@@ -39,3 +41,17 @@ def microseconds(run: Callable[[], Tensor]) -> float:
 
     timer = Timer("run()", globals={"run": run}, num_threads=torch.get_num_threads())
     return float(1e6 * timer.blocked_autorange(min_run_time=0.05).median)
+
+
+def peak_bytes(run: Callable[[], object], device: str) -> int:
+    """The most that a call has asked for at one time, its results included."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+        run()
+        return int(torch.cuda.memory_stats()["requested_bytes.all.peak"] - before)
+    with profile(profile_memory=True) as watched:
+        run()
+    assert watched.kineto_results
+    events = sorted(watched.kineto_results.events(), key=lambda event: event.start_ns())
+    return int(max(itertools.accumulate(event.nbytes() for event in events)))
