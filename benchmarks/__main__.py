@@ -1,6 +1,7 @@
 """Checks and times each case, and writes the figures to benchmarks/results."""
 
 import argparse
+import importlib.metadata
 import importlib.util
 import json
 import sys
@@ -31,6 +32,7 @@ def measure(case: Case, bytes_per_microsecond: float) -> dict[str, Any]:
     with torch.device("cuda"):
         job = case.make(*case.shape)
     job.check()
+    peak = timer.peak_megabytes
     return {
         "name": case.name,
         "floor": round(job.bytes_moved / bytes_per_microsecond, 1),
@@ -38,6 +40,11 @@ def measure(case: Case, bytes_per_microsecond: float) -> dict[str, Any]:
         "cudacourse": _time(job.ours),
         "peers": job.time_peers(_time),
         **{name: _time(run) for name, run in job.baselines.items()},
+        **(
+            {"megabytes": {"cudacourse": peak(job.ours), **job.time_peers(peak)}}
+            if job.shows_memory
+            else {}
+        ),
     }
 
 
@@ -71,6 +78,8 @@ def versions() -> dict[str, str]:
     found["CUB"] = cub.version()
     if importlib.util.find_spec("cupy"):
         found["CuPy"] = importlib.import_module("cupy").__version__
+    if importlib.util.find_spec("liger_kernel"):
+        found["Liger"] = importlib.metadata.version("liger_kernel")
     return found
 
 

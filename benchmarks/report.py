@@ -92,18 +92,29 @@ def _host_section(host: Row) -> str:
     return table(header, rows) + "\n![When each stage of a pipeline ran](timeline.png)\n"
 
 
-def tables(results: Row) -> str:
-    cases = [
-        [
+def _case_table(title: str, cases: list[Row]) -> str:
+    """It has a column for each peer that ran, and any peak memory follows its time."""
+    peers = [peer for peer in PEERS if any(peer in case["peers"] for case in cases)]
+
+    def cells(case: Row) -> list[str]:
+        times = {peer: f"{time:,.0f}" for peer, time in case["peers"].items()}
+        times["cudacourse"] = f"**{case['cudacourse']:,.0f}**"
+        for name, peak in case.get("megabytes", {}).items():
+            times[name] += f" ({peak:,.0f})"
+        return [
             case["name"],
-            f"**{case['cudacourse']:,.0f}**",
-            *(f"{case['peers'][peer]:,.0f}" if peer in case["peers"] else "-" for peer in PEERS),
+            *(times.get(name, "-") for name in ("cudacourse", *peers)),
             f"{case['floor']:,.0f}",
             f"{case['cudacourse'] / case['floor']:.2f}",
             _goal(case) + verdict(case),
         ]
-        for case in results["cases"]
-    ]
+
+    header = [title, "cudacourse", *peers, "floor", "÷ floor", "target"]
+    return table(header, [cells(case) for case in cases])
+
+
+def tables(results: Row) -> str:
+    training = [case for case in results["cases"] if "megabytes" in case]
     calls = [
         [
             call["name"],
@@ -117,7 +128,8 @@ def tables(results: Row) -> str:
         [
             f"Microseconds on an {results['card']}, with {versions}.\n"
             f"A copy ran at {results['copy_gb_per_s']:,.0f} GB/s.\n",
-            table(["case", "cudacourse", *PEERS, "floor", "÷ floor", "target"], cases),
+            _case_table("case", [case for case in results["cases"] if case not in training]),
+            *([_case_table("case (peak MB)", training)] if training else []),
             *([results["remark"] + "\n"] if "remark" in results else []),
             table(["one call on 1,024 elements", *COLUMNS, "target"], calls),
             table(

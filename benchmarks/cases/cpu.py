@@ -68,6 +68,14 @@ CASES: dict[str, list[str]] = {
     },
     "aminmax x": ["c.aminmax(x)", "torch.aminmax(x)", "x.min(), x.max()"],
     "dot x dim 1": ["c.dot(x, y)", "torch.linalg.vecdot(x, y)", "np.einsum('ij,ij->i', x, y)"],
+    **{
+        f"softmax x dim {dim}": [*_reduction("softmax", "x", dim)[:2], f"special.softmax(x, {dim})"]
+        for dim in (0, 1)
+    },
+    "logcumsumexp x dim 1": [
+        *_reduction("logcumsumexp", "x", 1)[:2],
+        "np.logaddexp.accumulate(x, 1)",
+    ],
     "linear_scan x dim 1": ["c.linear_scan(0.5, x, 1)", "", "signal.lfilter([1], [1, -0.5], x)"],
     "bincount labels": ["c.bincount(labels, 256)", "torch.bincount(labels)", "np.bincount(labels)"],
     "bincount u8": ["c.bincount(u8, 256)", "torch.bincount(u8)", "np.bincount(u8)"],

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from benchmarks.cases import training
 from benchmarks.cases.compaction import Keep, group, normal_above_one
 from benchmarks.cases.elementwise import (
     add_dense,
@@ -28,6 +29,7 @@ from benchmarks.cases.histograms import (
 from benchmarks.cases.imaging import Rotation, ssim_loss
 from benchmarks.cases.reductions import Reduce, dot, linear_scan
 from benchmarks.cases.stencils import Separable, Stencil, box, star
+from benchmarks.cases.training import Train, forward
 from benchmarks.harness.job import Job
 
 
@@ -70,6 +72,8 @@ BF16 = torch.bfloat16
 HALF_OF_BF16, TOKENS = Keep(0.5, dtype=BF16), (65536, 4096)
 IMAGES = (32, 3, 1024, 1024)
 CUBE, ODD_CUBE = (512, 512, 512), (501, 509, 511)
+LOGITS, ODD_LOGITS = (4096, 2**17), (4001, 131071)
+VOCABULARY, F32 = (8192, 151936), torch.float32
 
 CASES = [
     *_pair("add f32 {}", 1.00, add_dense, VALUES, ODD_VALUES),
@@ -185,9 +189,7 @@ CASES = [
         (128, 256, 56, 56),
         (127, 255, 55, 57),
     ),
-    *_pair(
-        "logsumexp bf16 {} dim 1", 1.10, Reduce("logsumexp", 1, BF16), (4096, 2**17), (4001, 131071)
-    ),
+    *_pair("logsumexp bf16 {} dim 1", 1.10, Reduce("logsumexp", 1, BF16), LOGITS, ODD_LOGITS),
     *_pair("cumsum f32 {}", 1.15, Reduce("cumsum", 0), VALUES, ODD_VALUES),
     *_pair("cumsum i64 {}", 1.12, Reduce("cumsum", 0, torch.int64), (2**27,), (125_000_003,)),
     *_pair("cumsum f32 {} dim 1", 1.08, Reduce("cumsum", 1), (32768, 4096), (32001, 4095)),
@@ -216,4 +218,44 @@ CASES = [
     *_pair("ssim and gradient f32 {}", 5.50, ssim_loss, (4, 3, 1080, 1920), (4, 3, 1081, 1919)),
     *_pair("warp_affine f32 {}", 1.50, Rotation(), IMAGES, (31, 3, 1001, 1023)),
     _extra("warp_affine f32 {} texture", Rotation("texture"), IMAGES),
+    *_pair("training logsumexp bf16 {}", 1.12, Train("logsumexp", 1, BF16), LOGITS, ODD_LOGITS),
+    *_pair("training amax bf16 {}", 1.15, Train("amax", 1, BF16), LOGITS, ODD_LOGITS),
+    *_pair(
+        "training var_mean bf16 {} dims 0, 2, 3",
+        1.30,
+        Train("var_mean", (0, 2, 3), BF16),
+        (128, 256, 56, 56),
+        (127, 255, 55, 57),
+    ),
+    *_pair(
+        "training log-prob and entropy bf16 {}",
+        1.15,
+        training.logprob_and_entropy,
+        VOCABULARY,
+        (8191, 151937),
+    ),
+    _extra("training cross-entropy bf16 {}", training.cross_entropy, VOCABULARY),
+    *_pair("softmax bf16 {}", 1.15, partial(forward, "softmax", BF16), LOGITS, ODD_LOGITS),
+    *_pair("softmax f32 {}", 1.02, partial(forward, "softmax", F32), (65536, 2048), (64001, 2047)),
+    _extra("training softmax bf16 {}", Train("softmax", 1, BF16, passes=5), LOGITS),
+    _extra("training softmax f32 {} dim 1", Train("softmax", 1, passes=5), (16, 19, 512, 512)),
+    _extra("training mul bf16 {} by a row", training.scale_columns, (16384, 8192)),
+    *_pair(
+        "training linear_scan f32 {} dim 1",
+        1.25,
+        training.linear_scan,
+        (16, 4096, 2048),
+        (15, 4095, 2047),
+    ),
+    *_pair("cumprod f32 {}", 1.15, partial(forward, "cumprod", F32), (2**20, 64), (1_000_003, 63)),
+    # Torch.compile unrolls this gradient along the row, and takes minutes over it.
+    _extra("training cumprod f32 {}", Train("cumprod", 1, passes=5, compiles=False), (8192, 4096)),
+    *_pair("cummax f32 {}", 1.30, partial(forward, "cummax", F32), (32, 2**21), (31, 2_000_003)),
+    *_pair(
+        "logcumsumexp f32 {}",
+        1.70,
+        partial(forward, "logcumsumexp", F32),
+        (4096, 16384),
+        (4001, 16383),
+    ),
 ]

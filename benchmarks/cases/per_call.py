@@ -28,6 +28,7 @@ CALLS = {
     },
     "logsumexp": ("torch.logsumexp(x, 0)", "x, 0"),
     "dot": ("torch.linalg.vecdot(x, x)", "x, x"),
+    **{name: (f"torch.{name}(x, 0)", "x, 0") for name in ("softmax", "cummax", "logcumsumexp")},
     "cumsum": ("torch.cumsum(x, 0)", "x, 0"),
     "bincount": ("torch.bincount(labels, minlength=256)", "labels, 256"),
     "bincount2d": (

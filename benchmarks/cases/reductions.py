@@ -23,7 +23,9 @@ class Reduce:
     dtype: torch.dtype = torch.float32
 
     def __call__(self, *shape: int) -> Job:
-        x = self.draw(*shape)
+        return self.of(self.draw(*shape))
+
+    def of(self, x: Tensor) -> Job:
         job = self.beside_eager(x)
         job.peers |= with_torch(lambda x: getattr(torch, self.name)(x, dim=self.dim), x)
         if x.is_cuda and x.dim() == 1:
@@ -64,7 +66,7 @@ def dot(n: int) -> Job:
     return Job(2 * a.nbytes, lambda: cudacourse.dot(a, b), peers, 1e-5 * n**0.5)
 
 
-def _by_doubling(a: Tensor, b: Tensor) -> Tensor:
+def by_doubling(a: Tensor, b: Tensor) -> Tensor:
     """After each round, a and b stand for twice as many steps."""
     for k in range((b.shape[-1] - 1).bit_length()):
         shift = (1 << k, -(1 << k))
@@ -72,14 +74,14 @@ def _by_doubling(a: Tensor, b: Tensor) -> Tensor:
     return b
 
 
-def _then(first: Step, second: Step) -> Step:
+def then(first: Step, second: Step) -> Step:
     return first[0] * second[0], first[1] * second[0] + second[1]
 
 
 def linear_scan(*shape: int) -> Job:
     a, b = torch.rand(shape), torch.randn(shape)
-    peers: dict[str, Run] = {"eager": lambda: _by_doubling(a, b)}
+    peers: dict[str, Run] = {"eager": lambda: by_doubling(a, b)}
     if b.is_cuda:
-        compiled = torch.compile(lambda a, b: associative_scan(_then, (a, b), 1)[1], dynamic=False)
+        compiled = torch.compile(lambda a, b: associative_scan(then, (a, b), 1)[1], dynamic=False)
         peers["torch.compile"] = lambda: compiled(a, b)
     return Job(3 * b.nbytes, lambda: cudacourse.linear_scan(a, b, 1), peers, 1e-4)

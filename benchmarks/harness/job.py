@@ -9,7 +9,7 @@ from torch import Tensor
 
 Result = Tensor | tuple[Tensor, ...]
 Run = Callable[[], Result]
-PEERS = ["eager", "torch.compile", "CUB", "CuPy"]
+PEERS = ["eager", "torch.compile", "CUB", "CuPy", "Liger"]
 # The most time that a job may take, as a multiple of an easier one's.
 BASELINES = {
     "forward": 2.5,  # the same without the gradient
@@ -19,13 +19,14 @@ BASELINES = {
 
 
 def stacked(result: Tensor | tuple[Tensor | list[Tensor], ...]) -> Tensor:
-    """Several results as one tensor. If their shapes differ, it is flat, with the first's dtype."""
+    """Several results as one tensor. It has the first's dtype, and is flat if shapes differ."""
     if isinstance(result, Tensor):
         return result
     parts = [each for part in result for each in (part if isinstance(part, list) else [part])]
+    parts = [part.to(parts[0].dtype) for part in parts]
     if all(part.shape == parts[0].shape for part in parts):
         return torch.stack(parts)
-    return torch.cat([part.flatten().to(parts[0].dtype) for part in parts])
+    return torch.cat([part.flatten() for part in parts])
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Job:
     tolerance: float = 0.0  # on the largest difference from eager torch
     # Easier jobs of ours, which limit this one's time. The names are those of BASELINES.
     baselines: dict[str, Run] = field(default_factory=dict)
+    shows_memory: bool = False  # whether each contender's peak is measured too
 
     def check(self) -> None:
         """Every contender must agree with eager torch."""

@@ -41,6 +41,14 @@ def quick_microseconds(function: Callable[[], object]) -> float:
     return first if first > BUDGET_US else statistics.median(_time_calls(function, SOME_CALLS))
 
 
+def peak_megabytes(function: Callable[[], object]) -> float:
+    """The most that a call has allocated at one time, its results included."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    function()
+    return round((torch.cuda.max_memory_allocated() - before) / 1e6, 1)
+
+
 def copy_bytes_per_microsecond() -> float:
     """Bytes read plus bytes written by a 1 GiB device-to-device copy."""
     source = torch.randn(1 << 28, device="cuda")
