@@ -1,0 +1,140 @@
+// A time step, as what it computes at one point of a grid. docs/evolve-programs.md defines its text
+// and its meaning.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/common/dtype.h"
+#include "kernels/common/number.h"
+#include "kernels/evolve/functions.h"
+
+namespace cudacourse::kernels::evolve {
+
+// A 2D grid has y and x, and a 1D grid only x. An axis that a grid lacks has size 1.
+enum Axis : uint8_t { kZ, kY, kX, kBatch };
+constexpr int kAxes = 3;
+using Offsets = std::array<int, kAxes>;
+
+// A set of axes, which may have kBatch.
+using AxisSet = uint8_t;
+constexpr bool has(AxisSet set, int axis) {
+  return (set >> axis & 1) != 0;
+}
+
+constexpr int kMostNodes = 8192;
+constexpr int kMostArrays = 64;
+constexpr int kMostReach = 32;  // how far from its point a step may look, along each axis
+
+enum class Role : uint8_t { kState, kConstant, kPoints, kPerStep, kOutput };
+
+// A tensor of the call. Its dimensions are, where it has them: the step or the frame, the batch,
+// the channel, and then either its axes or its points.
+struct Array {
+  std::string name;
+  Role role{};
+  DType dtype{};
+  int channels = 0;  // 0 if it has no such dimension
+  AxisSet axes = 0;
+  Offsets excess{};  // its size along each axis, less the grid's
+  int points = -1;   // the kPoints array that it has a value for each point of
+};
+
+// A position along an axis, which may be counted from the grid's size.
+struct Bound {
+  int64_t offset = 0;
+  bool from_end = false;
+
+  int64_t in(int64_t size) const { return from_end ? size + offset : offset; }
+  auto operator<=>(const Bound&) const = default;
+};
+
+enum class Op : uint8_t {
+  kNumber,    // `number`
+  kRead,      // `channel` of `array`, which is 0 beyond its ends
+  kInside,    // whether the position along `axis` is in [begin, end)
+  kShift,     // the operand at the position plus `shift`
+  kListed,    // whether the points `array` list this position
+  kLast,      // `channel` of `array` at the last point that is listed here, or 0
+  kSum,       // likewise the sum over those points, in their order
+  kWhere,     // the second operand where the first is true, and elsewhere the third
+  kCast,      // to `dtype`, by way of `through`
+  kFunction,  // `function` of the operands
+};
+
+enum class Function : uint8_t {
+#define CUDACOURSE_ENUMERATOR(name, function, ...) k_##function,
+  CUDACOURSE_EVOLVE_ARITHMETIC(CUDACOURSE_ENUMERATOR)
+  CUDACOURSE_EVOLVE_COMPARISONS(CUDACOURSE_ENUMERATOR)
+#undef CUDACOURSE_ENUMERATOR
+};
+
+// A value at every position. Its dtype is never a half type: those are read as float32.
+struct Node {
+  Op op{};
+  DType dtype{};
+  AxisSet varies = 0;                       // the axes along which it may change
+  std::array<int, 3> operands{-1, -1, -1};  // earlier nodes
+  Function function{};
+  Number number{};  // `integer` holds an integer or a bool, and `real` a float
+  int array = -1;
+  int channel = 0;
+  Offsets shift{};
+  int axis = 0;
+  Bound begin, end;
+  DType through{};  // `dtype`, or the half type that a float32 is rounded to
+};
+
+// One channel of the next state, or of an output.
+struct Result {
+  int array = 0;
+  int channel = 0;
+  int node = 0;
+};
+
+struct Program {
+  AxisSet axes = 0;  // with kBatch, if any array has that
+  AxisSet periodic = 0;
+  std::vector<Array> arrays;  // in the order of the text
+  std::vector<Node> nodes;    // only those that a result needs
+  std::vector<Result> results;
+};
+
+struct Sizes {
+  int64_t batch = 1;
+  std::array<int64_t, kAxes> grid{1, 1, 1};
+
+  int64_t of(const Array& array, int axis) const {
+    return has(array.axes, axis) ? grid[axis] + array.excess[axis] : 1;
+  }
+  auto operator<=>(const Sizes&) const = default;
+};
+
+// The positions that a step computes: along each axis, those of the longest state or output.
+inline std::array<int64_t, kAxes> domain(const Program& program, const Sizes& sizes) {
+  std::array<int64_t, kAxes> most{1, 1, 1};
+  for (const Array& array : program.arrays) {
+    if (array.role != Role::kState && array.role != Role::kOutput) continue;
+    for (int axis = 0; axis < kAxes; ++axis)
+      most[axis] = std::max(most[axis], sizes.of(array, axis));
+  }
+  return most;
+}
+
+// The text is wrong. The message names the line.
+struct BadProgram : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+// The program is right, but past a limit.
+struct TooLarge : std::length_error {
+  using std::length_error::length_error;
+};
+
+Program parse(std::string_view text);
+
+}  // namespace cudacourse::kernels::evolve

@@ -1,0 +1,37 @@
+// A call of evolve whose tensors have been checked against its program.
+#pragma once
+
+#include <memory>
+
+#include "kernels/evolve/program.h"
+#include "ops/common/checks.h"
+
+namespace cudacourse::ops {
+
+struct Evolution {
+  // Calls with the same text share it, for as long as the text is remembered.
+  std::shared_ptr<const kernels::evolve::Program> program;
+  kernels::evolve::Sizes sizes;  // none of which is 0
+  int64_t steps = 0;             // at least 1
+
+  // One for each of the program's arrays, at an address that is a multiple of 16 bytes. They are
+  // contiguous, except that the first stride of a per-step tensor may also be 0.
+  //
+  // A Device fills the outputs. It replaces each state, and does not write to the one that it was
+  // given. What it leaves there may be any of the tensors that it was given, or the same one twice.
+  std::vector<Tensor> tensors;
+  std::vector<int64_t> every;  // likewise; 1 for all but the outputs
+};
+
+// Points in the order of their keys. Those with equal keys keep their order.
+struct SortedPoints {
+  Tensor keys;   // int64
+  Tensor order;  // int64: where each was in the list
+};
+
+// The key of a point is the sum of its coordinates times `strides`, which has z, y, x and the
+// batch. A point outside the domain raises on the CPU, and on a GPU is a device-side assertion.
+SortedPoints sort_points(const Evolution& evolution, int array,
+                         const std::array<int64_t, 4>& strides);
+
+}  // namespace cudacourse::ops
