@@ -21,8 +21,12 @@ include(cmake/ChooseCuda.cmake)
 file(GLOB_RECURSE op_sources CONFIGURE_DEPENDS ops/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cu kernels/*.cpp)
 if(NOT CUDACOURSE_WITH_CUDA)
-  list(FILTER op_sources EXCLUDE REGEX "/cuda\\.cpp$")
+  list(FILTER op_sources EXCLUDE REGEX "/cuda[a-z_]*\\.cpp$")
 endif()
+# The CPU runs evolve's programs too.
+file(GLOB program_sources kernels/evolve/*.cpp)
+list(APPEND op_sources ${program_sources})
+list(REMOVE_ITEM kernel_sources ${program_sources})
 
 add_library(cudacourse SHARED ${op_sources})
 add_library(cudacourse::cudacourse ALIAS cudacourse)
@@ -48,6 +52,9 @@ target_include_directories(cudacourse
 # Without traps, which change no result, conversions of half types vectorise.
 target_compile_options(cudacourse PRIVATE -Wall -Wextra -ffp-contract=off -fno-trapping-math
                        $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror>)
+# Without errno, so does sqrt.
+set_source_files_properties(ops/evolve/cpu_rows.cpp PROPERTIES
+  COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(cudacourse PRIVATE
   <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h> <torch/library.h>)
 target_link_libraries(cudacourse PUBLIC cudacourse::torch)

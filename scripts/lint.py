@@ -36,7 +36,7 @@ def tidy_passes() -> bool:
     files = [
         f
         for f in sources(".cpp")
-        if "-DCUDACOURSE_WITH_CUDA" in flags or Path(f).name != "cuda.cpp"
+        if "-DCUDACOURSE_WITH_CUDA" in flags or not Path(f).name.startswith("cuda")
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return all(

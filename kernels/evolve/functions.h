@@ -101,7 +101,7 @@ CUDACOURSE_INLINE W wrapping(T a) {
 }
 
 template <class T>
-constexpr bool kIsFloat = static_cast<T>(0.5) * 2 == 1;
+constexpr bool kIsFloat = static_cast<typename Wrapping<T>::Type>(0.5) != 0;
 
 template <class T>
 CUDACOURSE_INLINE T add(T a, T b) {
@@ -222,6 +222,14 @@ template <class T>
 CUDACOURSE_INLINE T right_shift(T a, T b) {
   if (wrapping(b) < 8 * sizeof(T)) return static_cast<T>(a >> b);
   return static_cast<T>(is_negative(a) ? -1 : 0);
+}
+
+// A negative float reaches an unsigned type by way of a signed one.
+template <class To, class From>
+CUDACOURSE_INLINE To convert(From a) {
+  constexpr bool kIsByte = sizeof(To) == 1 && static_cast<int>(static_cast<To>(2)) == 2;
+  if constexpr (kIsFloat<From> && kIsByte) return static_cast<To>(static_cast<long>(a));
+  return static_cast<To>(a);
 }
 
 #define CUDACOURSE_COMPARISON(name, relation) \

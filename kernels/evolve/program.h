@@ -64,13 +64,48 @@ enum class Op : uint8_t {
   kWhere,     // the second operand where the first is true, and elsewhere the third
   kCast,      // to `dtype`, by way of `through`
   kFunction,  // `function` of the operands
+  kFma,       // a * b + c with one rounding, which only the GPU's planner brings in
 };
 
 enum class Function : uint8_t {
 #define CUDACOURSE_ENUMERATOR(name, function, ...) k_##function,
   CUDACOURSE_EVOLVE_ARITHMETIC(CUDACOURSE_ENUMERATOR)
-  CUDACOURSE_EVOLVE_COMPARISONS(CUDACOURSE_ENUMERATOR)
+      CUDACOURSE_EVOLVE_COMPARISONS(CUDACOURSE_ENUMERATOR)
 #undef CUDACOURSE_ENUMERATOR
+};
+
+enum class Takes : uint8_t { kAny, kNumbers, kFloats, kIntegers, kBits };
+
+constexpr bool accepts(Takes takes, DType dtype) {
+  const bool is_bool = dtype == DType::kBool;
+  switch (takes) {
+    case Takes::kNumbers:
+      return !is_bool;
+    case Takes::kFloats:
+      return is_float(dtype);
+    case Takes::kIntegers:
+      return !is_bool && !is_float(dtype);
+    case Takes::kBits:
+      return !is_float(dtype);
+    default:
+      return true;
+  }
+}
+
+struct FunctionFacts {
+  std::string_view word;  // in the text
+  std::string_view name;  // in functions.h
+  int operands;
+  Takes takes;
+  int instructions;
+};
+
+// In the order of Function.
+inline constexpr std::array kFunctions = {
+#define CUDACOURSE_FACTS(word, name, operands, takes, instructions) \
+  FunctionFacts{#word, #name, operands, Takes::takes, instructions},
+    CUDACOURSE_EVOLVE_ARITHMETIC(CUDACOURSE_FACTS) CUDACOURSE_EVOLVE_COMPARISONS(CUDACOURSE_FACTS)
+#undef CUDACOURSE_FACTS
 };
 
 // A value at every position. Its dtype is never a half type: those are read as float32.
@@ -83,9 +118,11 @@ struct Node {
   Number number{};  // `integer` holds an integer or a bool, and `real` a float
   int array = -1;
   int channel = 0;
+  int step = 0;  // which of several steps that have been joined it belongs to
   Offsets shift{};
   int axis = 0;
-  Bound begin, end;
+  Bound begin{};
+  Bound end{};
   DType through{};  // `dtype`, or the half type that a float32 is rounded to
 };
 
@@ -94,6 +131,7 @@ struct Result {
   int array = 0;
   int channel = 0;
   int node = 0;
+  int step = 0;  // as in Node
 };
 
 struct Program {
@@ -136,5 +174,33 @@ struct TooLarge : std::length_error {
 };
 
 Program parse(std::string_view text);
+
+// How far before and after a region of the grid something is needed.
+struct Reach {
+  Offsets before{};
+  Offsets after{};
+
+  void include(const Reach& other, const Offsets& shift = {}) {
+    for (int axis = 0; axis < kAxes; ++axis) {
+      before[axis] = std::max(before[axis], other.before[axis] - shift[axis]);
+      after[axis] = std::max(after[axis], other.after[axis] + shift[axis]);
+    }
+  }
+  int span(int axis) const { return before[axis] + after[axis]; }
+};
+
+// That of each node, for the results to be right in the region. It is negative where a node is
+// needed only to one side.
+std::vector<Reach> reaches(const Program& program);
+
+Reach widest(const std::vector<Reach>& reaches);
+
+// Removes the nodes that no result needs.
+void prune(Program& program);
+
+// The dtype that values of a stored dtype have.
+constexpr DType value_dtype(DType stored) {
+  return stored == DType::kFloat16 || stored == DType::kBFloat16 ? DType::kFloat32 : stored;
+}
 
 }  // namespace cudacourse::kernels::evolve

@@ -11,17 +11,27 @@ namespace cudacourse::ops {
 struct Evolution {
   // Calls with the same text share it, for as long as the text is remembered.
   std::shared_ptr<const kernels::evolve::Program> program;
-  kernels::evolve::Sizes sizes;  // none of which is 0
-  int64_t steps = 0;             // at least 1
+  kernels::evolve::Sizes sizes{};  // none of which is 0
+  int64_t steps = 0;               // 0 if there is nothing to compute
 
   // One for each of the program's arrays, at an address that is a multiple of 16 bytes. They are
   // contiguous, except that the first stride of a per-step tensor may also be 0.
   //
   // A Device fills the outputs. It replaces each state, and does not write to the one that it was
   // given. What it leaves there may be any of the tensors that it was given, or the same one twice.
-  std::vector<Tensor> tensors;
-  std::vector<int64_t> every;  // likewise; 1 for all but the outputs
+  std::vector<Tensor> tensors{};
+  std::vector<int64_t> every{};  // likewise; 1 for all but the outputs
 };
+
+// Raises if the text is wrong, or past a limit.
+std::shared_ptr<const kernels::evolve::Program> find_program(std::string_view text);
+
+[[noreturn]] void raise_too_large(const kernels::evolve::TooLarge& error);
+
+// Checks a call, and allocates its outputs. Where only_checks, the tensors are left as they came,
+// and `sizes` and `steps` are not set.
+Evolution check_evolution(std::string_view text, at::TensorList state, at::TensorList constants,
+                          at::TensorList per_step, const c10::SymInt& steps, at::IntArrayRef every);
 
 // Points in the order of their keys. Those with equal keys keep their order.
 struct SortedPoints {

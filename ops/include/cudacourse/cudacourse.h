@@ -251,6 +251,12 @@ CUDACOURSE_API at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& mat
                                       const at::Tensor& value,
                                       std::string_view interpolation = "bilinear");
 
+// `steps` steps of a program, whose text docs/evolve-programs.md defines. It returns the last
+// state, and then each output after every `every[i]` steps. It has no gradient.
+CUDACOURSE_API std::vector<at::Tensor> evolve(std::string_view program, at::TensorList state,
+                                              at::TensorList constants, at::TensorList per_step,
+                                              int64_t steps, at::IntArrayRef every = {});
+
 using Tensors = std::vector<at::Tensor>;
 
 struct PipelineOptions {

@@ -1,0 +1,45 @@
+#include "kernels/evolve/program.h"
+
+#include <climits>
+
+namespace cudacourse::kernels::evolve {
+
+std::vector<Reach> reaches(const Program& program) {
+  constexpr int kNone = INT_MIN / 2;
+  std::vector<Reach> all(program.nodes.size(), {{kNone, kNone, kNone}, {kNone, kNone, kNone}});
+  for (const Result& result : program.results) all[result.node] = {};
+  for (auto n = std::ssize(all) - 1; n >= 0; --n) {
+    const Node& node = program.nodes[n];
+    for (const int operand : node.operands) {
+      if (operand >= 0) all[operand].include(all[n], node.shift);
+    }
+  }
+  return all;
+}
+
+Reach widest(const std::vector<Reach>& reaches) {
+  Reach most;
+  for (const Reach& reach : reaches) most.include(reach);
+  return most;
+}
+
+void prune(Program& program) {
+  std::vector<bool> needed(program.nodes.size());
+  for (const Result& result : program.results) needed[result.node] = true;
+  for (auto n = std::ssize(needed) - 1; n >= 0; --n) {
+    for (const int operand : program.nodes[n].operands) {
+      if (needed[n] && operand >= 0) needed[operand] = true;
+    }
+  }
+  std::vector<int> moved(needed.size());
+  int kept = 0;
+  for (size_t n = 0; n < needed.size(); ++n) {
+    if (!needed[n]) continue;
+    Node& node = program.nodes[moved[n] = kept++] = program.nodes[n];
+    for (int& operand : node.operands) operand = operand < 0 ? operand : moved[operand];
+  }
+  program.nodes.resize(kept);
+  for (Result& result : program.results) result.node = moved[result.node];
+}
+
+}  // namespace cudacourse::kernels::evolve
