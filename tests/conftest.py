@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import pytest
 import torch
@@ -46,6 +48,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory):
+    """Keeps the kernels that evolve compiles out of the user's cache."""
+    os.environ.setdefault("CUDACOURSE_CACHE", str(tmp_path_factory.mktemp("kernels")))
 
 
 @pytest.fixture(autouse=True)

@@ -171,3 +171,17 @@ def test_separable_windows(marked):
         result = blur()
         assert (result[0, 0], result[-1, -1], cudacourse.sum(result)) == (2, 2, 18)
         del result
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1300), (2, -1, 650)], ids=str)
+def test_evolve(marked, shape):
+    x, dims = marked[1:].view(shape), tuple(range(len(shape)))
+
+    def step(x):
+        return x + x.roll([1] * len(dims), dims)
+
+    assert cudacourse.explain(step, x).fused
+    y = cudacourse.evolve(step, x, steps=2)
+    assert [y[(i,) * len(dims)] for i in (-1, 0)] == [2, 4]
+    assert cudacourse.sum(y).item() == 8

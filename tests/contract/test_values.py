@@ -23,7 +23,8 @@ def test_the_table_covers_every_public_operator():
     names = torch._C._dispatch_get_all_op_names()
     registered = {n.removeprefix("cudacourse::") for n in names if n.startswith("cudacourse::")}
     public = {name for name in registered if not name.startswith("_")}
-    assert public == {operator.name for operator in OPERATORS}
+    # Evolve takes a program, which no row can describe. Its promises are in operators/evolve.
+    assert public - {"evolve"} == {operator.name for operator in OPERATORS}
     assert {operator.base for operator in OPERATORS} <= set(cudacourse.__all__)
 
 
