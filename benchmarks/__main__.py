@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 import cudacourse
 from benchmarks import report
-from benchmarks.cases import density, host, per_call, sweep
+from benchmarks.cases import density, first_call, host, per_call, sweep
 from benchmarks.cases.gpu import CASES, Case
 from benchmarks.harness import cub, timer
 from benchmarks.harness.job import Run
@@ -80,6 +80,8 @@ def versions() -> dict[str, str]:
         found["CuPy"] = importlib.import_module("cupy").__version__
     if importlib.util.find_spec("liger_kernel"):
         found["Liger"] = importlib.metadata.version("liger_kernel")
+    if importlib.util.find_spec("jax"):
+        found["JAX"] = importlib.metadata.version("jax")
     return found
 
 
@@ -93,7 +95,7 @@ def main() -> None:
     calls = [name for name in per_call.CALLS if wanted in f"{name} per call"]
     panels = [name for name in sweep.PANELS if wanted in f"{name} sweep"]
     curves = [name for name in density.PANELS if wanted in f"{name} density"]
-    if not (cases or calls or panels or curves or wanted in host.NAME):
+    if not (cases or calls or panels or curves or wanted in host.NAME or wanted in first_call.NAME):
         sys.exit(f"No case has '{wanted}' in its name. Try one of: {', '.join(per_call.CALLS)}.")
     if not (torch.cuda.is_available() and cudacourse.built_with_cuda()):
         sys.exit("The benchmark needs a GPU and a CUDA build of cudacourse.")
@@ -108,6 +110,7 @@ def main() -> None:
         "sweep": {name: sweep.measure(name) for name in tqdm(panels, unit="sweep")},
         "density": {name: density.measure(name) for name in tqdm(curves, unit="curve")},
         "host": host.measure() if wanted in host.NAME else None,
+        "first_call": first_call.measure("cuda") if wanted in first_call.NAME else None,
         "cases": [],
     }
     suffix = f".only-{slug(wanted)}" if wanted else ""

@@ -15,12 +15,13 @@ from torch.utils.benchmark import Timer
 from tqdm import tqdm
 
 from benchmarks import report
-from benchmarks.cases.cpu import CASES, COLUMNS, scopes
+from benchmarks.cases.cpu import CASES, COLUMNS, WAVE, scopes
 
 SIDE = 2048
 ROUNDS = 9
 SECONDS_PER_ROUND = 0.05
 MOST = {"torch": 1.5, "NumPy/SciPy": 1.0}  # of our time, as a multiple of the peer's
+TIGHTER = {WAVE: {"torch": 0.5}}
 PAGE = "cpu.md"
 
 Row = dict[str, Any]
@@ -67,7 +68,7 @@ def measure(name: str, names: list[dict[str, Any]]) -> Row:
 def verdict(case: Row) -> str:
     missed = [
         peer
-        for peer, most in MOST.items()
+        for peer, most in TIGHTER.get(case.get("name", ""), MOST).items()
         if peer in case and case["cudacourse"] > report.NOISE * most * case[peer]
     ]
     return "missed: " + ", ".join(missed) if missed else "met"

@@ -12,10 +12,11 @@ import torch
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.cases import imaging
+from benchmarks.cases import imaging, simulations
 
 Inputs = list[tuple[str, int | None]]  # a tensor, and the dimension to reduce
 COLUMNS = ["cudacourse", "torch", "NumPy/SciPy"]
+WAVE = "evolve wave x, 24 steps"
 
 
 def _reduction(name: str, x: str, dim: int | None) -> list[str]:
@@ -153,6 +154,7 @@ CASES: dict[str, list[str]] = {
         "F.avg_pool2d(x[None], 11, 1, 5, divisor_override=1)[0]",
         "ndimage.uniform_filter(x, 11, mode='constant') * 121",
     ],
+    WAVE: ["wave.evolve()", "wave.loop()", ""],
     "ssim image": [
         "c.ssim(image, other)[0]",
         "imaging.ssim_in_torch(image, other, taps)[0]",
@@ -221,7 +223,11 @@ def scopes(side: int) -> list[dict[str, Any]]:
     }
     in_torch = tensors | {"c": cudacourse, "torch": torch, "F": functional, "imaging": imaging}
     in_torch |= {"bf16": x.bfloat16(), "other_bf16": y.bfloat16()}
-    in_torch |= {"theta": theta[None], "blurred": _blurred}
+    in_torch |= {
+        "theta": theta[None],
+        "blurred": _blurred,
+        "wave": simulations.wave(2, 24, side, side),
+    }
     in_numpy: dict[str, Any] = {name: tensor.numpy() for name, tensor in tensors.items()}
     in_numpy |= {"np": np, "ndimage": scipy.ndimage, "signal": scipy.signal}
     in_numpy |= {"special": scipy.special, "placed": _placed}

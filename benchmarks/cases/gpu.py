@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.cases import training
+from benchmarks.cases import simulations, training
 from benchmarks.cases.compaction import Keep, group, normal_above_one
 from benchmarks.cases.elementwise import (
     add_dense,
@@ -29,6 +29,7 @@ from benchmarks.cases.histograms import (
 from benchmarks.cases.imaging import Rotation, ssim_loss
 from benchmarks.cases.reductions import Reduce, dot, linear_scan
 from benchmarks.cases.stencils import Separable, Stencil, box, star
+from benchmarks.cases.time_steps import evolving
 from benchmarks.cases.training import Train, forward
 from benchmarks.harness.job import Job
 
@@ -74,6 +75,9 @@ IMAGES = (32, 3, 1024, 1024)
 CUBE, ODD_CUBE = (512, 512, 512), (501, 509, 511)
 LOGITS, ODD_LOGITS = (4096, 2**17), (4001, 131071)
 VOCABULARY, F32 = (8192, 151936), torch.float32
+SQUARE = (8192, 8192)
+SQUARES, CUBES = (SQUARE, (8001, 8191)), (CUBE, ODD_CUBE)
+WAVE = partial(evolving, simulations.wave)
 
 CASES = [
     *_pair("add f32 {}", 1.00, add_dense, VALUES, ODD_VALUES),
@@ -258,4 +262,41 @@ CASES = [
         (4096, 16384),
         (4001, 16383),
     ),
+    *_pair("evolve wave 2D order 2 f32 {}, 48 steps", 0.18, WAVE(2, 48), *SQUARES),
+    *_pair("evolve wave 2D order 8 f32 {}, 48 steps", 0.52, WAVE(8, 48), *SQUARES),
+    *_pair(
+        "evolve wave 2D order 2 f32 {}, 1000 steps", 0.60, WAVE(2, 1000), (512, 512), (509, 511)
+    ),
+    *_pair("evolve wave 3D order 2 f32 {}, 12 steps", 0.65, WAVE(2, 12), *CUBES),
+    *_pair("evolve wave 3D order 8 f32 {}, 12 steps", 1.25, WAVE(8, 12), *CUBES),
+    *_pair(
+        "evolve gray-scott f32 {}, 48 steps", 0.24, evolving(simulations.gray_scott, 48), *SQUARES
+    ),
+    *_pair("evolve fdtd 2D f32 {}, 48 steps", 0.18, evolving(simulations.fdtd, 48), *SQUARES),
+    *_pair(
+        "evolve life u8 {}, 48 steps", 0.70, evolving(simulations.life, 48), PLANE, (16001, 16383)
+    ),
+    *_pair(
+        "evolve shots order 4 f32 {}, 200 steps",
+        0.55,
+        evolving(simulations.shots, 4, 200),
+        (16, 1024, 1024),
+        (15, 1001, 1023),
+    ),
+    _extra("evolve walls by assignment f32 {}, 48 steps", evolving(simulations.walls, 48), SQUARE),
+    _extra(
+        "evolve staggered absorbing layers f32 {}, 48 steps",
+        evolving(simulations.absorbing_layers, 48),
+        SQUARE,
+    ),
+    _extra(
+        "evolve lattice Boltzmann f32 {}, 24 steps",
+        evolving(simulations.lattice_boltzmann, 24),
+        (4096, 4096),
+    ),
+    _extra(
+        "evolve total variation f32 {}, 48 steps", evolving(simulations.total_variation, 48), SQUARE
+    ),
+    _extra("evolve level set f32 {}, 24 steps", evolving(simulations.level_set, 24), SQUARE),
+    _extra("evolve Runge-Kutta 3D f32 {}, 6 steps", evolving(simulations.runge_kutta, 6), CUBE),
 ]

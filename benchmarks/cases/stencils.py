@@ -12,12 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.harness.job import Job, Result, Run
+from benchmarks.harness.job import Job, Run, launch_bound_as_graph
 
 Step = Callable[[Tensor], Tensor]
 SCIPY_MODES = {"constant": "constant", "circular": "wrap"}
 HELD = 0.1  # of the points, at random
-LAUNCH_BOUND_BYTES = 4 << 20  # a compiled peer on a smaller grid is replayed as a CUDA graph
 
 
 def box(rank: int, radius: int) -> Tensor:
@@ -100,19 +99,6 @@ def _repeat(step: Step, steps: int, x: Tensor) -> Tensor:
     return x
 
 
-def _as_graph(run: Run) -> Run:
-    run()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = run()
-
-    def replay() -> Result:
-        graph.replay()
-        return result
-
-    return replay
-
-
 def _with_cupy(x: Tensor, weights: Tensor, mode: str) -> Run:
     import cupy
     from cupyx.scipy import ndimage
@@ -183,7 +169,7 @@ class Stencil(_Maker):
             step = _with_fields(shifted_slices(self.weights, mode), source, hold)
             compiled = torch.compile(step, dynamic=False)
             run = functools.partial(_repeat, compiled, steps, x)
-            peers["torch.compile"] = _as_graph(run) if x.nbytes < LAUNCH_BOUND_BYTES else run
+            peers["torch.compile"] = launch_bound_as_graph(run, x)
         fits_cupy = steps == 1 and not (x.requires_grad or fields) and x.dtype != torch.bfloat16
         if x.is_cuda and fits_cupy and importlib.util.find_spec("cupy"):
             peers["CuPy"] = _with_cupy(x, on_device, mode)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 Result = Tensor | tuple[Tensor, ...]
 Run = Callable[[], Result]
-PEERS = ["eager", "torch.compile", "CUB", "CuPy", "Liger"]
+PEERS = ["eager", "torch.compile", "CUB", "CuPy", "Liger", "JAX"]
+LAUNCH_BOUND_BYTES = 4 << 20
 # The most time that a job may take, as a multiple of an easier one's.
 BASELINES = {
     "forward": 2.5,  # the same without the gradient
@@ -23,6 +24,7 @@ def stacked(result: Tensor | tuple[Tensor | list[Tensor], ...]) -> Tensor:
     if isinstance(result, Tensor):
         return result
     parts = [each for part in result for each in (part if isinstance(part, list) else [part])]
+    parts = [part if isinstance(part, Tensor) else torch.from_dlpack(part) for part in parts]
     parts = [part.to(parts[0].dtype) for part in parts]
     if all(part.shape == parts[0].shape for part in parts):
         return torch.stack(parts)
@@ -65,3 +67,19 @@ def with_torch(function: Callable[..., Tensor], *inputs: Tensor, **options: Any)
     if inputs[0].is_cuda:
         peers["torch.compile"] = lambda: compiled(*inputs)
     return peers
+
+
+def launch_bound_as_graph(run: Run, grid: Tensor) -> Run:
+    """A loop over a small grid waits for its launches, so it is replayed as a CUDA graph."""
+    if grid.nbytes >= LAUNCH_BOUND_BYTES:
+        return run
+    run()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = run()
+
+    def replay() -> Result:
+        graph.replay()
+        return result
+
+    return replay

@@ -8,7 +8,7 @@ import cudacourse
 from benchmarks import __main__ as bench
 from benchmarks import cpu, report
 from benchmarks.cases import cpu as cpu_cases
-from benchmarks.cases import density, host, per_call, stencils, sweep
+from benchmarks.cases import density, first_call, host, per_call, simulations, stencils, sweep
 from benchmarks.cases.compaction import Keep
 from benchmarks.cases.gpu import CASES
 from benchmarks.harness import charts, cub
@@ -20,6 +20,47 @@ def test_each_case_agrees_with_torch_at_a_small_size(case):
     job = case.make(*(size % 20 + 16 for size in case.shape))
     job.check()
     assert job.bytes_moved > 0
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments"),
+    [
+        *((simulations.wave, (order, 3, 10, 11, 12)) for order in (2, 8)),
+        (simulations.shots, (4, 3, 2, 20, 21)),
+        (simulations.runge_kutta, (3, 10, 11, 12)),
+        *(
+            (make, (3, 20, 21))
+            for make in (
+                simulations.gray_scott,
+                simulations.fdtd,
+                simulations.life,
+                simulations.walls,
+                simulations.absorbing_layers,
+                simulations.lattice_boltzmann,
+                simulations.total_variation,
+                simulations.level_set,
+            )
+        ),
+    ],
+)
+def test_each_time_step_fuses_and_is_one_graph_for_its_compiled_peer(make, arguments):
+    torch.compiler.reset()
+    s = make(*arguments)
+    assert cudacourse.explain(s.step, s.state, s.constants, per_step=s.per_step).fused
+    compiled = torch.compile(s.step, backend="eager", fullgraph=True, dynamic=False)
+    torch.testing.assert_close(s.loop(compiled), s.evolve())
+
+
+def test_time_steps_and_first_calls_are_judged():
+    case = {"name": "evolve", "target": None, "floor": 1, "cudacourse": 10}
+    cases = [case | {"peers": {"torch.compile": time, "JAX": 50}} for time in (20, 80)]
+    results = {"card": "card", "versions": {}, "copy_gb_per_s": 1, "per_call": [], "cases": cases}
+    times = first_call.measure("cpu")
+    assert min(times.values()) > 0
+    page = report.tables(results | {"first_call": times | {"later_us": 250}})
+    assert "| time steps | cudacourse | torch.compile | JAX |" in page
+    assert "4.0 x in the geometric mean: 6 x is missed" in page
+    assert "| a later call, µs | **250** | 200, missed |" in page
 
 
 @pytest.mark.parametrize(
@@ -135,6 +176,7 @@ def test_the_docs_show_a_stored_cpu_run():
     case = {"cudacourse": 160, "torch": 100, "NumPy/SciPy": 160}
     assert cpu.verdict(case) == "missed: torch"
     assert cpu.verdict(case | {"torch": 110}) == "met"
+    assert cpu.verdict(case | {"name": cpu_cases.WAVE, "torch": 300}) == "missed: torch"
 
 
 def test_per_call_times_every_column(monkeypatch):

@@ -1,0 +1,69 @@
+"""The jobs of evolve's cases. Every contender runs the same step, from simulations.py."""
+
+import importlib
+import importlib.util
+import os
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from benchmarks.cases.simulations import Simulation
+from benchmarks.harness.job import Job, Run, launch_bound_as_graph
+
+ERROR_PER_STEP = 1e-5  # some twenty roundings of the largest values, which are about 5
+UNROLLS = (1, 2)  # two steps to a turn spare XLA the copy of a field that changes places
+
+
+def _with_jax(simulation: Simulation) -> dict[str, Run]:
+    """The whole loop as one `lax.scan`, if JAX is installed for this device."""
+    if not (simulation.portable and importlib.util.find_spec("jax")):
+        return {}
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax = importlib.import_module("jax")
+    if (jax.default_backend() == "gpu") != simulation.state[0].is_cuda:
+        return {}
+    xp = SimpleNamespace(
+        roll=jax.numpy.roll,
+        pad=jax.numpy.pad,
+        add_at=lambda x, index, values: x.at[index].add(values),
+    )
+    step = partial(simulation.portable, xp=xp)
+
+    def scan(unroll: int, state: Any, constants: Any, per_step: Any) -> Any:
+        def turn(state: Any, now: Any) -> Any:
+            results = step(*state, *constants, *now)
+            return results[: len(state)], results[len(state) :]
+
+        last, outputs = jax.lax.scan(turn, state, per_step, simulation.steps, unroll=unroll)
+        return *last, *outputs
+
+    tensors = simulation.state, simulation.constants, simulation.per_step
+    arrays = jax.tree.map(jax.numpy.from_dlpack, tensors)
+    compiled = jax.jit(scan, static_argnums=0)
+
+    def run(unroll: int) -> Any:
+        # JAX has its own stream, which the timer's events do not wait for.
+        return jax.block_until_ready(compiled(unroll, *arrays))
+
+    return {f"JAX/{unroll}": partial(run, unroll) for unroll in UNROLLS}
+
+
+def job(simulation: Simulation) -> Job:
+    peers: dict[str, Run] = {"eager": simulation.loop}
+    if (field := simulation.state[0]).is_cuda:
+        compiled = torch.compile(simulation.step, dynamic=False, fullgraph=True)
+        peers["torch.compile"] = launch_bound_as_graph(partial(simulation.loop, compiled), field)
+    return Job(
+        simulation.bytes_per_step * simulation.steps,
+        simulation.evolve,
+        peers | _with_jax(simulation),
+        ERROR_PER_STEP * simulation.steps,
+    )
+
+
+def evolving(make: Callable[..., Simulation], *arguments: int) -> Callable[..., Job]:
+    """`make` takes these arguments, and then the shape."""
+    return lambda *shape: job(make(*arguments, *shape))
