@@ -5,9 +5,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import matplotlib
 import torch
-from PIL import Image
+from animation import ANIMATIONS, save_animation
 from timing import as_graph, choose_device, microseconds
 from torch import Tensor
 from torch.nn import functional
@@ -19,7 +18,6 @@ LAPLACIAN = torch.tensor([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]])
 STABLE = 0.25  # the largest diffusivity, in cells squared per step, that does not blow up
 # Centre and radius as fractions of the side, and temperature.
 HEATERS = [(0.3, 0.25, 0.07, 1.0), (0.65, 0.7, 0.1, 0.8), (0.75, 0.3, 0.04, 0.6)]
-ANIMATIONS = (".gif", ".png", ".apng", ".webp")
 
 
 def make_plate(side: int, device: str) -> Tensor:
@@ -63,12 +61,6 @@ def compare(plate: Tensor, heaters: Tensor, diffusivity: float, steps: int) -> N
     ours = microseconds(lambda: diffuse(plate, heaters, diffusivity, steps))
     print(f"{steps:,} steps match. cudacourse took {ours / 1000:,.2f} ms,", end=" ")
     print(f"and torch.compile {microseconds(theirs) / 1000:,.2f} ms")
-
-
-def save_animation(frames: list[Tensor], path: Path) -> None:
-    colours = (matplotlib.colormaps["inferno"](frame.cpu().numpy(), bytes=True) for frame in frames)
-    first, *rest = (Image.fromarray(rgba[..., :3]) for rgba in colours)
-    first.save(path, save_all=True, append_images=rest, duration=80, loop=0)
 
 
 def recover(plate: Tensor, heaters: Tensor, seen: Tensor, steps: int, rounds: int) -> float:

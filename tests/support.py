@@ -170,5 +170,5 @@ def run(*command, env=None, cwd=None):
 def build_and_run(project, program, prefix, folder):
     """Builds a CMake project against the cudacourse under `prefix`, and runs its program."""
     run(find_cmake(), "-S", project, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run(find_cmake(), "--build", folder)
+    run(find_cmake(), "--build", folder, "--target", program)
     return run(folder / program)

@@ -5,3 +5,6 @@ find_package(cudacourse REQUIRED)
 
 add_executable(example main.cpp)
 target_link_libraries(example PRIVATE cudacourse::cudacourse)
+
+add_executable(wave wave.cpp)
+target_link_libraries(wave PRIVATE cudacourse::cudacourse)

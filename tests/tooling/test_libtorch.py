@@ -23,6 +23,13 @@ def test_example(tmp_path):
     assert not [name for name in libraries if "python" in name]
 
 
+def test_evolve_runs_a_program_from_its_text(tmp_path):
+    output = build_and_run(
+        ROOT / "examples/libtorch", "wave", cudacourse.cmake_prefix_path, tmp_path
+    )
+    assert "match the loop" in output
+
+
 def test_the_linker_keeps_a_library_that_is_only_used_by_name(tmp_path):
     build_and_run(ROOT / "tests/by_name", "by_name", cudacourse.cmake_prefix_path, tmp_path)
     assert "libcudacourse.so" in run("ldd", tmp_path / "by_name")
