@@ -16,7 +16,9 @@ def run_samples(page, names, on_ranks=False):
         exec(sample, {"torch": torch, "cudacourse": cudacourse, **names})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/operators.md", "docs/large-data.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/evolve.md", "docs/operators.md", "docs/large-data.md"]
+)
 def test_python_samples_run(page, device):
     run_samples(page, {"device": device})
 
