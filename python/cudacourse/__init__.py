@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cudacourse import distributed as distributed
     from cudacourse._compact import *
     from cudacourse._elementwise import *
+    from cudacourse._evolve import *
     from cudacourse._histogram import *
     from cudacourse._image import *
     from cudacourse._pipeline import *

@@ -11,6 +11,7 @@ from typing import Any
 FAMILIES = (
     "compact",
     "elementwise",
+    "evolve",
     "histogram",
     "image",
     "pipeline",

@@ -1,0 +1,261 @@
+"""Indexing by tensors: masks, listed points, and small tables."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from cudacourse._evolve.graph import (
+    MAX_CHANNELS,
+    Indexing,
+    Node,
+    Unfusable,
+    Varies,
+    View,
+    same,
+    view,
+)
+from cudacourse._evolve.layout import Axis
+from cudacourse._evolve.pointwise import filled
+from cudacourse._evolve.sites import Along, Chosen, Entry, Piece, Site, moved, one_by_one, piecewise
+from cudacourse._evolve.tensors import Declared, Tensors
+from cudacourse._evolve.values import Value, apply, computed_as, shift, where
+from cudacourse._evolve.views import reshape
+
+if TYPE_CHECKING:
+    from cudacourse._evolve.lower import Lowering
+
+
+def index(lowering: Lowering, node: Node, site: Site) -> Value:
+    x, *indices = node.operands
+    how: Indexing = node.detail
+    own = site.index[how.first : how.end]
+
+    def read(at: Sequence[Entry], s: Site = site) -> Value:
+        given = iter(at)
+        entries = [next(given) if d is None else s.index[d] for d in how.dims(x.rank)]
+        return lowering.read(x, s.at(entries))
+
+    if isinstance(first := own[0] if own else None, Chosen) and _reads_its_target(node, own, first):
+        return read([first.site.index[d] for d in how.indexed])
+    if node.varies != Varies.STATE or how.masked:
+        raise Unfusable("reads what a mask chose, for use elsewhere")
+    sizes = [x.shape[d] for d in how.indexed]
+    if len(indices) == 1 and indices[0].known is not None and not isinstance(first, Chosen):
+        # Each run of consecutive indices is a slice.
+        def piece(by: int, run: list[int]) -> Piece:
+            return range(run[0], run[-1] + 1), lambda s: read([moved(s.index[how.first], by)], s)
+
+        moves = [at % sizes[0] - k for k, at in enumerate(indices[0].known)]
+        runs = [
+            (by, list(run)) for by, run in itertools.groupby(range(len(moves)), moves.__getitem__)
+        ]
+        if len(runs) <= MAX_CHANNELS:
+            return piecewise(site, how.first, [piece(*run) for run in runs])
+    if math.prod(sizes) > MAX_CHANNELS:
+        raise Unfusable("reads elements from across the grid")
+    given = [lowering.read(i, site.at(own).broadcast(i.shape, how.own_shape)) for i in indices]
+    last, *others = reversed(list(itertools.product(*map(range, sizes))))
+    return reduce(
+        lambda rest, at: where(_names(given, at, sizes), read(at), rest), others, read(last)
+    )
+
+
+def _reads_its_target(node: Node, own: Sequence[Entry], chosen: Chosen) -> bool:
+    """As in ``u[i] += 1``, which needs at each element only what is there."""
+    put, x = chosen.put, node.operands[0]
+    return (
+        list(own) == [Chosen(put, chosen.site, d) for d in range(put.detail.rank)]
+        and [x.shape[d] for d in node.detail.indexed] == [put.shape[d] for d in put.detail.indexed]
+        and len(node.operands) + 1 == len(put.operands)
+        and all(map(same, node.operands[1:], put.operands[1:-1]))
+        and node.detail.indexed == put.detail.indexed
+    )
+
+
+def _names(indices: Sequence[Value], at: Sequence[int], sizes: Sequence[int]) -> Value:
+    """Whether the indices name that element, from either end."""
+    triples = zip(indices, at, sizes, strict=True)
+    return reduce(Value.__and__, (apply("eq", i, k) | apply("eq", i, k - n) for i, k, n in triples))
+
+
+def index_put(lowering: Lowering, node: Node, site: Site) -> Value:
+    x, *indices, new = node.operands
+    how: Indexing = node.detail
+
+    def source(s: Site, own: Sequence[Entry]) -> Site:
+        rest = [entry for d, entry in enumerate(s.index) if d not in how.indexed]
+        return s.at([*rest[: how.first], *own, *rest[how.first :]]).broadcast(new.shape, how.shape)
+
+    def written(condition: Value, value: Value, old: Value) -> Value:
+        return where(condition, old + value if how.accumulate else value, old)
+
+    def each_in_turn(s: Site) -> Value:
+        at = [entry for d in how.indexed if isinstance(entry := s.index[d], int)]
+        value = lowering.read(x, s)
+        for k in itertools.product(*map(range, how.own_shape)):
+            given = [lowering.read(i, s.at(k).broadcast(i.shape, how.own_shape)) for i in indices]
+            hit = _names(given, at, [x.shape[d] for d in how.indexed])
+            value = written(hit, lowering.read(new, source(s, k)), value)
+        return value
+
+    entries = [site.index[d] for d in how.indexed]
+    chosen = source(site, [Chosen(node, site, d) for d in range(how.rank)])
+    if how.masked:
+        mask = lowering.read(indices[0], site.at(entries))
+        return written(mask, lowering.read(new, chosen), lowering.read(x, site))
+    if node.varies != Varies.STATE:
+        raise Unfusable("is better computed once")
+    if not all(isinstance(entry, Along) for entry in entries):
+        if math.prod(how.own_shape) > 8 * MAX_CHANNELS:
+            raise Unfusable("lists points by their channel")
+        return one_by_one(site, how.indexed, each_in_turn)
+    points, offsets = _points(lowering.tensors, node, site)
+    listed = shift(Value("listed", torch.bool, detail=points), offsets)
+    token = Chosen(node, site, 0)
+    value = _total(lowering, new, chosen, token) if how.accumulate else lowering.read(new, chosen)
+    return written(listed, value, lowering.read(x, site))
+
+
+def _total(lowering: Lowering, new: Node, site: Site, token: Chosen) -> Value:
+    """The sum of `new` over the points that are here."""
+    if new.varies != Varies.STATE:
+        return at_points(lowering, "sum", new, site, token)
+    if _is_local(new, site, token.put):
+        ones = filled(1, (), new.dtype, new.device)
+        return at_points(lowering, "sum", ones, site.at([]), token) * lowering.read(new, site)
+    if new.kind == "map" and isinstance(new.signature, tuple) and len(new.operands) == 2:
+        for factor, rest in (new.operands, new.operands[::-1]):
+            at, rest_at = (site.broadcast(x.shape, new.shape) for x in (factor, rest))
+            alike = factor.dtype == rest.dtype == new.dtype
+            if new.signature[0] == "mul" and alike and _is_local(factor, at, token.put):
+                return lowering.read(factor, at) * _total(lowering, rest, rest_at, token)
+    raise Unfusable("adds values that depend on both the state and the point")
+
+
+def _is_local(x: Node, site: Site, put: Node) -> bool:
+    """Whether points that share a place are sure to have the same value."""
+    if not any(isinstance(entry, Chosen) for entry in site.index):
+        return True
+    if x.kind == "index":
+        return len(x.operands) + 1 == len(put.operands) and all(
+            map(same, x.operands[1:], put.operands[1:-1])
+        )
+    return x.kind == "map" and all(
+        _is_local(y, site.broadcast(y.shape, x.shape), put) for y in x.operands
+    )
+
+
+def at_points(
+    lowering: Lowering, operation: str, x: Node, site: Site, token: Chosen | None = None
+) -> Value:
+    """The `last` or the `sum` of a tensor that torch computes ahead, with a value for each point."""
+    token = token or next(entry for entry in site.index if isinstance(entry, Chosen))
+    put, tensors = token.put, lowering.tensors
+    how: Indexing = put.detail
+    if how.masked:
+        raise Unfusable("has a value for each element that a mask chose")
+    entries: list[Entry] = [e for d, e in enumerate(token.site.index) if d not in how.indexed]
+    entries[how.first : how.first] = [Chosen(put, token.site, d) for d in range(how.rank)]
+    shape = tuple(1 if isinstance(e, int) else n for e, n in zip(entries, how.shape, strict=True))
+    dims: list[int | None] = []
+    for entry, size in zip(site.index, x.shape, strict=True):
+        if not isinstance(entry, int) and (
+            entry not in entries or shape[entries.index(entry)] != size
+        ):
+            raise Unfusable("moves the elements that an index chose")
+        dims.append(None if isinstance(entry, int) else entries.index(entry))
+    window = View(shape, tuple(dims), tuple(e if isinstance(e, int) else 0 for e in site.index))
+    points, offsets = _points(tensors, put, token.site)
+    values = reshape(view(x, window), (math.prod(shape),))
+    declared = tensors.declared.get((x, window, points)) or tensors.bind(
+        (x, window, points), Declared("constant", x.dtype, points=points), values
+    )
+    return shift(Value(operation, computed_as(x.dtype), detail=declared), offsets)
+
+
+def _points(tensors: Tensors, put: Node, site: Site) -> tuple[Declared, dict[Axis, int]]:
+    """The points that `put` writes, and the offsets at which the site finds them."""
+    _, *indices, _ = put.operands
+    if any(i.varies > Varies.CALL or i.ragged for i in indices):
+        raise Unfusable("writes to points that move from step to step")
+    if any(isinstance(entry, Chosen) for entry in site.index):
+        raise Unfusable("writes to some of the elements that an index chose")
+    starts, offsets = {}, {}
+    for entry, size in zip(site.index, put.shape, strict=True):
+        if isinstance(entry, Along):
+            axis, offset = entry
+            if size > axis.size or not (0 <= -offset <= axis.size - size or axis.near(offset)):
+                raise Unfusable("writes to points of a tensor that is longer than the grid")
+            (starts if 0 <= -offset <= axis.size - size else offsets)[axis] = offset
+    starts = {axis: -offset for axis, offset in starts.items()}
+    axes = tuple(entry.axis if isinstance(entry, Along) else None for entry in site.index)
+    for axis in (*tensors.layout.batch, *tensors.layout.grid):
+        if axis not in axes and axis.size > 1:
+            span = site.span(axis)
+            if len(span) != 1 or not (axis.ring or 0 <= span.start < axis.size):
+                raise Unfusable("writes to points of a tensor that lacks an axis of the grid")
+            starts[axis] = span.start % axis.size
+    key = (put, axes, tuple(starts.items()))
+    shape = [size if axis else 1 for size, axis in zip(put.shape, axes, strict=True)]
+    points = tensors.declared.get(key) or declare_points(
+        tensors, key, shape, axes, put.detail.of, indices, starts
+    )
+    return points, offsets
+
+
+def coordinate(shape: Sequence[int], dim: int, start: int, device: torch.device) -> Tensor:
+    """A tensor of that shape that counts along one dimension, and takes no memory for the others."""
+    counts = torch.arange(start, start + shape[dim], device=device)
+    return (
+        counts
+        if len(shape) == 1
+        else counts.as_strided(shape, [int(d == dim) for d in range(len(shape))])
+    )
+
+
+def declare_points(
+    tensors: Tensors,
+    key: tuple[object, ...],
+    shape: Sequence[int],
+    axes: Sequence[Axis | None],
+    pick: Callable[..., Tensor],
+    indices: Sequence[Node],
+    starts: dict[Axis, int],
+) -> Declared:
+    """The points that ``pick(x, *indices)`` takes from a tensor that begins at `starts`.
+
+    Picking from its coordinates gives them with torch's own broadcasting, wrapping and checks.
+    """
+    layout, device = tensors.layout, tensors.device
+
+    def run(*given: Tensor) -> Tensor:
+        found = {
+            axis: pick(coordinate(shape, d, starts.get(axis, 0), device), *given)
+            for d, axis in enumerate(axes)
+            if axis
+        }
+        like = next(iter(found.values()), None)
+        like = (
+            pick(torch.empty(shape, dtype=torch.int64, device=device), *given)
+            if like is None
+            else like
+        )
+        rows = [
+            found[axis] if axis in found else torch.full_like(like, starts.get(axis, 0))
+            for axis in (*layout.batch, *layout.grid)
+        ]
+        for axis in layout.batch[1:]:
+            rows[:2] = [rows[1].add(rows[0], alpha=axis.size)]
+        stacked = torch.stack(rows)
+        return stacked if stacked.dim() == 2 else stacked.reshape(len(rows), like.numel())
+
+    operands = tuple(tensors.moved(index) for index in indices)
+    source = Node("other", (), torch.int64, device, operands, run=run)
+    return tensors.bind(key, Declared("points", torch.int64), source)

@@ -1,0 +1,224 @@
+"""Decides which dimensions of a step's tensors are axes of the grid, a batch, or channels."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cudacourse._evolve.graph import MAX_CHANNELS, Node, Unfusable, Varies, View, ancestors, parts
+
+Dim = tuple[Node, int]
+MAX_AXES = 3
+MAX_REACH = 32
+
+
+class Revised(Exception):
+    """The layout has learnt something, so the program must be written again."""
+
+
+def _links(node: Node) -> Iterator[tuple[Dim, Dim]]:
+    """The pairs of dimensions, of the node and its operands, along which elements stay in line."""
+
+    def pairs(x: Node, dims: Sequence[int | None], to: Node = node) -> Iterator[tuple[Dim, Dim]]:
+        return (((x, d), (to, e)) for d, e in enumerate(dims) if e is not None)
+
+    def aligned(x: Node, shape: Sequence[int]) -> list[int | None]:
+        ends = range(len(shape) - x.rank, len(shape))
+        return [d if d >= 0 and shape[d] == n else None for d, n in zip(ends, x.shape, strict=True)]
+
+    match node.kind, parts(node):
+        case "map", operands:
+            for x in operands:
+                yield from pairs(x, aligned(x, node.shape))
+        case "cat" | "composite", operands:
+            for x in operands:
+                yield from pairs(x, range(x.rank))
+        case "view" | "shuffle", [x]:
+            yield from pairs(x, node.detail.dims)
+        case "put", [x, new]:
+            yield from pairs(x, range(x.rank))
+            yield from pairs(node, node.detail.dims, new)
+        case "index", [x, *indices]:
+            yield from pairs(x, node.detail.dims(x.rank))
+            for index in indices if not node.detail.masked else ():
+                yield from pairs(index, aligned(index, node.shape[: node.detail.end]))
+        case "index_put", [x, *indices, new]:
+            yield from pairs(x, range(x.rank))
+            source = {e: d for d, e in enumerate(node.detail.dims(x.rank)) if e is not None}
+            yield from pairs(
+                new, [source.get(-1 if e is None else e) for e in aligned(new, node.detail.shape)]
+            )
+            if node.detail.masked:
+                yield from pairs(indices[0], node.detail.indexed)
+
+
+@dataclass(eq=False)
+class Axis:
+    size: int
+    # Whether all the state has that size, as a ring needs.
+    even: bool = True
+    ring: bool = False
+    # Empty in the batch.
+    name: str = ""
+
+    def wrapped(self, offset: int) -> int:
+        """The shortest offset that leads to the same place."""
+        half = (self.size - 1) // 2
+        return (offset + half) % self.size - half if self.ring else offset
+
+    def near(self, offset: int) -> bool:
+        """An offset that is not may be one that has gone round a ring."""
+        if not self.name:
+            return offset == 0
+        guess = max(4, self.size // 2) if self.even and not self.ring else MAX_REACH
+        return abs(offset) <= min(guess, MAX_REACH)
+
+
+class Layout:
+    """Dimensions that stay in line form a family, and each family gets one role."""
+
+    def __init__(self, state: Sequence[Node], new: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self.state = sorted(state, key=lambda x: (-x.numel, -x.rank))
+        self._parent: dict[Dim, Dim] = {}
+        self._sizes: dict[Dim, int] = {}
+        needed = [x for x in ancestors(new, parts) if x.varies == Varies.STATE]
+        self.needed = set(needed)
+        later = [x for x in ancestors(outputs, parts) if x.varies == Varies.STATE]
+        later = [x for x in later if x not in self.needed]
+        for before, after in zip(state, new, strict=True):
+            self._join([((before, d), (after, d)) for d in range(before.rank)])
+        for node in needed:
+            if node.kind == "other":
+                raise Unfusable(node.detail, node.origin)
+            self._join(list(_links(node)))
+        for x in state:
+            for d, size in enumerate(x.shape):
+                family = self.family(x, d)
+                self._sizes[family] = max(self._sizes.get(family, 0), size)
+        for node in later:
+            self._join(list(_links(node)))
+
+        self._moved: set[Dim] = set()
+        self._listed: set[Dim] = set()
+        self._picks: dict[Dim, set[int]] = defaultdict(set)
+        self._channels: set[Dim] = set()
+        self._rings: set[Dim] = set()
+        for node in (*needed, *later):
+            self._mark(node)
+        longest = max(self._sizes.values(), default=0)
+        for family, size in self._sizes.items():
+            one_by_one = len(self._picks[family]) == size and size <= min(MAX_CHANNELS, longest / 4)
+            if (size == 1 or one_by_one) and family not in self._listed:
+                self._channels.add(family)
+        self._assign()
+
+    def family(self, node: Node, dim: int) -> Dim:
+        key = (node, dim)
+        while parent := self._parent.get(key):
+            self._parent[key] = self._parent.get(parent, parent)
+            key = parent
+        return key
+
+    def axis(self, node: Node, dim: int) -> Axis | None:
+        """None for channels."""
+        return self._axes.get(self.family(node, dim))
+
+    def axes_of(self, node: Node) -> list[Axis | None]:
+        return [self.axis(node, d) for d in range(node.rank)]
+
+    def unroll(self, axis: Axis, reason: str) -> Exception:
+        """Turns a short axis into channels. Returns what to raise."""
+        if axis.size > MAX_CHANNELS:
+            return Unfusable(reason)
+        self._channels |= {family for family, each in self._axes.items() if each is axis}
+        self._assign()
+        return Revised()
+
+    def close(self, axis: Axis) -> Exception:
+        """Turns an axis into a ring. Returns what to raise."""
+        if axis.ring or not (axis.even and axis.name):
+            return self.unroll(axis, f"looks more than {MAX_REACH} positions away")
+        self._rings |= {family for family, each in self._axes.items() if each is axis}
+        self._assign()
+        return Revised()
+
+    def _join(self, links: Sequence[tuple[Dim, Dim]]) -> None:
+        """Once the state's families are known, they stay apart."""
+        fixed = self._sizes
+        for a, b in links:
+            if a[0].varies == b[0].varies == Varies.STATE:
+                a, b = sorted([self.family(*a), self.family(*b)], key=lambda f: f in fixed)
+                if a != b and a not in fixed:
+                    self._parent[a] = b
+
+    def _mark(self, node: Node) -> None:
+        """Notes along which families the node looks at positions."""
+        needed = node in self.needed
+        if node.kind in ("view", "put"):
+            window: View = node.detail
+            x = node.operands[0] if node.kind == "view" else node
+            for d, (start, extent) in enumerate(zip(window.starts, window.extents(), strict=True)):
+                family = self.family(x, d)
+                if extent < x.shape[d] and (needed or 2 * extent > x.shape[d]):
+                    self._moved.add(family)
+                if extent == 1 and x.shape[d] == self._sizes.get(family):
+                    self._picks[family].add(start)
+        elif node.kind == "cat":
+            family = self.family(node, node.detail)
+            self._moved.add(family)
+            if node.shape[node.detail] == len(node.operands) == self._sizes.get(family):
+                self._picks[family].update(range(len(node.operands)))
+        elif node.kind == "index_put" and not node.detail.masked:
+            self._listed.update(self.family(node, d) for d in node.detail.indexed)
+        elif node.kind == "index" and needed and node.operands[1].known is not None:
+            self._moved.add(self.family(node.operands[0], node.detail.indexed[0]))
+
+    def _assign(self) -> None:
+        self._axes: dict[Dim, Axis] = {}
+        axes: list[Axis] = []
+        for x in self.state:
+            families = [self.family(x, d) for d in range(x.rank)]
+            families = [family for family in families if family not in self._channels]
+            if len(set(families)) < len(families):
+                twice = next(family for family in families if families.count(family) > 1)
+                if self._sizes[twice] > MAX_CHANNELS:
+                    raise Unfusable("the step swaps two axes of the grid")
+                self._channels.add(twice)
+                return self._assign()
+            # A field that never meets the others shares what axes it can.
+            spare = [a for a in axes if a not in map(self._axes.get, families)]
+            start = len(axes)
+            for family in reversed([f for f in families if f not in self._axes]):
+                alike = [a for a in spare if a.size == self._sizes[family]]
+                self._axes[family] = alike[-1] if alike else Axis(self._sizes[family])
+                spare.remove(alike[-1]) if alike else axes.insert(start, self._axes[family])
+            for d, size in enumerate(x.shape):
+                if axis := self.axis(x, d):
+                    axis.even &= size == axis.size
+
+        grid = self._choose_grid(axes)
+        if len(grid) > MAX_AXES:
+            failure = self.unroll(min(grid, key=lambda a: a.size), "the grid has more than 3 axes")
+            if isinstance(failure, Unfusable):
+                raise failure
+            return None
+        self.batch = [axis for axis in axes if axis not in grid]
+        self.grid = [axis for axis in axes if axis in grid] or [Axis(1)]
+        for axis, name in zip(reversed(self.grid), "xyz", strict=False):
+            axis.name = name
+            axis.ring = any(self._axes.get(family) is axis for family in self._rings)
+        return None
+
+    def _choose_grid(self, axes: list[Axis]) -> set[Axis]:
+        grid = {self._axes[family] for family in self._moved if family in self._axes}
+        if axes and not grid:
+            grid = {max(reversed(axes), key=lambda axis: axis.size)}
+        # A tensor has the whole batch or none of it.
+        for own in (set(self.axes_of(x)) for x in self.state):
+            if own & set(axes) - grid:
+                grid |= set(axes) - own
+        # A batch after the grid would have to be moved, which only pays if it is short.
+        first = min((axes.index(axis) for axis in grid), default=0)
+        for axis in reversed(axes[first:]):
+            if len(grid) < MAX_AXES and axis.size >= 16:
+                grid.add(axis)
+        return grid

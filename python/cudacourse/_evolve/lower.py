@@ -1,0 +1,305 @@
+"""Turns the nodes of a step into the values of a program, from the results backwards.
+
+A result asks for its node at the position itself. A slice passes that request on with an offset,
+and `cat` splits it by position, so padding vanishes wherever it cannot be reached. Each node is
+visited after all that read it. One that computes something then does so once, and its readers
+get shifts of that value.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import accumulate
+
+import torch
+
+from cudacourse._evolve import indexing
+from cudacourse._evolve.graph import (
+    MAX_CHANNELS,
+    Node,
+    Unfusable,
+    Varies,
+    View,
+    ancestors,
+    parts,
+    view,
+)
+from cudacourse._evolve.layout import Axis, Layout
+from cudacourse._evolve.sites import (
+    Along,
+    Chosen,
+    Entry,
+    Piece,
+    Site,
+    inside,
+    moved,
+    one_by_one,
+    overlap,
+    piecewise,
+)
+from cudacourse._evolve.tensors import Arrangement, Declared, Tensors, gathered
+from cudacourse._evolve.values import Value, computed_as, shift, stored_number, where
+
+# Far more than a program within the limits needs. It makes a hopeless step give up quickly.
+_MAX_REQUESTS = 100_000
+_MAX_COEFFICIENTS = 2048
+
+
+class Lowering:
+    def __init__(self, layout: Layout, device: torch.device, roots: Sequence[Node]) -> None:
+        self.layout, self.tensors = layout, Tensors(layout, device)
+        self.state: dict[Node, tuple[Arrangement, Declared]] = {}
+        self._nodes = ancestors(roots, lambda node: (*parts(node), *node.operands))[::-1]
+        self._turn = {node: k for k, node in enumerate(self._nodes)}
+        self._requests: dict[Node, dict[Site, Value]] = {}
+        self._waiting: list[int] = []
+        self._count = 0
+
+    def read(self, node: Node, site: Site) -> Value:
+        """The element of a node. `finish` fills it in."""
+        site = self._normal(node, site)
+        if node not in self._requests:
+            self._requests[node] = {}
+            heapq.heappush(self._waiting, self._turn[node])
+        if site not in self._requests[node]:
+            self._count += 1
+            if self._count > _MAX_REQUESTS:
+                raise Unfusable("makes the step too large")
+            self._requests[node][site] = Value("later", computed_as(node.dtype))
+        return self._requests[node][site]
+
+    def finish(self) -> None:
+        while self._waiting:
+            node = self._nodes[heapq.heappop(self._waiting)]
+            try:
+                self._answer(node, self._requests.pop(node))
+            except Unfusable as refusal:
+                refusal.origin = refusal.origin or node.origin
+                raise
+
+    def _normal(self, node: Node, site: Site) -> Site:
+        """The same element, in the form that other requests for it are likely to have."""
+        if node.varies != Varies.STATE:
+            site = site.at(
+                [0 if n == 1 else e for n, e in zip(node.shape, site.index, strict=True)]
+            )
+        if any(isinstance(entry, Chosen) for entry in site.index):
+            return site
+        used = {entry.axis for entry in site.index if isinstance(entry, Along)}
+        for dim, (entry, axis) in enumerate(
+            zip(site.index, self.layout.axes_of(node), strict=True)
+        ):
+            if isinstance(entry, int) and axis and axis not in used and len(site.span(axis)) == 1:
+                entry = Along(axis, entry - site.span(axis).start)
+                used.add(axis)
+            elif isinstance(entry, int) and axis and node.shape[dim] > 1:
+                raise self.layout.unroll(axis, "reads a fixed position from all over the grid")
+            if isinstance(entry, Along):
+                turn, span = entry.offset - entry.axis.wrapped(entry.offset), site.span(entry.axis)
+                site = site.with_entry(dim, moved(entry, -turn))
+                site = site.within(entry.axis, range(span.start + turn, span.stop + turn))
+        box = ((axis, span) for axis, span in site.box if axis in used or len(span) == 1)
+        return Site(site.index, frozenset(box))
+
+    def _answer(self, node: Node, requests: dict[Site, Value]) -> None:
+        groups: dict[object, list[Site]] = defaultdict(list)
+        for site in requests:
+            groups[self._pattern(node, site)].append(site)
+        for sites in groups.values():
+            sites.sort(key=lambda site: -math.prod(len(span) for _, span in site.box))
+            while sites:
+                near = [site for site in sites if _near(site, sites[0])]
+                sites = [site for site in sites if site not in near]
+                shared = _shared(node, near) if self._pattern(node, near[0]) != near[0] else near[0]
+                value = self._evaluate(node, shared)
+                for site in near:
+                    requests[site].operands = (shift(value, _distance(site, shared)),)
+
+    def _pattern(self, node: Node, site: Site) -> object:
+        """Requests with one pattern differ only by offsets, and may share a value."""
+        along = [
+            (e.axis, n) for e, n in zip(site.index, node.shape, strict=True) if isinstance(e, Along)
+        ]
+        # What is longer than the grid has been padded, and is better read through its operands.
+        longer = [axis for axis, size in along if size > axis.size]
+        shares = node.kind == "map" or (node.kind in ("put", "index_put") and not longer)
+        if not shares or any(axis.ring for axis in longer):
+            return site
+        if any(isinstance(entry, Chosen) for entry in site.index):
+            return site
+        index = tuple(entry.axis if isinstance(entry, Along) else entry for entry in site.index)
+        return index, frozenset(item for item in site.box if item[0] not in index), None
+
+    def _evaluate(self, node: Node, site: Site) -> Value:
+        try:
+            return self._apply_rule(node, site)
+        except Unfusable:
+            if node.varies == Varies.STATE or node.ragged or not (node.run or node.kind == "input"):
+                raise
+        if any(isinstance(entry, Chosen) for entry in site.index):
+            return indexing.at_points(self, "last", node, site)
+        return self._constant(node, site)
+
+    def _apply_rule(self, node: Node, site: Site) -> Value:
+        match node.kind:
+            case "fill":
+                value: Value = node.detail
+                return value
+            case "literal" if all(isinstance(entry, int) for entry in site.index):
+                element = reduce(lambda rows, k: rows[k], site.index, node.detail)
+                return stored_number(element, node.dtype, (node, site.index))
+            case "input" if node in self.state:
+                return self._field(node, site)
+            case "composite":
+                return self.read(node.detail, site)
+            case "map":
+                sites = ((x, site.broadcast(x.shape, node.shape)) for x in node.operands)
+                value = node.detail(*(self.read(*each) for each in sites))
+                return value
+            case "view":
+                pairs = zip(node.detail.dims, node.detail.starts, strict=True)
+                index = [at if d is None else moved(site.index[d], at) for d, at in pairs]
+                return self.read(node.operands[0], site.at(index))
+            case "cat":
+                return self._cat(node, site)
+            case "put":
+                return self._put(node, site)
+            case "shuffle":
+                dims = [d for d in range(node.rank) if d not in node.detail.dims]
+                return one_by_one(site, dims, partial(self._shuffle, node, dims))
+            case "index":
+                return indexing.index(self, node, site)
+            case "index_put":
+                return indexing.index_put(self, node, site)
+        raise Unfusable(node.detail if node.kind == "other" else "has no fused form")
+
+    def _cat(self, node: Node, site: Site) -> Value:
+        dim = node.detail
+
+        def piece(x: Node, start: int) -> Piece:
+            def value(s: Site) -> Value:
+                return self.read(x, s.with_entry(dim, moved(s.index[dim], -start)))
+
+            return range(start, start + x.shape[dim]), value
+
+        starts = accumulate((x.shape[dim] for x in node.operands), initial=0)
+        fills = [k for k, x in enumerate(node.operands) if x.kind == "fill"]
+        return piecewise(site, dim, list(map(piece, node.operands, starts)), fills)
+
+    def _put(self, node: Node, site: Site) -> Value:
+        (old, new), window = node.operands, node.detail
+        index: list[Entry] = [0] * new.rank
+        cuts: dict[Axis, range] = {}
+        for entry, d, start, extent, size in zip(
+            site.index, window.dims, window.starts, window.extents(), node.shape, strict=True
+        ):
+            elements = range(start, start + extent)
+            if isinstance(entry, Along):
+                if (span := overlap(site, entry, elements)) != site.span(entry.axis):
+                    cuts[entry.axis] = span
+            elif isinstance(entry, Chosen) and extent < size:
+                raise Unfusable("writes to some of the elements that an index chose")
+            elif isinstance(entry, int) and entry not in elements:
+                return self.read(old, site)
+            if d is not None:
+                index[d] = moved(entry, -start)
+        if not all(cuts.values()):
+            return self.read(old, site)
+        within = reduce(lambda s, cut: s.within(*cut), cuts.items(), site)
+        if not cuts:
+            return self.read(new, within.at(index))
+        condition = reduce(Value.__and__, (inside(site, *cut) for cut in cuts.items()))
+        if len(cuts) == 1:
+            ((axis, span),) = cuts.items()
+            before, after = (
+                range(site.span(axis).start, span.start),
+                range(span.stop, site.span(axis).stop),
+            )
+            site = site if before and after else site.within(axis, before or after)
+        return where(condition, self.read(new, within.at(index)), self.read(old, site))
+
+    def _shuffle(self, node: Node, dims: Sequence[int], site: Site) -> Value:
+        source = iter(node.detail.source(*(site.index[d] for d in dims)))
+        index = [next(source) if d is None else site.index[d] for d in node.detail.dims]
+        return self.read(node.operands[0], site.at(index))
+
+    def _field(self, node: Node, site: Site) -> Value:
+        arrangement, declared = self.state[node]
+        offsets = {}
+        for dim, (entry, axis) in enumerate(zip(site.index, arrangement.axes, strict=True)):
+            if axis is None and not isinstance(entry, int):
+                return one_by_one(site, [dim], partial(self._field, node))
+            if axis is None:
+                continue
+            if not (isinstance(entry, Along) and entry.axis is axis):
+                raise self.layout.unroll(axis, "moves elements across the grid")
+            offsets[axis] = axis.wrapped(entry.offset)
+            if not axis.near(offsets[axis]):
+                raise self.layout.close(axis)
+        return shift(declared.channel(arrangement.channel(site.index)), offsets)
+
+    def _constant(self, node: Node, site: Site) -> Value:
+        """Torch computes the node before the run, and the program reads it."""
+        index = list(site.index)
+        fixed = {d: entry for d, entry in enumerate(index) if isinstance(entry, int)}
+        most = _MAX_COEFFICIENTS if len(fixed) == node.rank else MAX_CHANNELS
+        key: list[object] = [node]
+        if math.prod(node.shape[d] for d in fixed) > most:
+            free = [d for d in range(node.rank) if d not in fixed]
+            dims = tuple(free.index(d) if d in free else None for d in range(node.rank))
+            starts = tuple(fixed.get(d, 0) for d in range(node.rank))
+            node = view(node, View(tuple(node.shape[d] for d in free), dims, starts))
+            index = [index[d] for d in free]
+            key.append(tuple(fixed.items()))
+        offsets = {}
+        for dim, entry in enumerate(index):
+            if not isinstance(entry, Along):
+                continue
+            axis, offset = entry
+            span, whole = site.span(axis), node.shape[dim] == axis.size
+            if axis.near(axis.wrapped(offset)) and (whole or (axis.name and not axis.ring)):
+                offsets[axis] = axis.wrapped(offset)
+                continue
+            # A copy is laid where the program needs it.
+            first = span.start if axis.ring else min(span.start, 0)
+            last = first + axis.size if axis.ring else max(span.stop, axis.size)
+            copy = range(first + offset, last + offset), first * axis.ring
+            node, offsets[axis] = gathered(node, dim, *copy), 0 if axis.ring else -first
+            key.append((dim, copy))
+        axes = tuple(entry.axis if isinstance(entry, Along) else None for entry in index)
+        arrangement = Arrangement(self.layout, node.shape, axes)
+        declared = self.tensors.declared.get((*key, axes)) or self.tensors.bind(
+            (*key, axes), arrangement.declare("constant", node.dtype), arrangement.pack(node)
+        )
+        return shift(declared.channel(arrangement.channel(index)), offsets)
+
+
+def _distance(site: Site, start: Site) -> dict[Axis, int]:
+    pairs = zip(site.index, start.index, strict=True)
+    return {
+        a.axis: a.offset - b.offset
+        for a, b in pairs
+        if isinstance(a, Along) and isinstance(b, Along)
+    }
+
+
+def _near(site: Site, other: Site) -> bool:
+    return all(axis.near(by) for axis, by in _distance(site, other).items())
+
+
+def _shared(node: Node, sites: Sequence[Site]) -> Site:
+    """Where to compute a node once for all those requests: as nearly centred on the grid as they let."""
+    shared = sites[0]
+    for dim, entry in enumerate(shared.index):
+        if isinstance(entry, Along):
+            axis = entry.axis
+            offsets = [entry.offset + _distance(site, sites[0])[axis] for site in sites]
+            offset = min(max(-((axis.size - node.shape[dim]) // 2), min(offsets)), max(offsets))
+            if node.shape[dim] == axis.size and axis.near(offset):
+                offset = 0
+            spans = [(s.span(axis), by - offset) for s, by in zip(sites, offsets, strict=True)]
+            span = range(min(s.start + by for s, by in spans), max(s.stop + by for s, by in spans))
+            shared = shared.with_entry(dim, Along(axis, offset)).within(axis, span)
+    return shared

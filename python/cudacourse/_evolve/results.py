@@ -1,0 +1,147 @@
+"""How the next state and the outputs leave a program.
+
+An output is a whole field, or follows from samples: a few elements of a field, such as a row or
+those at listed points. The program keeps only the samples, and torch does the rest afterwards.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from cudacourse._evolve.graph import Node, Unfusable, Varies, ancestors, narrow
+from cudacourse._evolve.indexing import coordinate, declare_points
+from cudacourse._evolve.layout import Layout
+from cudacourse._evolve.lower import Lowering
+from cudacourse._evolve.sites import Along, Site
+from cudacourse._evolve.tensors import Arrangement, Declared
+from cudacourse._evolve.values import Value
+from cudacourse._evolve.views import reshape
+
+_MAX_CHANNELS = 1024
+# A sample of this many elements is small beside any field.
+_FEW = 4096
+
+
+def channels(lowering: Lowering, node: Node, arrangement: Arrangement) -> list[Value]:
+    """Each channel of a node, at the position itself."""
+    if arrangement.channels > _MAX_CHANNELS:
+        raise Unfusable("gives a result that does not lie on the grid", node.origin)
+    pairs = list(zip(arrangement.axes, node.shape, strict=True))
+    box = frozenset((axis, range(size)) for axis, size in pairs if axis)
+    indices = itertools.product(*([Along(a, 0)] if a else range(size) for a, size in pairs))
+    return [lowering.read(node, Site(index, box)) for index in indices]
+
+
+def _picks(node: Node) -> bool:
+    """Whether it takes elements of its first operand, from the same places at every step."""
+    fixed = all(x.varies <= Varies.CALL for x in node.operands[1:]) and not node.ragged
+    return node.kind in ("view", "shuffle", "index") and fixed
+
+
+def _is_sample(layout: Layout, node: Node, is_output: bool) -> bool:
+    if not _picks(node):
+        return False
+    x = node.operands[0]
+    kept = dict(zip(layout.axes_of(node), node.shape, strict=True))
+    cuts = [(a, kept.get(a, 0), n) for a, n in zip(layout.axes_of(x), x.shape, strict=True) if a]
+    # Inside a formula, a large slice is a shift.
+    return any(2 * left <= n if a.name and not is_output else left < n for a, left, n in cuts)
+
+
+class Output:
+    """One output of a step: the tensors that the program keeps, and how it follows from them."""
+
+    def __init__(self, lowering: Lowering, node: Node) -> None:
+        self.lowering, self.layout = lowering, lowering.layout
+        self.declared: list[Declared] = []
+        self.frames: list[Node] = []
+        self.instead: dict[Node, Node] = {}
+        # For each sample, the nodes that pick it from a field.
+        chains: dict[Node, list[Node]] = {}
+        after: set[Node] = set()
+        for x in ancestors([node]):
+            moving = [y for y in x.operands if y.varies == Varies.STATE]
+            if moving and _picks(x) and moving[0] in chains:
+                chains[x] = [*chains[moving[0]], x]
+            elif moving and moving[0] not in after and _is_sample(self.layout, x, x is node):
+                chains[x] = [x]
+            elif x.run and not x.ragged and x not in self.layout.needed:
+                sampled = [y for y in moving if y in chains or y in after]
+                others = [y for y in moving if y not in sampled and any(self.layout.axes_of(y))]
+                after |= {x} if sampled and not others else set()
+        for x in ancestors([node], lambda x: x.operands if x in after else ()):
+            if x in chains:
+                self.instead[x] = self._sample(chains[x], alone=x is node)
+            elif x.varies == Varies.STATE and x not in after:
+                self.instead[x] = self._field(x)
+            elif x.varies >= Varies.STEP and x is not node and x.numel > 16 * _FEW:
+                raise Unfusable("would need a whole field for each step", x.origin)
+
+    def _keep(self, declared: Declared, shape: Sequence[int]) -> Node:
+        device = self.lowering.tensors.device
+        self.declared.append(declared)
+        self.frames.append(Node("input", tuple(shape), declared.dtype, device, varies=Varies.STEP))
+        return self.frames[-1]
+
+    def _arranged(self, x: Node, shape: Sequence[int]) -> Arrangement:
+        axes = self.layout.axes_of(x)
+        named = [axis for axis in axes if axis]
+        if len(set(named)) < len(named) or 0 in x.shape:
+            raise Unfusable("gives a result that does not lie on the grid", x.origin)
+        return Arrangement(self.layout, shape, axes)
+
+    def _field(self, x: Node) -> Node:
+        pairs = list(zip(self.layout.axes_of(x), x.shape, strict=True))
+        if any(axis and axis.ring and size > axis.size for axis, size in pairs):
+            raise Unfusable("gives a result that is longer than a periodic axis", x.origin)
+        arrangement = self._arranged(x, [a.size if a and a.ring else n for a, n in pairs])
+        declared = arrangement.declare("output", x.dtype)
+        declared.values = channels(self.lowering, x, arrangement)
+        frames = arrangement.unpack(self._keep(declared, arrangement.flat))
+        for dim, size in enumerate(x.shape):
+            frames = narrow(frames, dim, 0, size)
+        return frames
+
+    def _sample(self, chain: Sequence[Node], alone: bool) -> Node:
+        x, last = chain[0].operands[0], chain[-1]
+        if not alone and last.numel > max(_FEW, x.numel // 16):
+            raise Unfusable("would need a whole field for each step", last.origin)
+        indices = [index for link in chain for index in link.operands[1:]]
+
+        def pick(tensor: Tensor, *given: Tensor) -> Tensor:
+            rest = iter(given)
+            for link in chain:
+                assert link.run is not None
+                tensor = link.run(tensor, *(next(rest) for _ in link.operands[1:]))
+            return tensor
+
+        arrangement = self._arranged(x, x.shape)
+        longer = any(length > axis.size for axis, length in arrangement.lengths.items())
+        if longer and x.numel > max(_FEW, 4 * last.numel):
+            raise Unfusable("samples a tensor that is longer than the grid", last.origin)
+        if longer or 4 * last.numel >= x.numel or not last.numel:
+            whole = self._field(x)
+            return Node("other", last.shape, x.dtype, whole.device, (whole, *indices), run=pick)
+        tensors = self.lowering.tensors
+        points = tensors.declared.get((last,)) or declare_points(
+            tensors, (last,), x.shape, arrangement.axes, pick, indices, {}
+        )
+        declared = Declared("output", x.dtype, arrangement.channels, points=points)
+        declared.values = channels(self.lowering, x, arrangement)
+        if arrangement.channels == 1:
+            return reshape(self._keep(declared, [last.numel]), last.shape)
+
+        def own_channel(frames: Tensor, *given: Tensor) -> Tensor:
+            at = [
+                pick(coordinate(x.shape, d, 0, frames.device), *given)
+                for d in arrangement.channel_dims
+            ]
+            each = torch.arange(last.numel, device=frames.device).view(last.shape)
+            return frames.unflatten(0, arrangement.channel_shape)[(*at, each)]
+
+        frames = self._keep(declared, [arrangement.channels, last.numel])
+        return Node(
+            "other", last.shape, x.dtype, frames.device, (frames, *indices), run=own_channel
+        )

@@ -1,0 +1,154 @@
+"""Finds out once whether a step can be fused, and remembers it until something changes."""
+
+import contextlib
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C._functorch import peek_interpreter_stack
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.autograd import forward_ad
+
+from cudacourse._evolve.call import Call, Trace
+from cudacourse._evolve.graph import Unfusable, Varies
+from cudacourse._evolve.program import Graph, Program
+from cudacourse._evolve.recipe import Recipe
+from cudacourse._evolve.record import Memory, Recorder, Stop
+from cudacourse._evolve.surroundings import Surroundings, describe
+
+_REAL = (Tensor, torch.nn.Parameter)
+_TRACED = (FakeTensor, FunctionalTensor)
+_REMEMBERED = 256
+_traces: dict[Hashable, Trace] = {}
+_lock = threading.Lock()
+
+
+def find(call: Call) -> tuple[Trace, Surroundings | None]:
+    try:
+        around = Surroundings(call.step, *call.constants)
+        tensors = [*call.state, *call.per_step, *around.tensors]
+        real = _check_tensors(tensors)
+    except Unfusable as refusal:
+        return Trace(refusal=str(refusal)), None
+    except RecursionError:
+        return Trace(refusal="the step can reach too many objects to watch them for changes"), None
+    learns = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+    if not real:
+        with _unseen_by_the_compiler():
+            return _trace(call, around, learns), around
+    key = (
+        *around.marks,
+        tuple(describe(x) for x in call.state),
+        tuple((x.dtype, x.device, x.shape[1:]) for x in call.per_step),
+        (len(call.constants), learns, torch.is_grad_enabled(), torch.get_default_dtype()),
+    )
+    trace = _traces.get(key)
+    if trace is None or _inspect(trace, around.tensors) != trace.values:
+        trace = _trace(call, around, learns)
+        # What stopped the recording may have been in the data.
+        if trace.repeatable:
+            with _lock:
+                _traces[key] = trace
+                if len(_traces) > _REMEMBERED:
+                    del _traces[next(iter(_traces))]
+    return trace, around
+
+
+def _check_tensors(tensors: Sequence[Any]) -> bool:
+    """Whether they are real, and not the stand-ins of torch.compile or torch.export."""
+    kinds = {type(x) for x in tensors}
+    if odd := [kind for kind in kinds if kind not in _REAL and kind not in _TRACED]:
+        raise Unfusable(f"the step is given a {odd[0].__name__} where it could have a plain tensor")
+    if peek_interpreter_stack() is not None or forward_ad._current_level >= 0:
+        raise Unfusable("the call is under vmap, a torch.func transform or forward-mode autograd")
+    if torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu"):
+        raise Unfusable("the call is under autocast")
+    if any(x.layout != torch.strided or x.is_nested for x in tensors):
+        raise Unfusable("the step is given a sparse or nested tensor")
+    return kinds.isdisjoint(_TRACED)
+
+
+@contextlib.contextmanager
+def _unseen_by_the_compiler() -> Iterator[None]:
+    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing  # slow to import
+
+    with disable_proxy_modes_tracing():
+        yield
+
+
+def _inspect(trace: Trace, fixed: Sequence[Tensor]) -> list[Any]:
+    return [repr(x.tolist()) for x in trace.inspect(fixed)]
+
+
+def _trace(call: Call, around: Surroundings, learns: bool) -> Trace:
+    trace, recorder, restore = (
+        Trace(needs_gradient=learns),
+        Recorder(adopts=around.has_cache),
+        around.saved(),
+    )
+    try:
+        try:
+            with torch.set_grad_enabled(torch.is_grad_enabled() and not learns):
+                graph, hazard = _record(call, recorder, around.tensors)
+            if change := Surroundings(call.step, *call.constants).change_from(around):
+                raise change
+        except BaseException:
+            restore()
+            raise
+        # A table is read once, however many of its elements Python has seen.
+        small = (
+            x.operands[0] if x.kind == "view" and x.operands[0].numel <= 256 else x
+            for x in recorder.inspected
+        )
+        trace.inspect = Recipe(graph.fixed, list(dict.fromkeys(small)))
+        trace.values = _inspect(trace, around.tensors)
+        trace.repeatable, trace.outputs = True, graph.outputs
+        if learns:
+            raise Unfusable("the call needs a gradient; if not, make it under torch.no_grad()")
+        if hazard:
+            raise hazard
+        trace.program = Program(graph)
+    except Stop as stop:
+        trace.refusal = str(stop.args[0])
+    except Unfusable as refusal:
+        trace.refusal = str(refusal)
+    except Exception as error:
+        # If it is the step's own, the loop will raise it again.
+        trace.refusal = f"tracing the step raised {error!r}"
+    return trace
+
+
+def _record(
+    call: Call, recorder: Recorder, fixed: Sequence[Tensor]
+) -> tuple[Graph, Unfusable | None]:
+    state = [x.detach().clone(memory_format=torch.contiguous_format) for x in call.state]
+    rows = [p[0] if p.shape[0] else p.new_zeros(p.shape[1:]) for p in call.per_step]
+    memories = [recorder.add_input(x, Varies.STATE) for x in state]
+    inputs = (
+        [memory.node for memory in memories],
+        [recorder.add_input(x, Varies.CALL).node for x in fixed],
+        [recorder.add_input(x, Varies.STEP).node for x in rows],
+    )
+    new, outputs = call.split(recorder.run(call.step, [*state, *call.constants, *rows]))
+    if not all(isinstance(x, Tensor) for x in outputs):
+        raise Unfusable("an output of the step is not a tensor")
+    if any(x.requires_grad for x in (*new, *outputs) if torch.is_grad_enabled()):
+        raise Unfusable("the step's results need a gradient")
+    results = [[recorder.alias(x).read() for x in group] for group in (new, outputs)]
+    if any(node.ragged for group in results for node in group):
+        raise Unfusable("the step returns what a mask chose")
+    return Graph(*inputs, *results), _hazard(memories, [recorder.alias(x).memory for x in new])
+
+
+def _hazard(before: Sequence[Memory], after: Sequence[Memory]) -> Unfusable | None:
+    """A program's fields never share memory. The loop's may, and then a write reaches both."""
+    shared = {k for k, memory in enumerate(after) if memory.borrowed or after.count(memory) > 1}
+    for _ in before:
+        shared |= {k for k, memory in enumerate(after) if memory in [before[j] for j in shared]}
+    for k in shared:
+        if origin := before[k].written:
+            return Unfusable("writes to a field that shares its memory with another tensor", origin)
+    return None
