@@ -26,7 +26,7 @@ from cudacourse._evolve.graph import (
 )
 from cudacourse._evolve.pointwise import converted, filled, mapped, power
 from cudacourse._evolve.values import Value, apply, number
-from cudacourse._evolve.views import along
+from cudacourse._evolve.views import along, lenses, replace
 
 _MAX_PRODUCTS = 2048
 
@@ -86,6 +86,11 @@ def pad(out: Node, x: Node, pad: Sequence[int], mode: str = "constant", value: A
             right = [narrow(x, dim, size - 1 - slope * (i + 1), 1) for i in range(after)]
         x = cat([*left, x, *right], dim)
     return x
+
+
+def _scatter(name: str, out: Node, x: Node, new: Node, *arguments: Any) -> Node:
+    (lens,) = lenses(name, x.shape, [], list(arguments))
+    return replace(x, lens, converted(new, x.dtype, x.device))
 
 
 def _fold(operation: str, terms: Sequence[Node], dtype: torch.dtype) -> Node:
@@ -292,6 +297,8 @@ MOVES: dict[str, Callable[..., Node]] = {
     "roll": _roll,
     "flip": _flip,
     "repeat": _repeat,
+    "slice_scatter": partial(_scatter, "slice"),
+    "select_scatter": partial(_scatter, "select"),
     "pad": pad,
     "constant_pad_nd": lambda out, x, widths, value=0: pad(out, x, widths, value=value),
     **{f"reflection_pad{n}d": partial(pad, mode="reflect") for n in (1, 2, 3)},

@@ -1,14 +1,17 @@
 """Decides which dimensions of a step's tensors are axes of the grid, a batch, or channels."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations, product
 
 from cudacourse._evolve.graph import MAX_CHANNELS, Node, Unfusable, Varies, View, ancestors, parts
+from cudacourse._evolve.views import Reshape
 
 Dim = tuple[Node, int]
 MAX_AXES = 3
 MAX_REACH = 32
+_FEW_CHANNELS = 16
 
 
 class Revised(Exception):
@@ -51,6 +54,13 @@ def _links(node: Node) -> Iterator[tuple[Dim, Dim]]:
                 yield from pairs(indices[0], node.detail.indexed)
 
 
+def _sliced_by_index(node: Node) -> list[tuple[Dim, Dim]]:
+    """A list of indices that never changes may stand for slices, as in ``u[(i + 1) % n]``."""
+    if node.kind != "index" or len(node.operands) > 2 or node.operands[1].known is None:
+        return []
+    return [((node.operands[0], node.detail.first), (node, node.detail.first))]
+
+
 @dataclass(eq=False)
 class Axis:
     size: int
@@ -73,13 +83,26 @@ class Axis:
         return abs(offset) <= min(guess, MAX_REACH)
 
 
+def _matched(sizes: Sequence[int], axes: Sequence[Axis]) -> list[tuple[int, Axis]]:
+    """As many of the sizes as are about those of axes, in order. Ties go to the later ones."""
+    for count in range(min(len(sizes), len(axes)), 0, -1):
+        choices = product(
+            combinations(range(len(sizes))[::-1], count), combinations(axes[::-1], count)
+        )
+        pairings = (list(zip(*choice, strict=True)) for choice in choices)
+        best = min(pairings, key=lambda pairs: sum(abs(sizes[k] - a.size) for k, a in pairs))
+        if all(abs(sizes[k] - axis.size) <= 2 for k, axis in best):
+            return best
+    return []
+
+
 class Layout:
     """Dimensions that stay in line form a family, and each family gets one role."""
 
     def __init__(self, state: Sequence[Node], new: Sequence[Node], outputs: Sequence[Node]) -> None:
-        self.state = sorted(state, key=lambda x: (-x.numel, -x.rank))
         self._parent: dict[Dim, Dim] = {}
         self._sizes: dict[Dim, int] = {}
+        self._merges: list[tuple[Dim, list[Dim]]] = []
         needed = [x for x in ancestors(new, parts) if x.varies == Varies.STATE]
         self.needed = set(needed)
         later = [x for x in ancestors(outputs, parts) if x.varies == Varies.STATE]
@@ -89,13 +112,13 @@ class Layout:
         for node in needed:
             if node.kind == "other":
                 raise Unfusable(node.detail, node.origin)
-            self._join(list(_links(node)))
+            self._join([*_links(node), *self._reunited(node), *_sliced_by_index(node)])
         for x in state:
             for d, size in enumerate(x.shape):
                 family = self.family(x, d)
                 self._sizes[family] = max(self._sizes.get(family, 0), size)
         for node in later:
-            self._join(list(_links(node)))
+            self._join([*_links(node), *self._reunited(node)])
 
         self._moved: set[Dim] = set()
         self._listed: set[Dim] = set()
@@ -104,6 +127,11 @@ class Layout:
         self._rings: set[Dim] = set()
         for node in (*needed, *later):
             self._mark(node)
+        # The fields that the step does most with come first, and set the order of the axes.
+        members = Counter(self.family(x, d) for x in needed for d in range(x.rank))
+        self.state = sorted(
+            state, key=lambda x: -sum(members[self.family(x, d)] for d in range(x.rank))
+        )
         longest = max(self._sizes.values(), default=0)
         for family, size in self._sizes.items():
             one_by_one = len(self._picks[family]) == size and size <= min(MAX_CHANNELS, longest / 4)
@@ -150,6 +178,21 @@ class Layout:
                 if a != b and a not in fixed:
                     self._parent[a] = b
 
+    def _reunited(self, node: Node) -> list[tuple[Dim, Dim]]:
+        """Links the dimensions that a reshape splits off to those that an earlier one merged."""
+        if node.kind != "shuffle" or not isinstance(node.signature, Reshape):
+            return []
+        x, kept = node.operands[0], node.detail.dims
+        old = [(x, d) for d in range(x.rank) if kept[d] is None and x.shape[d] > 1]
+        new = [(node, d) for d in range(node.rank) if d not in kept and node.shape[d] > 1]
+        if len(new) == 1:
+            self._merges.append((new[0], old))
+        for merged, dims in self._merges if len(old) == 1 else ():
+            alike = [y.shape[d] for y, d in dims] == [y.shape[d] for y, d in new]
+            if alike and self.family(*merged) == self.family(*old[0]):
+                return list(zip(dims, new, strict=True))
+        return []
+
     def _mark(self, node: Node) -> None:
         """Notes along which families the node looks at positions."""
         needed = node in self.needed
@@ -169,56 +212,64 @@ class Layout:
                 self._picks[family].update(range(len(node.operands)))
         elif node.kind == "index_put" and not node.detail.masked:
             self._listed.update(self.family(node, d) for d in node.detail.indexed)
-        elif node.kind == "index" and needed and node.operands[1].known is not None:
-            self._moved.add(self.family(node.operands[0], node.detail.indexed[0]))
+        elif needed and _sliced_by_index(node):
+            self._moved.add(self.family(node, node.detail.first))
 
     def _assign(self) -> None:
+        while surplus := self._try_to_assign():
+            if self._sizes[surplus[0]] > MAX_CHANNELS:
+                raise Unfusable("the step swaps two axes, or its grid has more than three")
+            self._channels.update(surplus)
+
+    def _try_to_assign(self) -> list[Dim]:
+        """Gives each family an axis, or returns some that have to be channels."""
         self._axes: dict[Dim, Axis] = {}
         axes: list[Axis] = []
         for x in self.state:
             families = [self.family(x, d) for d in range(x.rank)]
             families = [family for family in families if family not in self._channels]
-            if len(set(families)) < len(families):
-                twice = next(family for family in families if families.count(family) > 1)
-                if self._sizes[twice] > MAX_CHANNELS:
-                    raise Unfusable("the step swaps two axes of the grid")
-                self._channels.add(twice)
-                return self._assign()
+            if twice := [family for family in families if families.count(family) > 1]:
+                return twice[:1]
             # A field that never meets the others shares what axes it can.
+            fresh = [family for family in families if family not in self._axes]
             spare = [a for a in axes if a not in map(self._axes.get, families)]
-            start = len(axes)
-            for family in reversed([f for f in families if f not in self._axes]):
-                alike = [a for a in spare if a.size == self._sizes[family]]
-                self._axes[family] = alike[-1] if alike else Axis(self._sizes[family])
-                spare.remove(alike[-1]) if alike else axes.insert(start, self._axes[family])
-            for d, size in enumerate(x.shape):
-                if axis := self.axis(x, d):
+            for k, axis in _matched([self._sizes[family] for family in fresh], spare):
+                self._axes[fresh[k]] = axis
+            for family in (f for f in fresh if f not in self._axes):
+                idle = family not in self._moved and family not in self._listed
+                if x is not self.state[0] and idle and self._sizes[family] <= _FEW_CHANNELS:
+                    return [family]
+                self._axes[family] = Axis(self._sizes[family])
+                axes.append(self._axes[family])
+            for axis, size in zip(self.axes_of(x), x.shape, strict=True):
+                if axis:
                     axis.even &= size == axis.size
+                    axis.size = max(axis.size, size)
 
-        grid = self._choose_grid(axes)
-        if len(grid) > MAX_AXES:
-            failure = self.unroll(min(grid, key=lambda a: a.size), "the grid has more than 3 axes")
-            if isinstance(failure, Unfusable):
-                raise failure
-            return None
-        self.batch = [axis for axis in axes if axis not in grid]
-        self.grid = [axis for axis in axes if axis in grid] or [Axis(1)]
-        for axis, name in zip(reversed(self.grid), "xyz", strict=False):
-            axis.name = name
-            axis.ring = any(self._axes.get(family) is axis for family in self._rings)
-        return None
+        def families_of(axis: Axis) -> list[Dim]:
+            return [family for family, each in self._axes.items() if each is axis]
 
-    def _choose_grid(self, axes: list[Axis]) -> set[Axis]:
-        grid = {self._axes[family] for family in self._moved if family in self._axes}
+        grid = {a for a in axes if not (a.even and self._moved.isdisjoint(families_of(a)))}
         if axes and not grid:
             grid = {max(reversed(axes), key=lambda axis: axis.size)}
         # A tensor has the whole batch or none of it.
         for own in (set(self.axes_of(x)) for x in self.state):
-            if own & set(axes) - grid:
-                grid |= set(axes) - own
+            for axis in (
+                a for a in axes if a not in own and a not in grid and own & set(axes) - grid
+            ):
+                if axis.size <= _FEW_CHANNELS and self._listed.isdisjoint(families_of(axis)):
+                    return families_of(axis)
+                grid.add(axis)
+        if len(grid) > MAX_AXES:
+            return families_of(min((a for a in axes if a in grid), key=lambda axis: axis.size))
         # A batch after the grid would have to be moved, which only pays if it is short.
         first = min((axes.index(axis) for axis in grid), default=0)
         for axis in reversed(axes[first:]):
-            if len(grid) < MAX_AXES and axis.size >= 16:
+            if len(grid) < MAX_AXES and axis.size > _FEW_CHANNELS:
                 grid.add(axis)
-        return grid
+        self.batch = [axis for axis in axes if axis not in grid]
+        self.grid = [axis for axis in axes if axis in grid] or [Axis(1)]
+        for axis, name in zip(reversed(self.grid), "xyz", strict=False):
+            axis.name = name
+            axis.ring = not self._rings.isdisjoint(families_of(axis))
+        return []

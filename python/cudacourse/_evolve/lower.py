@@ -31,6 +31,7 @@ from cudacourse._evolve.sites import (
     Along,
     Chosen,
     Entry,
+    Packed,
     Piece,
     Site,
     inside,
@@ -38,9 +39,12 @@ from cudacourse._evolve.sites import (
     one_by_one,
     overlap,
     piecewise,
+    repacked,
+    unpacked,
 )
 from cudacourse._evolve.tensors import Arrangement, Declared, Tensors, gathered
 from cudacourse._evolve.values import Value, computed_as, shift, stored_number, where
+from cudacourse._evolve.views import Reshape, reshape
 
 # Far more than a program within the limits needs. It makes a hopeless step give up quickly.
 _MAX_REQUESTS = 100_000
@@ -87,7 +91,7 @@ class Lowering:
             )
         if any(isinstance(entry, Chosen) for entry in site.index):
             return site
-        used = {entry.axis for entry in site.index if isinstance(entry, Along)}
+        used = {e.axis for e, _ in unpacked(site.index, node.shape) if isinstance(e, Along)}
         for dim, (entry, axis) in enumerate(
             zip(site.index, self.layout.axes_of(node), strict=True)
         ):
@@ -167,8 +171,7 @@ class Lowering:
             case "put":
                 return self._put(node, site)
             case "shuffle":
-                dims = [d for d in range(node.rank) if d not in node.detail.dims]
-                return one_by_one(site, dims, partial(self._shuffle, node, dims))
+                return self._shuffle(node, site)
             case "index":
                 return indexing.index(self, node, site)
             case "index_put":
@@ -199,8 +202,8 @@ class Lowering:
             if isinstance(entry, Along):
                 if (span := overlap(site, entry, elements)) != site.span(entry.axis):
                     cuts[entry.axis] = span
-            elif isinstance(entry, Chosen) and extent < size:
-                raise Unfusable("writes to some of the elements that an index chose")
+            elif isinstance(entry, Chosen | Packed) and extent < size:
+                raise Unfusable("writes to elements from across the grid")
             elif isinstance(entry, int) and entry not in elements:
                 return self.read(old, site)
             if d is not None:
@@ -220,10 +223,21 @@ class Lowering:
             site = site if before and after else site.within(axis, before or after)
         return where(condition, self.read(new, within.at(index)), self.read(old, site))
 
-    def _shuffle(self, node: Node, dims: Sequence[int], site: Site) -> Value:
-        source = iter(node.detail.source(*(site.index[d] for d in dims)))
-        index = [next(source) if d is None else site.index[d] for d in node.detail.dims]
-        return self.read(node.operands[0], site.at(index))
+    def _shuffle(self, node: Node, site: Site) -> Value:
+        x, (kept, source) = node.operands[0], node.detail
+        dims = [d for d in range(node.rank) if d not in kept]
+
+        def read(s: Site, entries: Sequence[Entry]) -> Value:
+            given = iter(entries)
+            return self.read(x, s.at([next(given) if d is None else s.index[d] for d in kept]))
+
+        if isinstance(node.signature, Reshape):
+            own = unpacked((site.index[d] for d in dims), (node.shape[d] for d in dims))
+            if entries := repacked(
+                own, [n for n, d in zip(x.shape, kept, strict=True) if d is None]
+            ):
+                return read(site, entries)
+        return one_by_one(site, dims, lambda s: read(s, source(*(s.index[d] for d in dims))))
 
     def _field(self, node: Node, site: Site) -> Value:
         arrangement, declared = self.state[node]
@@ -242,10 +256,12 @@ class Lowering:
 
     def _constant(self, node: Node, site: Site) -> Value:
         """Torch computes the node before the run, and the program reads it."""
-        index = list(site.index)
+        key: list[object] = [node]
+        entries = unpacked(site.index, node.shape)
+        index, node = [entry for entry, _ in entries], reshape(node, tuple(n for _, n in entries))
+        key.append(node.shape)
         fixed = {d: entry for d, entry in enumerate(index) if isinstance(entry, int)}
         most = _MAX_COEFFICIENTS if len(fixed) == node.rank else MAX_CHANNELS
-        key: list[object] = [node]
         if math.prod(node.shape[d] for d in fixed) > most:
             free = [d for d in range(node.rank) if d not in fixed]
             dims = tuple(free.index(d) if d in free else None for d in range(node.rank))

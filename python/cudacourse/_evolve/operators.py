@@ -1,8 +1,9 @@
 """Turns one call of a torch operator into a node."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from cudacourse._evolve.graph import (
 )
 from cudacourse._evolve.pointwise import broadcast, converted, filled, mapped
 from cudacourse._evolve.values import Value, computed_as
+from cudacourse._evolve.views import Reshape, reshape
 
 _FILLS = {"zeros": 0, "zero": 0, "empty": 0, "empty_strided": 0, "ones": 1}
 
@@ -102,7 +104,31 @@ def _indexing(x: Node, indices: list[Node | None]) -> tuple[Indexing, list[Node]
     return Indexing(indexed, first, (*rest[:first], *own, *rest[first:]), len(own), masked), nodes
 
 
+def _unraveled(x: Node, indices: list[Node | None]) -> tuple[Node, list[Node | None]] | None:
+    """For indices into a flattened field, that field and the indices along each dimension."""
+    flat = indices[0]
+    if x.rank != 1 or not isinstance(x.signature, Reshape) or x.varies != Varies.STATE:
+        return None
+    if flat is None or flat.dtype in (torch.bool, torch.uint8):
+        return None
+    shape = x.operands[0].shape
+
+    def along(d: int) -> Node:
+        def run(index: Tensor) -> Tensor:
+            rows = index // math.prod(shape[d + 1 :])
+            return rows % shape[d] if d else rows
+
+        return flat.derive(
+            "other", flat.shape, detail="has no fused form", run=run, signature=(shape, d)
+        )
+
+    return x.operands[0], [along(d) for d in range(len(shape))]
+
+
 def _index(out: Node, x: Node, indices: list[Node | None]) -> Node:
+    if unraveled := _unraveled(x, indices):
+        x, indices = unraveled
+        out = replace(out, run=lambda whole, *at: whole[at], signature="unraveled")
     indexing, nodes = _indexing(x, indices)
     return replace(out, kind="index", operands=(x, *nodes), detail=indexing)
 
@@ -110,7 +136,13 @@ def _index(out: Node, x: Node, indices: list[Node | None]) -> Node:
 def _index_put(
     out: Node, x: Node, indices: list[Node | None], new: Node, accumulate: bool = False, *_: bool
 ) -> Node:
+    if unraveled := _unraveled(x, indices):
+        return reshape(_index_put(out, *unraveled, new, accumulate), x.shape)
+    if new.kind == "view" and new.operands[0].shape == (1, *new.shape):
+        new = new.operands[0]  # An assignment drops leading dimensions of size 1.
     indexing, nodes = _indexing(x, indices)
+    if new.rank > len(indexing.shape):
+        new = reshape(new, new.shape[new.rank - len(indexing.shape) :])
     known = nodes[0].known
     if len(nodes) == 1 and known is not None and len(known) <= 16 and x.varies == Varies.STATE:
         dim, new = indexing.first, expand(new, indexing.shape)
@@ -146,6 +178,14 @@ def _index_add(out: Node, x: Node, dim: int, index: Node, new: Node, alpha: floa
     return _index_put(out, x, _along(x, dim, index), new, True)
 
 
+def _scatter(
+    accumulate: bool, out: Node, x: Node, dim: int, index: Node, new: Any, *more: Any
+) -> Node:
+    if more or x.rank != 1 or not isinstance(new, Node) or new.shape != index.shape:
+        raise Unfusable("is fused only for a list of points")
+    return _index_put(out, x, [index], new, accumulate)
+
+
 def _index_fill(out: Node, x: Node, dim: int, index: Node, value: Node | float) -> Node:
     new = value if isinstance(value, Node) else filled(value, (), x.dtype, x.device)
     return _index_put(out, x, _along(x, dim, index), converted(new, x.dtype, x.device))
@@ -158,5 +198,7 @@ _INDEXING: dict[str, Callable[..., Node]] = {
     "_index_put_impl": _index_put,
     "index_add": _index_add,
     "index_copy": lambda out, x, dim, index, new: _index_put(out, x, _along(x, dim, index), new),
+    "scatter": partial(_scatter, False),
+    "scatter_add": partial(_scatter, True),
     "index_fill": _index_fill,
 }

@@ -96,6 +96,11 @@ def _elu(
     return where(x > 0, x, apply("expm1", x * inner) * alpha) * scale
 
 
+def _log_add_exp(a: Value, b: Value) -> Value:
+    gap = where(apply("eq", a, b), 0, apply("abs", a - b))
+    return apply("maximum", a, b) + apply("log1p", apply("exp", -gap))
+
+
 def _is_nan(x: Value) -> Value:
     return apply("ne", x, x)
 
@@ -167,6 +172,7 @@ FORMULAS: dict[str, Formula] = {
     "rad2deg": lambda x: x * (180 / math.pi),
     "sinc": lambda x: where(apply("eq", x, 0), 1, apply("sin", x * math.pi) / (x * math.pi)),
     "xlogy": lambda x, y: where(apply("eq", x, 0) & apply("eq", y, y), 0, x * apply("log", y)),
+    "logaddexp": _log_add_exp,
     "isnan": _is_nan,
     "isinf": _is_infinite,
     "relu": lambda x: apply("maximum", x, 0),

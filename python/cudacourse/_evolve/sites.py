@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -30,7 +31,14 @@ class Chosen:
     dim: int
 
 
-Entry = int | Along | Chosen
+@dataclass(frozen=True)
+class Packed:
+    """The index along a dimension that a reshape has made of several, with those and their sizes."""
+
+    parts: tuple[tuple[int | Along, int], ...]
+
+
+Entry = int | Along | Chosen | Packed
 # The positions at which a value is used, for those axes along which they are limited.
 Box = frozenset[tuple[Axis, range]]
 
@@ -60,11 +68,35 @@ class Site(NamedTuple):
 
 
 def moved(entry: Entry, by: int) -> Entry:
-    if isinstance(entry, Chosen) and by:
-        raise Unfusable("moves the elements that an index chose")
+    if isinstance(entry, Chosen | Packed) and by:
+        raise Unfusable("moves elements across the grid")
     if isinstance(entry, Along):
         return Along(entry.axis, entry.offset + by)
     return entry + by if isinstance(entry, int) else entry
+
+
+def unpacked(entries: Iterable[Entry], sizes: Iterable[int]) -> list[tuple[Any, int]]:
+    """Entries with their sizes, and in place of a packed one, its parts."""
+    pairs = zip(entries, sizes, strict=True)
+    return [part for e, n in pairs for part in (e.parts if isinstance(e, Packed) else [(e, n)])]
+
+
+def repacked(parts: Sequence[tuple[Any, int]], sizes: Sequence[int]) -> list[Entry] | None:
+    """The same element in another shape, unless that cuts through one of the parts."""
+    rest, entries = [part for part in parts if part[1] > 1], []
+    if any(isinstance(entry, Chosen) for entry, _ in rest):
+        return None
+    for size in sizes:
+        own: list[tuple[Any, int]] = []
+        while math.prod(n for _, n in own) < size and rest:
+            own.append(rest.pop(0))
+        if math.prod(n for _, n in own) != size:
+            return None
+        if all(isinstance(entry, int) for entry, _ in own):
+            entries.append(reduce(lambda flat, part: flat * part[1] + part[0], own, 0))
+        else:
+            entries.append(own[0][0] if len(own) == 1 else Packed(tuple(own)))
+    return entries
 
 
 def overlap(site: Site, entry: Along, elements: range) -> range:
@@ -89,8 +121,8 @@ def piecewise(
 ) -> Value:
     """Picks by the index along a dimension. One of the pieces `otherwise` gets no condition."""
     entry = site.index[dim]
-    if isinstance(entry, Chosen):
-        raise Unfusable("moves the elements that an index chose")
+    if isinstance(entry, Chosen | Packed):
+        raise Unfusable("moves elements across the grid")
     if isinstance(entry, int):
         return next(value for elements, value in pieces if entry in elements)(site)
     spans = {k: overlap(site, entry, elements) for k, (elements, _) in enumerate(pieces)}

@@ -54,6 +54,17 @@ _ABSENT = object()
 _CACHED = type(functools.cache(len))
 
 
+@dataclass
+class Sealed:
+    """A step that depends on nothing but its arguments and `key`."""
+
+    step: Callable[..., Any]
+    key: Hashable
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.step(*arguments)
+
+
 class _Names(NamedTuple):
     """What a function's code names, with the first line of each."""
 
@@ -173,6 +184,8 @@ class Surroundings:
         if isinstance(x, Tensor):
             self.tensors.append(x)
             return mark(describe(x))
+        if kind is Sealed:
+            return mark(x.key)
         if kind is FunctionType:
             return self._function(x)
         if isinstance(x, ModuleType):
@@ -197,7 +210,7 @@ class Surroundings:
 
     def _function(self, f: FunctionType) -> None:
         code, space = f.__code__, f.__globals__
-        owner = _owner(space.get("__name__"))
+        owner = _owner(space.get("__name__", "__main__"))
         if owner == "impure":
             raise self._refuse(f"{space['__name__']}.{f.__name__}")
         self.marks.append(code)

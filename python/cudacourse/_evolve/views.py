@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from cudacourse._evolve.graph import (
+    MAX_CHANNELS,
     Node,
     Shape,
     Shuffle,
     Unfusable,
     View,
+    cat,
     expanded,
+    narrow,
     narrowed,
     put,
     resized,
     selected,
+    unsqueeze,
     view,
 )
 
@@ -33,7 +37,14 @@ class Stride(NamedTuple):
     indices: range
 
 
-Lens = View | Reshape | Stride
+class Unfold(NamedTuple):
+    """Every run of so many elements along one dimension, along a new last one."""
+
+    dim: int
+    size: int
+
+
+Lens = View | Reshape | Stride | Unfold
 
 
 def look(x: Node, lens: Lens) -> Node:
@@ -41,6 +52,11 @@ def look(x: Node, lens: Lens) -> Node:
         return view(x, lens)
     if isinstance(lens, Reshape):
         return reshape(x, lens.shape)
+    if isinstance(lens, Unfold):
+        length = x.shape[lens.dim] - lens.size + 1
+        return cat(
+            [unsqueeze(narrow(x, lens.dim, i, length), x.rank) for i in range(lens.size)], x.rank
+        )
     dim, indices = lens
     key = (*[slice(None)] * dim, slice(indices.start, indices.stop, indices.step))
     return along(x, dim, indices, lambda tensor: tensor[key])
@@ -51,8 +67,8 @@ def replace(x: Node, lens: Lens, new: Node) -> Node:
         return put(x, lens, new)
     if isinstance(lens, Reshape):
         return reshape(new, x.shape)
-    if len(lens.indices) > 16:
-        raise Unfusable("writes to a strided slice")
+    if isinstance(lens, Unfold) or len(lens.indices) > 16:
+        raise Unfusable("writes to a strided or overlapping view")
     for k, index in enumerate(lens.indices):
         part = view(new, selected(new.shape, lens.dim, k))
         x = put(x, selected(x.shape, lens.dim, index), part)
@@ -147,6 +163,8 @@ def lenses(name: str, old: Shape, new: list[Shape], arguments: list[Any]) -> lis
             dim = (arguments[1:] or [0])[0] % len(old)
             starts = accumulate((shape[dim] for shape in new), initial=0)
             return [narrowed(old, dim, at, s[dim]) for at, s in zip(starts, new, strict=False)]
+        case "unfold" if old and 0 < arguments[1] <= MAX_CHANNELS and arguments[2] == 1:
+            return [Unfold(arguments[0] % len(old), arguments[1])]
         case "permute":
             return [permuted(old, *arguments)]
         case "transpose" | "t":
