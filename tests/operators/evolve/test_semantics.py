@@ -4,6 +4,7 @@ import functools
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from assertions import assert_same_bits
@@ -85,6 +86,18 @@ def test_changed_settings_are_never_stale(u):
     assert_means_the_loop(step, u)
     settings.clamps = True
     assert_means_the_loop(step, u)
+
+
+def test_values_that_python_reads_are_never_stale(u):
+    """Neither a write through `data` nor one to an array counts as a change to torch."""
+    rates, by = np.array([0.1]), torch.tensor([1, 0])
+
+    def step(u):
+        return heat(u, rates[0]).roll(by.tolist(), (0, 1))
+
+    for change in (lambda: None, lambda: rates.fill(0.2), lambda: by.data.add_(1)):
+        change()
+        assert_means_the_loop(step, u)
 
 
 class Plate(torch.nn.Module):
@@ -275,6 +288,18 @@ def test_the_steps_own_error_reaches_the_caller(u):
         cudacourse.evolve(lambda u: u * (1 / 0), u, steps=2)
     with pytest.raises(RuntimeError, match="must match the size"):
         cudacourse.evolve(lambda u: u + u[1:], u, steps=2)
+
+
+@pytest.mark.filterwarnings("ignore:.*evolve")
+def test_a_point_outside_the_grid_raises_on_the_cpu():
+    def step(u, at):
+        return heat(u), u[at, at]
+
+    u = torch.randn(9, 12)
+    assert_means_the_loop(step, u, torch.tensor([-9, 8]))
+    for outside in (9, -10):
+        with pytest.raises((IndexError, RuntimeError)):
+            cudacourse.evolve(step, u, torch.tensor([0, outside]), steps=2)
 
 
 def test_the_progress_bar_counts_the_steps_and_changes_nothing(u, capsys):

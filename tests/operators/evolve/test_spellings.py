@@ -84,6 +84,10 @@ u[YS, XS] += KICKS * v[YS, XS]
 u[YS - 1, -XS] = 0
 u[2, XS] -= KICKS; v[YS, 3] = u[YS, 3]
 u[[1, 4], [2, 7]] += 1
+u[YS, XS] += 1; u = u.roll(1, 0) + v.roll(1, 1)
+u = u.roll(1, 0) + v.roll(1, 1); u[YS, XS] += 1
+p = F.pad(u, (1, 1, 1, 1)); p[YS + 1, XS + 1] += KICKS; u = p[2:, 1:-1] - p[1:-1, :-2]
+u[1:, 1:][YS - 1, XS - 1] = 0; v[MASK.numpy()] = 1
 """
 # These come close to an idiom without being one. They may take the loop.
 NEAR_MISSES = """
