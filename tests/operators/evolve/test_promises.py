@@ -130,6 +130,7 @@ def interrupt():
     sent = clock()
     os.kill(os.getpid(), signal.SIGINT)
 
+signal.alarm(60)  # ends a run that ignores Ctrl-C
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(1 if u.is_cpu else 4, interrupt).start()
 try:

@@ -16,7 +16,7 @@ GENERATOR = torch.Generator().manual_seed(0)
 K, C = torch.rand(3, 3, generator=GENERATOR).double() / 9, torch.rand(H, W, generator=GENERATOR)
 MASK, ROW, COLUMN = C < 0.3, C[0].double(), C[:, 0].double()
 YS, XS, FLAT = torch.tensor([1, 8, 4]), torch.tensor([0, 11, 5]), torch.tensor([3, 50, 3])
-KICKS = ROW[:3]
+KICKS, NUMPY_MASK = ROW[:3], MASK.numpy()
 
 # Each is the body of a step that changes or replaces u, with a second field v beside it.
 SPELLINGS = """
@@ -87,7 +87,7 @@ u[[1, 4], [2, 7]] += 1
 u[YS, XS] += 1; u = u.roll(1, 0) + v.roll(1, 1)
 u = u.roll(1, 0) + v.roll(1, 1); u[YS, XS] += 1
 p = F.pad(u, (1, 1, 1, 1)); p[YS + 1, XS + 1] += KICKS; u = p[2:, 1:-1] - p[1:-1, :-2]
-u[1:, 1:][YS - 1, XS - 1] = 0; v[MASK.numpy()] = 1
+u[1:, 1:][YS - 1, XS - 1] = 0; v[NUMPY_MASK] = 1
 """
 # These come close to an idiom without being one. They may take the loop.
 NEAR_MISSES = """
