@@ -64,9 +64,9 @@ def evolve(
     """
     call = checked(step, state, constants, per_step, steps, every)
     if torch.compiler.is_dynamo_compiling():
-        from cudacourse._evolve import compiled
+        from cudacourse._evolve.compiled import evolve as run_compiled
 
-        results = compiled.evolve(call, progress)
+        results = run_compiled(call, progress)
     else:
         from cudacourse._evolve import run
 
@@ -81,7 +81,7 @@ def explain(
     *,
     per_step: Tensor | Sequence[Tensor] = (),
 ) -> Plan:
-    """Whether `evolve` would fuse that call, and how. It changes nothing, and prints as the plan."""
+    """Whether `evolve` would fuse that call, and how. It changes nothing."""
     from cudacourse._evolve import run
 
     trace, _ = run.find(checked(step, state, constants, per_step, 0, 1))

@@ -25,6 +25,8 @@ class Trace:
     refusal: str = ""
     # Whether running the step again changes nothing, and gives the same.
     repeatable: bool = False
+    # Whether this holds for any call with the same surroundings.
+    lasting: bool = False
     needs_gradient: bool = False
     # None if the step could not be recorded to its end.
     outputs: list[Node] | None = None
@@ -63,8 +65,8 @@ class Call(NamedTuple):
         for k, (old, new) in enumerate(zip(self.state, results, strict=False)):
             if isinstance(old, Tensor) and _kind(old) != _kind(new):
                 raise ValueError(
-                    f"evolve: the step changed {self._name(k)} from {_words(old)} to {_words(new)}; "
-                    "the state must keep its shapes and dtypes"
+                    f"evolve: the step changed {self._name(k)} from {_words(old)} to "
+                    f"{_words(new)}; the state must keep its shapes and dtypes"
                 )
         return results[:fields], results[fields:]
 

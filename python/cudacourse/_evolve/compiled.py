@@ -6,41 +6,50 @@ When that graph runs, the nodes between the two become the step of an ordinary c
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._dynamo.comptime import ComptimeContext, comptime
-from torch._higher_order_ops.wrap import dynamo_bypassing_wrapper
 
 from cudacourse._evolve import run
 from cudacourse._evolve.call import Call
 from cudacourse._evolve.surroundings import Sealed
 
+try:
+    from torch._dynamo.comptime import ComptimeContext, comptime
+    from torch._guards import detect_fake_mode
+    from torch._higher_order_ops.wrap import dynamo_bypassing_wrapper
+
+    _TRACES = True
+except ImportError:  # With other private names, every call breaks the graph.
+    _TRACES = False
+
 _outside_the_graph = torch.compiler.disable(run.evolve)
 
 
-def evolve(call: Call, progress: bool) -> Sequence[Any]:
-    def body() -> Sequence[Tensor]:
+def evolve(call: Call, progress: bool) -> Any:
+    def body() -> Any:
         state, rows = _begin(call.state, call.per_step)
         new, outputs = call.split(call.step(*state, *call.constants, *rows))
         results = _end(tuple(new), tuple(outputs), call.steps, call.periods(len(outputs)))
         comptime(_leave_unless_fused)
         return results
 
-    results = None if progress else dynamo_bypassing_wrapper(_all_steps, body)
+    results = dynamo_bypassing_wrapper(_all_steps, body) if _TRACES and not progress else None
     return _outside_the_graph(call, progress) if results is None else results
 
 
-@torch.compiler.allow_in_graph
 def _begin(state: Sequence[Tensor], per_step: Sequence[Tensor]) -> Any:
     return [x.clone() for x in state], [p.new_empty(p.shape[1:]) for p in per_step]
 
 
-@torch.compiler.allow_in_graph
 def _end(new: Sequence[Tensor], outputs: Sequence[Tensor], steps: int, every: Sequence[int]) -> Any:
     frames = [x.expand(steps // n, *x.shape) for x, n in zip(outputs, every, strict=True)]
     return [x.clone(memory_format=torch.contiguous_format) for x in (*new, *frames)]
+
+
+torch.compiler.allow_in_graph([_begin, _end])
 
 
 def _call(graph: fx.Graph, module: torch.nn.Module, known: Callable[[fx.Node], Any]) -> Call:
@@ -71,7 +80,7 @@ def _call(graph: fx.Graph, module: torch.nn.Module, known: Callable[[fx.Node], A
     return Call(sealed, tuple(state), constants, tuple(per_step), steps, tuple(map(int, every)))
 
 
-def _leave_unless_fused(context: ComptimeContext) -> None:
+def _leave_unless_fused(context: "ComptimeContext") -> None:
     """Breaks the graph, in preference to unrolling the loop into it."""
     translator = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
     # Dynamo would draw one of Python's random numbers for all the steps.
@@ -79,7 +88,7 @@ def _leave_unless_fused(context: ComptimeContext) -> None:
         context.graph_break("evolve: the step may draw one of Python's random numbers")
     if not (translator.output.root_tx.one_graph or translator.output.export):
         call = _call(context.graph(), torch.nn.Module(), lambda node: node.meta["example_value"])
-        with translator.fake_mode:
+        with detect_fake_mode(call.state) or nullcontext():
             trace, _ = run.find(call)
         if trace.program is None:
             context.graph_break(f"evolve: {trace.refusal}")

@@ -42,6 +42,15 @@ class Unfusable(Exception):
         return f"{self.origin.file}:{self.origin.line}: `{self.origin.operation}` {self.reason}"
 
 
+class Applied(NamedTuple):
+    """The signature of one result of a torch operator."""
+
+    name: str
+    settings: str
+    result: int
+    dtype: torch.dtype
+
+
 class Varies(IntEnum):
     """What a tensor changes with."""
 

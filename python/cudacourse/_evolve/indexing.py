@@ -13,6 +13,7 @@ from torch import Tensor
 
 from cudacourse._evolve.graph import (
     MAX_CHANNELS,
+    Applied,
     Indexing,
     Node,
     Unfusable,
@@ -35,22 +36,22 @@ if TYPE_CHECKING:
 def index(lowering: Lowering, node: Node, site: Site) -> Value:
     x, *indices = node.operands
     how: Indexing = node.detail
-    own = site.index[how.first : how.end]
+    own = site.entries[how.first : how.end]
 
     def read(at: Sequence[Entry], s: Site = site) -> Value:
         given = iter(at)
-        entries = [next(given) if d is None else s.index[d] for d in how.dims(x.rank)]
+        entries = [next(given) if d is None else s.entries[d] for d in how.dims(x.rank)]
         return lowering.read(x, s.at(entries))
 
     if isinstance(first := own[0] if own else None, Chosen) and _reads_its_target(node, own, first):
-        return read([first.site.index[d] for d in how.indexed])
+        return read([first.site.entries[d] for d in how.indexed])
     if node.varies != Varies.STATE or how.masked:
         raise Unfusable("reads what a mask chose, for use elsewhere")
     sizes = [x.shape[d] for d in how.indexed]
     if len(indices) == 1 and indices[0].known is not None and not isinstance(first, Chosen):
         # Each run of consecutive indices is a slice.
         def piece(by: int, run: list[int]) -> Piece:
-            return range(run[0], run[-1] + 1), lambda s: read([moved(s.index[how.first], by)], s)
+            return range(run[0], run[-1] + 1), lambda s: read([moved(s.entries[how.first], by)], s)
 
         moves = [at % sizes[0] - k for k, at in enumerate(indices[0].known)]
         runs = [
@@ -90,14 +91,14 @@ def index_put(lowering: Lowering, node: Node, site: Site) -> Value:
     how: Indexing = node.detail
 
     def source(s: Site, own: Sequence[Entry]) -> Site:
-        rest = [entry for d, entry in enumerate(s.index) if d not in how.indexed]
+        rest = [entry for d, entry in enumerate(s.entries) if d not in how.indexed]
         return s.at([*rest[: how.first], *own, *rest[how.first :]]).broadcast(new.shape, how.shape)
 
     def written(condition: Value, value: Value, old: Value) -> Value:
         return where(condition, old + value if how.accumulate else value, old)
 
     def each_in_turn(s: Site) -> Value:
-        at = [entry for d in how.indexed if isinstance(entry := s.index[d], int)]
+        at = [entry for d in how.indexed if isinstance(entry := s.entries[d], int)]
         value = lowering.read(x, s)
         for k in itertools.product(*map(range, how.own_shape)):
             given = [lowering.read(i, s.at(k).broadcast(i.shape, how.own_shape)) for i in indices]
@@ -105,7 +106,7 @@ def index_put(lowering: Lowering, node: Node, site: Site) -> Value:
             value = written(hit, lowering.read(new, source(s, k)), value)
         return value
 
-    entries = [site.index[d] for d in how.indexed]
+    entries = [site.entries[d] for d in how.indexed]
     chosen = source(site, [Chosen(node, site, d) for d in range(how.rank)])
     if how.masked:
         mask = lowering.read(indices[0], site.at(entries))
@@ -130,18 +131,32 @@ def _total(lowering: Lowering, new: Node, site: Site, token: Chosen) -> Value:
     if _is_local(new, site, token.put):
         ones = filled(1, (), new.dtype, new.device)
         return at_points(lowering, "sum", ones, site.at([]), token) * lowering.read(new, site)
-    if new.kind == "map" and isinstance(new.signature, tuple) and len(new.operands) == 2:
-        for factor, rest in (new.operands, new.operands[::-1]):
-            at, rest_at = (site.broadcast(x.shape, new.shape) for x in (factor, rest))
-            alike = factor.dtype == rest.dtype == new.dtype
-            if new.signature[0] == "mul" and alike and _is_local(factor, at, token.put):
-                return lowering.read(factor, at) * _total(lowering, rest, rest_at, token)
-    raise Unfusable("adds values that depend on both the state and the point")
+    # The sum is linear, so what is the same for all those points comes out of it.
+    operands = [(x, site.broadcast(x.shape, new.shape)) for x in new.operands]
+    summed = [not _is_local(*operand, token.put) for operand in operands]
+    linear = isinstance(new.signature, Applied) and "rounding_mode" not in new.signature.settings
+    match new.signature, summed:
+        case Applied("add" | "sub"), [_, _]:
+            summed = [True, True]
+        case (Applied("mul" | "div" | "neg"), [True] | [True, False]) | (
+            Applied("mul"),
+            [False, True],
+        ):
+            pass
+        case _:
+            linear = False
+    if not (linear and all(x.dtype == new.dtype for x in new.operands)):
+        raise Unfusable("adds values that depend on both the state and the point")
+    pairs = zip(operands, summed, strict=True)
+    total: Value = new.detail(
+        *(_total(lowering, *x, token) if s else lowering.read(*x) for x, s in pairs)
+    )
+    return total
 
 
 def _is_local(x: Node, site: Site, put: Node) -> bool:
     """Whether points that share a place are sure to have the same value."""
-    if not any(isinstance(entry, Chosen) for entry in site.index):
+    if not any(isinstance(entry, Chosen) for entry in site.entries):
         return True
     if x.kind == "index":
         return len(x.operands) + 1 == len(put.operands) and all(
@@ -155,23 +170,23 @@ def _is_local(x: Node, site: Site, put: Node) -> bool:
 def at_points(
     lowering: Lowering, operation: str, x: Node, site: Site, token: Chosen | None = None
 ) -> Value:
-    """The `last` or the `sum` of a tensor that torch computes ahead, with a value for each point."""
-    token = token or next(entry for entry in site.index if isinstance(entry, Chosen))
+    """The `last` or the `sum` of a tensor that torch computes ahead for each point."""
+    token = token or next(entry for entry in site.entries if isinstance(entry, Chosen))
     put, tensors = token.put, lowering.tensors
     how: Indexing = put.detail
     if how.masked:
         raise Unfusable("has a value for each element that a mask chose")
-    entries: list[Entry] = [e for d, e in enumerate(token.site.index) if d not in how.indexed]
+    entries: list[Entry] = [e for d, e in enumerate(token.site.entries) if d not in how.indexed]
     entries[how.first : how.first] = [Chosen(put, token.site, d) for d in range(how.rank)]
     shape = tuple(1 if isinstance(e, int) else n for e, n in zip(entries, how.shape, strict=True))
     dims: list[int | None] = []
-    for entry, size in zip(site.index, x.shape, strict=True):
+    for entry, size in zip(site.entries, x.shape, strict=True):
         if not isinstance(entry, int) and (
             entry not in entries or shape[entries.index(entry)] != size
         ):
             raise Unfusable("moves the elements that an index chose")
         dims.append(None if isinstance(entry, int) else entries.index(entry))
-    window = View(shape, tuple(dims), tuple(e if isinstance(e, int) else 0 for e in site.index))
+    window = View(shape, tuple(dims), tuple(e if isinstance(e, int) else 0 for e in site.entries))
     points, offsets = _points(tensors, put, token.site)
     values = reshape(view(x, window), (math.prod(shape),))
     declared = tensors.declared.get((x, window, points)) or tensors.bind(
@@ -185,22 +200,24 @@ def _points(tensors: Tensors, put: Node, site: Site) -> tuple[Declared, dict[Axi
     _, *indices, _ = put.operands
     if any(i.varies > Varies.CALL or i.ragged for i in indices):
         raise Unfusable("writes to points that move from step to step")
-    if any(isinstance(entry, Chosen) for entry in site.index):
-        raise Unfusable("writes to some of the elements that an index chose")
-    starts, offsets = {}, {}
-    for entry, size in zip(site.index, put.shape, strict=True):
+    if not all(isinstance(entry, int | Along) for entry in site.entries):
+        raise Unfusable("writes to points of a tensor that does not lie on the grid")
+    layout, starts, offsets = tensors.layout, {}, {}
+    for entry, size in zip(site.entries, put.shape, strict=True):
         if isinstance(entry, Along):
             axis, offset = entry
-            if size > axis.size or not (0 <= -offset <= axis.size - size or axis.near(offset)):
-                raise Unfusable("writes to points of a tensor that is longer than the grid")
-            (starts if 0 <= -offset <= axis.size - size else offsets)[axis] = offset
-    starts = {axis: -offset for axis, offset in starts.items()}
-    axes = tuple(entry.axis if isinstance(entry, Along) else None for entry in site.index)
-    for axis in (*tensors.layout.batch, *tensors.layout.grid):
+            if 0 <= -offset <= axis.size - size:
+                starts[axis] = -offset
+            elif axis.near(offset):
+                offsets[axis] = offset
+            else:
+                raise layout.close(axis)
+    axes = tuple(entry.axis if isinstance(entry, Along) else None for entry in site.entries)
+    for axis in (*layout.batch, *layout.grid):
         if axis not in axes and axis.size > 1:
             span = site.span(axis)
             if len(span) != 1 or not (axis.ring or 0 <= span.start < axis.size):
-                raise Unfusable("writes to points of a tensor that lacks an axis of the grid")
+                raise layout.unroll(axis, "writes to points of a tensor that lacks an axis")
             starts[axis] = span.start % axis.size
     key = (put, axes, tuple(starts.items()))
     shape = [size if axis else 1 for size, axis in zip(put.shape, axes, strict=True)]
@@ -211,7 +228,7 @@ def _points(tensors: Tensors, put: Node, site: Site) -> tuple[Declared, dict[Axi
 
 
 def coordinate(shape: Sequence[int], dim: int, start: int, device: torch.device) -> Tensor:
-    """A tensor of that shape that counts along one dimension, and takes no memory for the others."""
+    """A tensor that counts along one dimension, and takes no memory for the others."""
     counts = torch.arange(start, start + shape[dim], device=device)
     return (
         counts
@@ -234,6 +251,11 @@ def declare_points(
     Picking from its coordinates gives them with torch's own broadcasting, wrapping and checks.
     """
     layout, device = tensors.layout, tensors.device
+    for axis, size in zip(axes, shape, strict=True):
+        if axis and size > axis.size:
+            if axis.ring:
+                raise Unfusable("lists points of a tensor that is longer than a periodic axis")
+            tensors.longest[axis] = max(size, tensors.longest[axis])
 
     def run(*given: Tensor) -> Tensor:
         found = {

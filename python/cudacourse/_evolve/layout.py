@@ -18,6 +18,14 @@ class Revised(Exception):
     """The layout has learnt something, so the program must be written again."""
 
 
+class InBatch(Unfusable):
+    """The step looks at positions along what was taken for a batch."""
+
+    def __init__(self, axis: "Axis") -> None:
+        super().__init__("treats the members of a batch differently")
+        self.axis = axis
+
+
 def _links(node: Node) -> Iterator[tuple[Dim, Dim]]:
     """The pairs of dimensions, of the node and its operands, along which elements stay in line."""
 
@@ -157,17 +165,27 @@ class Layout:
         """Turns a short axis into channels. Returns what to raise."""
         if axis.size > MAX_CHANNELS:
             return Unfusable(reason)
-        self._channels |= {family for family, each in self._axes.items() if each is axis}
+        self._channels.update(self._families(axis))
         self._assign()
         return Revised()
 
     def close(self, axis: Axis) -> Exception:
         """Turns an axis into a ring. Returns what to raise."""
-        if axis.ring or not (axis.even and axis.name):
+        if not axis.name:
+            return InBatch(axis)
+        if axis.ring or not axis.even:
             return self.unroll(axis, f"looks more than {MAX_REACH} positions away")
-        self._rings |= {family for family, each in self._axes.items() if each is axis}
+        self._rings.update(self._families(axis))
         self._assign()
         return Revised()
+
+    def promote(self, axis: Axis) -> None:
+        """Turns an axis of the batch into one of the grid."""
+        self._moved.update(self._families(axis))
+        self._assign()
+
+    def _families(self, axis: Axis) -> list[Dim]:
+        return [family for family, each in self._axes.items() if each is axis]
 
     def _join(self, links: Sequence[tuple[Dim, Dim]]) -> None:
         """Once the state's families are known, they stay apart."""
@@ -241,15 +259,12 @@ class Layout:
                     return [family]
                 self._axes[family] = Axis(self._sizes[family])
                 axes.append(self._axes[family])
-            for axis, size in zip(self.axes_of(x), x.shape, strict=True):
-                if axis:
-                    axis.even &= size == axis.size
-                    axis.size = max(axis.size, size)
+            for dim, size in enumerate(x.shape):
+                if along := self.axis(x, dim):
+                    along.even &= size == along.size
+                    along.size = max(along.size, size)
 
-        def families_of(axis: Axis) -> list[Dim]:
-            return [family for family, each in self._axes.items() if each is axis]
-
-        grid = {a for a in axes if not (a.even and self._moved.isdisjoint(families_of(a)))}
+        grid = {a for a in axes if not (a.even and self._moved.isdisjoint(self._families(a)))}
         if axes and not grid:
             grid = {max(reversed(axes), key=lambda axis: axis.size)}
         # A tensor has the whole batch or none of it.
@@ -257,11 +272,11 @@ class Layout:
             for axis in (
                 a for a in axes if a not in own and a not in grid and own & set(axes) - grid
             ):
-                if axis.size <= _FEW_CHANNELS and self._listed.isdisjoint(families_of(axis)):
-                    return families_of(axis)
+                if axis.size <= _FEW_CHANNELS and self._listed.isdisjoint(self._families(axis)):
+                    return self._families(axis)
                 grid.add(axis)
         if len(grid) > MAX_AXES:
-            return families_of(min((a for a in axes if a in grid), key=lambda axis: axis.size))
+            return self._families(min((a for a in axes if a in grid), key=lambda axis: axis.size))
         # A batch after the grid would have to be moved, which only pays if it is short.
         first = min((axes.index(axis) for axis in grid), default=0)
         for axis in reversed(axes[first:]):
@@ -271,5 +286,5 @@ class Layout:
         self.grid = [axis for axis in axes if axis in grid] or [Axis(1)]
         for axis, name in zip(reversed(self.grid), "xyz", strict=False):
             axis.name = name
-            axis.ring = not self._rings.isdisjoint(families_of(axis))
+            axis.ring = not self._rings.isdisjoint(self._families(axis))
         return []

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cudacourse._evolve.call import Call
+from cudacourse._evolve.snapshot import Snapshot
+from cudacourse._evolve.surroundings import Surroundings
 
 Advance = Callable[[int], object]
 
@@ -19,6 +21,27 @@ def _copy(x: Any) -> Any:
     return (
         x.clone(memory_format=torch.contiguous_format) if x.layout == torch.strided else x.clone()
     )
+
+
+class _Replay:
+    """A context in which the step finds in Python what it found during the forward pass."""
+
+    def __init__(self, around: Surroundings, copied: Sequence[object]) -> None:
+        self.then = Snapshot(around.watched)
+        shared = (x for x in around.tensors if all(x is not y for y in copied))
+        self.versions = [(x, x._version) for x in shared if not x.is_inference()]
+
+    def __enter__(self) -> None:
+        if any(x._version != version for x, version in self.versions):
+            raise RuntimeError(
+                "evolve: a tensor that the step closes over was changed in place before the "
+                "backward pass, which runs the step again; pass it among the constants instead"
+            )
+        self.now = Snapshot(self.then.watched)
+        self.then.restore()
+
+    def __exit__(self, *_: object) -> None:
+        self.now.restore()
 
 
 class Loop:
@@ -35,12 +58,11 @@ class Loop:
         self._unbind(lambda p: p.requires_grad)
         return self._results(*self._stretch(range(self.call.steps), self.call.state, advance))
 
-    def run_checkpointed(
-        self, advance: Advance, replaying: Callable[[], AbstractContextManager[None]]
-    ) -> list[Any]:
-        """Autograd keeps one state in sqrt(steps), and steps on from it again while `replaying`."""
+    def run_checkpointed(self, advance: Advance, around: Surroundings) -> list[Any]:
+        """Autograd keeps one state in sqrt(steps), and the backward pass steps on from it again."""
         from torch.utils.checkpoint import checkpoint
 
+        replay = _Replay(around, self.call.constants)
         self._unbind(lambda p: True)
         state, frames, steps = [_copy(x) for x in self.call.state], [], self.call.steps
         for start in range(0, steps, length := math.isqrt(steps) + 1):
@@ -51,7 +73,7 @@ class Loop:
                 *state,
                 use_reentrant=False,
                 preserve_rng_state=False,
-                context_fn=lambda: (nullcontext(), replaying()),
+                context_fn=lambda: (nullcontext(), replay),
             )
             frames += more
             advance(len(times))

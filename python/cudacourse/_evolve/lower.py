@@ -12,19 +12,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import accumulate
+from typing import cast
 
 import torch
 
 from cudacourse._evolve import indexing
 from cudacourse._evolve.graph import (
-    MAX_CHANNELS,
     Node,
     Unfusable,
     Varies,
-    View,
     ancestors,
     parts,
-    view,
 )
 from cudacourse._evolve.layout import Axis, Layout
 from cudacourse._evolve.sites import (
@@ -42,13 +40,12 @@ from cudacourse._evolve.sites import (
     repacked,
     unpacked,
 )
-from cudacourse._evolve.tensors import Arrangement, Declared, Tensors, gathered
+from cudacourse._evolve.tensors import Arrangement, Declared, Tensors
 from cudacourse._evolve.values import Value, computed_as, shift, stored_number, where
-from cudacourse._evolve.views import Reshape, reshape
+from cudacourse._evolve.views import Reshape
 
 # Far more than a program within the limits needs. It makes a hopeless step give up quickly.
 _MAX_REQUESTS = 100_000
-_MAX_COEFFICIENTS = 2048
 
 
 class Lowering:
@@ -87,13 +84,13 @@ class Lowering:
         """The same element, in the form that other requests for it are likely to have."""
         if node.varies != Varies.STATE:
             site = site.at(
-                [0 if n == 1 else e for n, e in zip(node.shape, site.index, strict=True)]
+                [0 if n == 1 else e for n, e in zip(node.shape, site.entries, strict=True)]
             )
-        if any(isinstance(entry, Chosen) for entry in site.index):
+        if any(isinstance(entry, Chosen) for entry in site.entries):
             return site
-        used = {e.axis for e, _ in unpacked(site.index, node.shape) if isinstance(e, Along)}
+        used = {e.axis for e, _ in unpacked(site.entries, node.shape) if isinstance(e, Along)}
         for dim, (entry, axis) in enumerate(
-            zip(site.index, self.layout.axes_of(node), strict=True)
+            zip(site.entries, self.layout.axes_of(node), strict=True)
         ):
             if isinstance(entry, int) and axis and axis not in used and len(site.span(axis)) == 1:
                 entry = Along(axis, entry - site.span(axis).start)
@@ -105,7 +102,7 @@ class Lowering:
                 site = site.with_entry(dim, moved(entry, -turn))
                 site = site.within(entry.axis, range(span.start + turn, span.stop + turn))
         box = ((axis, span) for axis, span in site.box if axis in used or len(span) == 1)
-        return Site(site.index, frozenset(box))
+        return Site(site.entries, frozenset(box))
 
     def _answer(self, node: Node, requests: dict[Site, Value]) -> None:
         groups: dict[object, list[Site]] = defaultdict(list)
@@ -124,16 +121,18 @@ class Lowering:
     def _pattern(self, node: Node, site: Site) -> object:
         """Requests with one pattern differ only by offsets, and may share a value."""
         along = [
-            (e.axis, n) for e, n in zip(site.index, node.shape, strict=True) if isinstance(e, Along)
+            (e.axis, n)
+            for e, n in zip(site.entries, node.shape, strict=True)
+            if isinstance(e, Along)
         ]
         # What is longer than the grid has been padded, and is better read through its operands.
         longer = [axis for axis, size in along if size > axis.size]
         shares = node.kind == "map" or (node.kind in ("put", "index_put") and not longer)
         if not shares or any(axis.ring for axis in longer):
             return site
-        if any(isinstance(entry, Chosen) for entry in site.index):
+        if any(isinstance(entry, Chosen) for entry in site.entries):
             return site
-        index = tuple(entry.axis if isinstance(entry, Along) else entry for entry in site.index)
+        index = tuple(entry.axis if isinstance(entry, Along) else entry for entry in site.entries)
         return index, frozenset(item for item in site.box if item[0] not in index), None
 
     def _evaluate(self, node: Node, site: Site) -> Value:
@@ -142,29 +141,27 @@ class Lowering:
         except Unfusable:
             if node.varies == Varies.STATE or node.ragged or not (node.run or node.kind == "input"):
                 raise
-        if any(isinstance(entry, Chosen) for entry in site.index):
+        if any(isinstance(entry, Chosen) for entry in site.entries):
             return indexing.at_points(self, "last", node, site)
-        return self._constant(node, site)
+        return self.tensors.read(node, site)
 
     def _apply_rule(self, node: Node, site: Site) -> Value:
         match node.kind:
             case "fill":
-                value: Value = node.detail
-                return value
-            case "literal" if all(isinstance(entry, int) for entry in site.index):
-                element = reduce(lambda rows, k: rows[k], site.index, node.detail)
-                return stored_number(element, node.dtype, (node, site.index))
+                return cast(Value, node.detail)
+            case "literal" if all(isinstance(entry, int) for entry in site.entries):
+                element = reduce(lambda rows, k: rows[k], site.entries, node.detail)
+                return stored_number(element, node.dtype, (node, site.entries))
             case "input" if node in self.state:
                 return self._field(node, site)
             case "composite":
                 return self.read(node.detail, site)
             case "map":
                 sites = ((x, site.broadcast(x.shape, node.shape)) for x in node.operands)
-                value = node.detail(*(self.read(*each) for each in sites))
-                return value
+                return cast(Value, node.detail(*(self.read(*each) for each in sites)))
             case "view":
                 pairs = zip(node.detail.dims, node.detail.starts, strict=True)
-                index = [at if d is None else moved(site.index[d], at) for d, at in pairs]
+                index = [at if d is None else moved(site.entries[d], at) for d, at in pairs]
                 return self.read(node.operands[0], site.at(index))
             case "cat":
                 return self._cat(node, site)
@@ -183,7 +180,7 @@ class Lowering:
 
         def piece(x: Node, start: int) -> Piece:
             def value(s: Site) -> Value:
-                return self.read(x, s.with_entry(dim, moved(s.index[dim], -start)))
+                return self.read(x, s.with_entry(dim, moved(s.entries[dim], -start)))
 
             return range(start, start + x.shape[dim]), value
 
@@ -196,7 +193,7 @@ class Lowering:
         index: list[Entry] = [0] * new.rank
         cuts: dict[Axis, range] = {}
         for entry, d, start, extent, size in zip(
-            site.index, window.dims, window.starts, window.extents(), node.shape, strict=True
+            site.entries, window.dims, window.starts, window.extents(), node.shape, strict=True
         ):
             elements = range(start, start + extent)
             if isinstance(entry, Along):
@@ -229,20 +226,20 @@ class Lowering:
 
         def read(s: Site, entries: Sequence[Entry]) -> Value:
             given = iter(entries)
-            return self.read(x, s.at([next(given) if d is None else s.index[d] for d in kept]))
+            return self.read(x, s.at([next(given) if d is None else s.entries[d] for d in kept]))
 
         if isinstance(node.signature, Reshape):
-            own = unpacked((site.index[d] for d in dims), (node.shape[d] for d in dims))
+            own = unpacked((site.entries[d] for d in dims), (node.shape[d] for d in dims))
             if entries := repacked(
                 own, [n for n, d in zip(x.shape, kept, strict=True) if d is None]
             ):
                 return read(site, entries)
-        return one_by_one(site, dims, lambda s: read(s, source(*(s.index[d] for d in dims))))
+        return one_by_one(site, dims, lambda s: read(s, source(*(s.entries[d] for d in dims))))
 
     def _field(self, node: Node, site: Site) -> Value:
         arrangement, declared = self.state[node]
         offsets = {}
-        for dim, (entry, axis) in enumerate(zip(site.index, arrangement.axes, strict=True)):
+        for dim, (entry, axis) in enumerate(zip(site.entries, arrangement.axes, strict=True)):
             if axis is None and not isinstance(entry, int):
                 return one_by_one(site, [dim], partial(self._field, node))
             if axis is None:
@@ -252,48 +249,11 @@ class Lowering:
             offsets[axis] = axis.wrapped(entry.offset)
             if not axis.near(offsets[axis]):
                 raise self.layout.close(axis)
-        return shift(declared.channel(arrangement.channel(site.index)), offsets)
-
-    def _constant(self, node: Node, site: Site) -> Value:
-        """Torch computes the node before the run, and the program reads it."""
-        key: list[object] = [node]
-        entries = unpacked(site.index, node.shape)
-        index, node = [entry for entry, _ in entries], reshape(node, tuple(n for _, n in entries))
-        key.append(node.shape)
-        fixed = {d: entry for d, entry in enumerate(index) if isinstance(entry, int)}
-        most = _MAX_COEFFICIENTS if len(fixed) == node.rank else MAX_CHANNELS
-        if math.prod(node.shape[d] for d in fixed) > most:
-            free = [d for d in range(node.rank) if d not in fixed]
-            dims = tuple(free.index(d) if d in free else None for d in range(node.rank))
-            starts = tuple(fixed.get(d, 0) for d in range(node.rank))
-            node = view(node, View(tuple(node.shape[d] for d in free), dims, starts))
-            index = [index[d] for d in free]
-            key.append(tuple(fixed.items()))
-        offsets = {}
-        for dim, entry in enumerate(index):
-            if not isinstance(entry, Along):
-                continue
-            axis, offset = entry
-            span, whole = site.span(axis), node.shape[dim] == axis.size
-            if axis.near(axis.wrapped(offset)) and (whole or (axis.name and not axis.ring)):
-                offsets[axis] = axis.wrapped(offset)
-                continue
-            # A copy is laid where the program needs it.
-            first = span.start if axis.ring else min(span.start, 0)
-            last = first + axis.size if axis.ring else max(span.stop, axis.size)
-            copy = range(first + offset, last + offset), first * axis.ring
-            node, offsets[axis] = gathered(node, dim, *copy), 0 if axis.ring else -first
-            key.append((dim, copy))
-        axes = tuple(entry.axis if isinstance(entry, Along) else None for entry in index)
-        arrangement = Arrangement(self.layout, node.shape, axes)
-        declared = self.tensors.declared.get((*key, axes)) or self.tensors.bind(
-            (*key, axes), arrangement.declare("constant", node.dtype), arrangement.pack(node)
-        )
-        return shift(declared.channel(arrangement.channel(index)), offsets)
+        return shift(declared.channel(arrangement.channel(site.entries)), offsets)
 
 
 def _distance(site: Site, start: Site) -> dict[Axis, int]:
-    pairs = zip(site.index, start.index, strict=True)
+    pairs = zip(site.entries, start.entries, strict=True)
     return {
         a.axis: a.offset - b.offset
         for a, b in pairs
@@ -306,9 +266,9 @@ def _near(site: Site, other: Site) -> bool:
 
 
 def _shared(node: Node, sites: Sequence[Site]) -> Site:
-    """Where to compute a node once for all those requests: as nearly centred on the grid as they let."""
+    """Where to compute a node for all those requests: as nearly centred as they allow."""
     shared = sites[0]
-    for dim, entry in enumerate(shared.index):
+    for dim, entry in enumerate(shared.entries):
         if isinstance(entry, Along):
             axis = entry.axis
             offsets = [entry.offset + _distance(site, sites[0])[axis] for site in sites]

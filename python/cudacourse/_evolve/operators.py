@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cudacourse._evolve import composites, pointwise
+from cudacourse._evolve import pointwise
 from cudacourse._evolve.graph import (
     CHOSEN,
     Indexing,
@@ -21,9 +21,12 @@ from cudacourse._evolve.graph import (
     select,
     selected,
 )
+from cudacourse._evolve.moves import MOVES
 from cudacourse._evolve.pointwise import broadcast, converted, filled, mapped
+from cudacourse._evolve.sums import SUMS
 from cudacourse._evolve.values import Value, computed_as
 from cudacourse._evolve.views import Reshape, reshape
+from cudacourse._evolve.windows import WINDOWS
 
 _FILLS = {"zeros": 0, "zero": 0, "empty": 0, "empty_strided": 0, "ones": 1}
 
@@ -82,7 +85,8 @@ def _meaning(name: str, arguments: dict[str, Any], out: Node, common: torch.dtyp
         return converted(given[0], out.dtype, out.device)
     if name in _INDEXING:
         return _INDEXING[name](out, *given)
-    rule = composites.MOVES.get(name) or (out.varies == Varies.STATE and composites.SUMS.get(name))
+    # Moves are free in a program. Other work on constants is better done once, by torch.
+    rule = (MOVES | SUMS | WINDOWS if out.varies == Varies.STATE else MOVES).get(name)
     if not rule:
         raise Unfusable("has no fused form")
     options = {key: arguments[key] for key in ("dtype",) if key in arguments}
@@ -154,7 +158,9 @@ def _index_put(
     detail = indexing._replace(accumulate=accumulate)
     result = x.derive("index_put", x.shape, *nodes, new, detail=detail)
     result.ragged = x.ragged
-    if not new.ragged:
+    if new.ragged:
+        result.varies = Varies.STATE  # which keeps it in the program
+    else:
         result.run = lambda old, *rest: torch.ops.aten.index_put(
             old, _spread(indices, rest[:-1]), rest[-1], accumulate
         )

@@ -52,7 +52,7 @@ def power(x: Value, exponent: Value) -> Value:
     n = exponent.number
     if n in (0.5, -0.5):
         return apply("sqrt" if n == 0.5 else "rsqrt", x)
-    if n not in range(-4 if x.dtype.is_floating_point else 0, 9):
+    if n is None or n not in range(-4 if x.dtype.is_floating_point else 0, 9):
         return _on_floats("pow", x, exponent)
     product = reduce(Value.__mul__, [x] * abs(int(n))) if n else number(1, x.dtype)
     return 1 / product if n < 0 else product

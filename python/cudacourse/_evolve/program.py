@@ -10,13 +10,18 @@ from torch import Tensor
 
 from cudacourse._evolve import text
 from cudacourse._evolve.graph import Node, Unfusable, Varies
-from cudacourse._evolve.layout import Layout, Revised
+from cudacourse._evolve.layout import InBatch, Layout, Revised
 from cudacourse._evolve.lower import Lowering
+from cudacourse._evolve.pointwise import filled
 from cudacourse._evolve.recipe import Recipe
 from cudacourse._evolve.results import Output, channels
-from cudacourse._evolve.tensors import Arrangement, Declared
+from cudacourse._evolve.tensors import Arrangement, Declared, Tensors
 from cudacourse._evolve.values import number
 from cudacourse._library import ops
+
+_evolve = ops.evolve.default
+# The period of an output that keeps no frames.
+_NEVER = 2**62
 
 
 class Graph(NamedTuple):
@@ -27,6 +32,14 @@ class Graph(NamedTuple):
     per_step: list[Node]
     new: list[Node]
     outputs: list[Node]
+
+
+class _Frames(NamedTuple):
+    """How an output of the step follows from some of the program's."""
+
+    node: Node
+    parts: int
+    recipe: Recipe
 
 
 class Program:
@@ -40,52 +53,50 @@ class Program:
         layout = Layout(graph.state, graph.new, graph.outputs)
         while True:
             try:
-                self._write(graph, layout, Lowering(layout, device, [*graph.new, *graph.outputs]))
+                self._write(graph, Lowering(layout, device, [*graph.new, *graph.outputs]))
                 break
+            except InBatch as surprise:
+                layout.promote(surprise.axis)
             except Revised:
-                continue
-        batch = math.prod(axis.size for axis in layout.batch)
+                pass
+        grid, batch = [axis.size for axis in layout.grid], math.prod(a.size for a in layout.batch)
         try:
-            self.plan: str = ops._evolve_plan(
-                self.text, device, [a.size for a in layout.grid], batch
-            )
+            self.plan: str = ops._evolve_plan(self.text, device, grid, batch)
         except NotImplementedError as limit:
-            raise Unfusable(str(limit).splitlines()[0]) from None
+            raise Unfusable(
+                str(limit).splitlines()[0].removeprefix("cudacourse::evolve: ")
+            ) from None
+        self._homes = [x.device for x in (*graph.state, *graph.outputs)]
 
-    def _write(self, graph: Graph, layout: Layout, lowering: Lowering) -> None:
-        tensors, state, last, results = lowering.tensors, [], [], []
-        for x in graph.state:
+    def _write(self, graph: Graph, lowering: Lowering) -> None:
+        layout, tensors, last, results = lowering.layout, lowering.tensors, [], []
+        for x, new in zip(graph.state, graph.new, strict=True):
             arrangement = Arrangement(layout, x.shape, layout.axes_of(x))
-            state.append(arrangement.declare("state", x.dtype))
-            state[-1].source = tensors.moved(arrangement.pack(x))
-            lowering.state[x] = arrangement, state[-1]
+            declared = arrangement.declare("state", x.dtype)
+            declared.source = tensors.moved(arrangement.pack(x))
+            declared.values = channels(lowering, new, arrangement)
+            lowering.state[x] = arrangement, declared
             last.append(Node("input", arrangement.flat, x.dtype, tensors.device))
             results.append(arrangement.unpack(last[-1]))
-        for x, new, declared in zip(graph.state, graph.new, state, strict=True):
-            declared.values = channels(lowering, new, lowering.state[x][0])
-        if not any(declared.lengths for declared in state):
-            state.append(_stand_in(layout, tensors.device))
         outputs = [Output(lowering, node) for node in graph.outputs]
         lowering.finish()
-        kept = [declared for output in outputs for declared in output.declared]
-        self.text, declared_tensors = text.write(layout, [*state, *kept])
+        written = [declared for _, declared in lowering.state.values()]
+        written += [declared for output in outputs for declared in output.declared]
+        stand_ins = _stand_ins(tensors, written)
+        self._unused = sum(declared.role == "output" for declared in stand_ins)
+        self.text, header = text.write(layout, [*written, *stand_ins])
 
         groups = [
-            [tensor.source for tensor in declared_tensors if tensor.role in roles and tensor.source]
+            [tensor.source for tensor in header if tensor.role in roles and tensor.source]
             for roles in (["state"], ["points", "constant"], ["per_step"])
         ]
         self._ends = list(itertools.accumulate(map(len, groups)))
-        inputs = [*graph.state, *graph.fixed, *graph.per_step]
-        self._before = Recipe(inputs, [node for group in groups for node in group])
+        given = [*graph.fixed, *graph.per_step]
+        self._before = Recipe([*graph.state, *given], [node for group in groups for node in group])
         self._after = Recipe(last, results)
-        self._homes = [x.device for x in (*graph.state, *graph.outputs)]
         self._outputs = [
-            (
-                Recipe([*o.frames, *graph.fixed, *graph.per_step], [node], o.instead),
-                len(o.frames),
-                node,
-            )
-            for o, node in zip(outputs, graph.outputs, strict=True)
+            _Frames(node, len(each.frames), Recipe([*each.frames, *given], [node], each.instead))
+            for each, node in zip(outputs, graph.outputs, strict=True)
         ]
 
     def run(
@@ -98,35 +109,30 @@ class Program:
     ) -> list[Tensor]:
         """`per_step` have just `steps` rows, and `every` has a number for each output."""
         given, (a, b, _) = self._before([*state, *fixed, *per_step]), self._ends
-        periods = [
-            n for n, (_, count, _) in zip(every, self._outputs, strict=True) for _ in range(count)
-        ]
+        outputs = list(zip(every, self._outputs, strict=True))
+        periods = [n for n, output in outputs for _ in range(output.parts)]
+        periods += [_NEVER] * self._unused
         found = _evolve(self.text, given[:a], given[a:b], given[b:], steps=steps, every=periods)
-        results = self._after(found[: len(state)])
-        for n, (recipe, count, node) in zip(every, self._outputs, strict=True):
+        results, rest = self._after(found[: len(state)]), iter(found[a:])
+        for n, (node, parts, recipe) in outputs:
             rows = [p[n - 1 :: n] for p in per_step] if n > 1 else per_step
-            (frames,) = recipe([*found[a : a + count], *fixed, *rows])
+            (frames,) = recipe([*itertools.islice(rest, parts), *fixed, *rows])
             if node.varies < Varies.STEP:
                 frames = frames.expand(steps // n, *frames.shape)
-            results.append(frames if count else frames.clone())
-            a += count
-        return [
-            (x if x.device == home else x.to(home)).contiguous()
-            for x, home in zip(results, self._homes, strict=True)
-        ]
+            results.append(frames if parts else frames.clone())
+        pairs = zip(results, self._homes, strict=True)
+        return [(x if x.device == home else x.to(home)).contiguous() for x, home in pairs]
 
 
-_evolve = ops.evolve.default
-
-
-def _stand_in(layout: Layout, device: torch.device) -> Declared:
-    """A state for a grid of one position, when all of the step's is in channels."""
-    source = Node(
-        "other",
-        (1,),
-        torch.bool,
-        device,
-        run=lambda: torch.zeros(1, dtype=torch.bool, device=device),
-    )
-    values = [number(False, torch.bool)]
-    return Declared("state", torch.bool, lengths={layout.grid[0]: 1}, source=source, values=values)
+def _stand_ins(tensors: Tensors, written: Sequence[Declared]) -> list[Declared]:
+    """Tensors that hold nothing, and only give the grid the size that the program needs."""
+    stand_ins, lengths, nothing = [], tensors.longest, [number(False, torch.bool)]
+    if not any(declared.lengths for declared in written if declared.role == "state"):
+        # All of the state is in channels.
+        zero = filled(0, (1,), torch.bool, tensors.device)
+        stand_ins.append(
+            Declared("state", torch.bool, lengths=lengths, source=zero, values=nothing)
+        )
+    if any(length > axis.size for axis, length in lengths.items()):
+        stand_ins.append(Declared("output", torch.bool, lengths=lengths, values=nothing))
+    return stand_ins

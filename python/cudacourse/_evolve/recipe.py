@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from cudacourse._evolve.graph import Node, Varies, ancestors
+from cudacourse._evolve.graph import Node, Origin, Unfusable, Varies, ancestors
 from cudacourse._evolve.views import Reshape
 
 
@@ -16,24 +16,35 @@ class Recipe:
     """
 
     def __init__(
-        self, inputs: Sequence[Node], results: Sequence[Node], instead: Mapping[Node, Node] = {}
+        self,
+        inputs: Sequence[Node],
+        results: Sequence[Node],
+        instead: Mapping[Node, Node] | None = None,
     ) -> None:
+        instead = instead or {}
+
         def operands(node: Node) -> Sequence[Node]:
             return [instead.get(x, x) for x in node.operands]
 
         results = [instead.get(x, x) for x in results]
         slots = {node: k for k, node in enumerate(inputs)}
-        self.steps: list[tuple[Callable[..., Tensor], list[int]]] = []
+        self.steps: list[tuple[Callable[..., Tensor], list[int], Origin | None]] = []
         for node in ancestors(results, operands):
             if node not in slots:
-                self.steps.append((_function(node), [slots[x] for x in operands(node)]))
+                self.steps.append(
+                    (_function(node), [slots[x] for x in operands(node)], node.origin)
+                )
                 slots[node] = len(slots)
         self.results = [slots[node] for node in results]
 
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         values = list(inputs)
-        for function, operands in self.steps:
-            values.append(function(*[values[k] for k in operands]))
+        for function, operands, origin in self.steps:
+            try:
+                values.append(function(*[values[k] for k in operands]))
+            except (RuntimeError, IndexError) as error:
+                # If the step would fail too, its loop will say so.
+                raise Unfusable(f"failed outside the step: {error}", origin) from error
         return [values[k] for k in self.results]
 
 

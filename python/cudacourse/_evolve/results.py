@@ -14,7 +14,7 @@ from cudacourse._evolve.graph import Node, Unfusable, Varies, ancestors, narrow
 from cudacourse._evolve.indexing import coordinate, declare_points
 from cudacourse._evolve.layout import Layout
 from cudacourse._evolve.lower import Lowering
-from cudacourse._evolve.sites import Along, Site
+from cudacourse._evolve.sites import Along, Entry, Site
 from cudacourse._evolve.tensors import Arrangement, Declared
 from cudacourse._evolve.values import Value
 from cudacourse._evolve.views import reshape
@@ -30,8 +30,8 @@ def channels(lowering: Lowering, node: Node, arrangement: Arrangement) -> list[V
         raise Unfusable("gives a result that does not lie on the grid", node.origin)
     pairs = list(zip(arrangement.axes, node.shape, strict=True))
     box = frozenset((axis, range(size)) for axis, size in pairs if axis)
-    indices = itertools.product(*([Along(a, 0)] if a else range(size) for a, size in pairs))
-    return [lowering.read(node, Site(index, box)) for index in indices]
+    entries: list[Sequence[Entry]] = [[Along(a, 0)] if a else range(size) for a, size in pairs]
+    return [lowering.read(node, Site(index, box)) for index in itertools.product(*entries)]
 
 
 def _picks(node: Node) -> bool:
@@ -118,10 +118,7 @@ class Output:
             return tensor
 
         arrangement = self._arranged(x, x.shape)
-        longer = any(length > axis.size for axis, length in arrangement.lengths.items())
-        if longer and x.numel > max(_FEW, 4 * last.numel):
-            raise Unfusable("samples a tensor that is longer than the grid", last.origin)
-        if longer or 4 * last.numel >= x.numel or not last.numel:
+        if 4 * last.numel >= x.numel or not last.numel:
             whole = self._field(x)
             return Node("other", last.shape, x.dtype, whole.device, (whole, *indices), run=pick)
         tensors = self.lowering.tensors
@@ -139,7 +136,7 @@ class Output:
                 for d in arrangement.channel_dims
             ]
             each = torch.arange(last.numel, device=frames.device).view(last.shape)
-            return frames.unflatten(0, arrangement.channel_shape)[(*at, each)]
+            return frames.reshape(*arrangement.channel_shape, -1)[(*at, each)]
 
         frames = self._keep(declared, [arrangement.channels, last.numel])
         return Node(

@@ -6,12 +6,14 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from cudacourse._evolve.call import Call, Trace
+from cudacourse._evolve.graph import Unfusable
 from cudacourse._evolve.loop import Advance, Loop
 from cudacourse._evolve.surroundings import Surroundings
 
@@ -31,16 +33,18 @@ def evolve(call: Call, progress: bool = False) -> list[Any]:
     trace, around = find(call)
     if trace.program is not None and around is not None:
         every = call.periods(len(trace.outputs or ()))
-        if not progress:
+        try:
+            if progress:
+                return _in_parts(trace.program, call, around.tensors, every)
             return _fused(trace.program, call, around.tensors, every, call.state, 0, call.steps)
-        with _bar(call.steps, progress) as advance:
-            return _in_parts(trace.program, call, around.tensors, every, advance)
+        except Unfusable as refusal:
+            trace = replace(trace, refusal=str(refusal))
     warnings.warn(f"evolve runs this step as a Python loop: {trace.refusal}", stacklevel=3)
     with _bar(call.steps, progress) as advance:
         if not call.steps:
             return [*Loop(call).run(advance), *_no_frames(call, trace)]
         if around is not None and trace.repeatable and trace.needs_gradient and _is_real(call):
-            return Loop(call).run_checkpointed(advance, around.frozen(call.constants))
+            return Loop(call).run_checkpointed(advance, around)
         return Loop(call).run(advance)
 
 
@@ -72,23 +76,24 @@ def _fused(
 
 
 def _in_parts(
-    program: Program, call: Call, fixed: Sequence[Tensor], every: Sequence[int], advance: Advance
+    program: Program, call: Call, fixed: Sequence[Tensor], every: Sequence[int]
 ) -> list[Tensor]:
     """At most a hundred runs, each of whole periods, and long enough to fuse well."""
     period, fields = math.lcm(*(n for n in every if n <= call.steps)), len(call.state)
     length = period * math.ceil(max(call.steps / 100, 96) / period)
     state: Sequence[Tensor] = call.state
     outputs: list[Tensor] = []
-    for start in range(0, max(call.steps, 1), length):
-        stop = min(start + length, call.steps)
-        results = _fused(program, call, fixed, every, state, start, stop)
-        state, parts = results[:fields], list(zip(results[fields:], every, strict=True))
-        outputs = outputs or [x.new_empty((call.steps // n, *x.shape[1:])) for x, n in parts]
-        for output, (x, n) in zip(outputs, parts, strict=True):
-            output[start // n : stop // n] = x
-        for device in {x.device for x in state if x.is_cuda and type(x) is Tensor}:
-            torch.cuda.current_stream(device).synchronize()
-        advance(stop - start)
+    with _bar(call.steps, True) as advance:
+        for start in range(0, max(call.steps, 1), length):
+            stop = min(start + length, call.steps)
+            results = _fused(program, call, fixed, every, state, start, stop)
+            state, parts = results[:fields], list(zip(results[fields:], every, strict=True))
+            outputs = outputs or [x.new_empty((call.steps // n, *x.shape[1:])) for x, n in parts]
+            for output, (x, n) in zip(outputs, parts, strict=True):
+                output[start // n : stop // n] = x
+            for device in {x.device for x in state if x.is_cuda and type(x) is Tensor}:
+                torch.cuda.current_stream(device).synchronize()
+            advance(stop - start)
     return [*state, *outputs]
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from cudacourse._evolve.graph import MAX_CHANNELS, Node, Unfusable, resized
-from cudacourse._evolve.layout import Axis
+from cudacourse._evolve.layout import Axis, InBatch
 from cudacourse._evolve.values import Value, where
 
 
@@ -33,7 +33,7 @@ class Chosen:
 
 @dataclass(frozen=True)
 class Packed:
-    """The index along a dimension that a reshape has made of several, with those and their sizes."""
+    """The index along a dimension that a reshape has merged: those it stands for, with sizes."""
 
     parts: tuple[tuple[int | Along, int], ...]
 
@@ -46,25 +46,25 @@ Box = frozenset[tuple[Axis, range]]
 class Site(NamedTuple):
     """An index into a tensor, which is within its bounds at every position of the box."""
 
-    index: tuple[Entry, ...]
+    entries: tuple[Entry, ...]
     box: Box
 
     def at(self, index: Sequence[Entry]) -> Site:
         return Site(tuple(index), self.box)
 
     def with_entry(self, dim: int, entry: Entry) -> Site:
-        return Site(resized(self.index, dim, entry), self.box)
+        return Site(resized(self.entries, dim, entry), self.box)
 
     def span(self, axis: Axis) -> range:
         return dict(self.box).get(axis, range(0))
 
     def within(self, axis: Axis, span: range) -> Site:
-        return Site(self.index, frozenset((dict(self.box) | {axis: span}).items()))
+        return Site(self.entries, frozenset((dict(self.box) | {axis: span}).items()))
 
     def broadcast(self, shape: Sequence[int], to: Sequence[int]) -> Site:
         """The index into an operand of that shape."""
         own = range(-len(shape), 0)
-        return self.at([self.index[d] if -d <= len(to) and shape[d] == to[d] else 0 for d in own])
+        return self.at([self.entries[d] if -d <= len(to) and shape[d] == to[d] else 0 for d in own])
 
 
 def moved(entry: Entry, by: int) -> Entry:
@@ -83,7 +83,8 @@ def unpacked(entries: Iterable[Entry], sizes: Iterable[int]) -> list[tuple[Any, 
 
 def repacked(parts: Sequence[tuple[Any, int]], sizes: Sequence[int]) -> list[Entry] | None:
     """The same element in another shape, unless that cuts through one of the parts."""
-    rest, entries = [part for part in parts if part[1] > 1], []
+    rest = [part for part in parts if part[1] > 1]
+    entries: list[Entry] = []
     if any(isinstance(entry, Chosen) for entry, _ in rest):
         return None
     for size in sizes:
@@ -109,7 +110,7 @@ def overlap(site: Site, entry: Along, elements: range) -> range:
 def inside(site: Site, axis: Axis, span: range) -> Value:
     """Whether the position is in `span`, given that it is in the box."""
     if not axis.name:
-        raise Unfusable("treats the members of a batch differently")
+        raise InBatch(axis)
     return Value("inside", torch.bool, detail=(axis, span, site.span(axis)))
 
 
@@ -120,7 +121,7 @@ def piecewise(
     site: Site, dim: int, pieces: Sequence[Piece], otherwise: Sequence[int] = ()
 ) -> Value:
     """Picks by the index along a dimension. One of the pieces `otherwise` gets no condition."""
-    entry = site.index[dim]
+    entry = site.entries[dim]
     if isinstance(entry, Chosen | Packed):
         raise Unfusable("moves elements across the grid")
     if isinstance(entry, int):
@@ -137,10 +138,10 @@ def piecewise(
 
 def one_by_one(site: Site, dims: Sequence[int], value: Callable[[Site], Value]) -> Value:
     """Calls `value` with plain integers along those dimensions."""
-    dim = next((d for d in dims if not isinstance(site.index[d], int)), None)
+    dim = next((d for d in dims if not isinstance(site.entries[d], int)), None)
     if dim is None:
         return value(site)
-    entry = site.index[dim]
+    entry = site.entries[dim]
     if not isinstance(entry, Along) or len(site.span(entry.axis)) > MAX_CHANNELS:
         raise Unfusable("moves elements across the grid")
 

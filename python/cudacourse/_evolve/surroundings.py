@@ -1,27 +1,24 @@
 """Everything in Python that a step can read: its closure, globals, attributes and arguments.
 
-They are walked at each call. Equal fingerprints mean that the step would do the same again, and one
-that a run of the step leaves unchanged means that it keeps no memory. Only attributes and globals
-that the reachable code names are followed, so a step may live in a large object or a notebook.
+They are walked at each call. Equal marks mean that the step would do the same again, and marks
+that a run of the step leaves unchanged mean that it keeps no memory. Only the attributes and
+globals that some reachable code names are followed, so a step may live in a large object.
 """
 
-import dis
 import enum
 import functools
 import hashlib
 import sys
-import sysconfig
-from collections import deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from types import (
     BuiltinFunctionType,
-    CellType,
-    CodeType,
     FunctionType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any, NamedTuple
 
@@ -29,29 +26,30 @@ import torch
 from torch import Tensor
 
 from cudacourse._evolve.graph import Origin, Unfusable
+from cudacourse._evolve.names import IMPURE, names_in, owner
+from cudacourse._evolve.snapshot import Watched, contents
 
-# The libraries whose code depends only on its arguments, but for the names below.
-_PURE = set(
-    "torch numpy scipy einops cudacourse builtins math cmath operator _operator functools "
-    "_functools itertools collections _collections typing dataclasses enum abc _abc types copy "
-    "contextlib numbers fractions argparse".split()
-)
-_IMPURE = set(
-    "print input open eval exec globals breakpoint __import__ random seed manual_seed "
-    "set_rng_state set_default_dtype load save savez loadtxt savetxt fromfile".split()
-)
-# Code that uses one of these may read any attribute.
-_ANY_ATTRIBUTE = {"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "methodcaller"}
-_ANY_ATTRIBUTE |= {"asdict", "astuple", "replace", "deepcopy"}
-_OF_MODULES = ("forward", "training", "_parameters", "_buffers", "_modules")
-_OF_MODULES += ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
-_UNUSED = {"__repr__", "__str__", "__del__", "__init_subclass__", "__annotate_func__"}
-_ATOMS = {int, bool, str, bytes, range, type(None), type(...), torch.dtype, torch.device}
-_ATOMS |= {torch.layout, torch.memory_format, object}
+_ATOMS = {int, bool, str, bytes, range, object, type(None), type(...)}
+_ATOMS |= {torch.dtype, torch.device, torch.layout, torch.memory_format}
+# Compared by how they print, which tells 0.0 from -0.0 and matches nan.
+_PRINTED = {float, complex, torch.finfo, torch.iinfo}
 _CONTAINERS = (tuple, list, dict, set, frozenset, deque)
-_ABSENT = object()
+_TRANSPARENT = (object, *_CONTAINERS, OrderedDict, defaultdict, SimpleNamespace, torch.Size)
+_IMMUTABLE = 1 << 8  # the flag of a type that is written in C
 _CACHED = type(functools.cache(len))
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget", "fset"),
+    slice: ("start", "stop", "step"),
+    **dict.fromkeys([staticmethod, classmethod, _CACHED], ("__wrapped__",)),
+}
+# What torch reads when it calls a module.
+_OF_MODULES = ("forward", "training", "_parameters", "_buffers", "_modules")
+_OF_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+_CONSTRUCTORS = {"__init__", "__post_init__", "__new__"}
+_NEVER_CALLED = {"__repr__", "__str__", "__del__", "__init_subclass__", "__annotate_func__"}
 
 
 @dataclass
@@ -65,43 +63,16 @@ class Sealed:
         return self.step(*arguments)
 
 
-class _Names(NamedTuple):
-    """What a function's code names, with the first line of each."""
+class _Space(NamedTuple):
+    """The attributes of an object, a class or a module."""
 
-    globals: dict[str, Origin]
-    attributes: dict[str, Origin]
-    imports: dict[str, Origin]
-    cells: dict[str, Origin]
-
-
-@functools.lru_cache(4096)
-def _names(code: CodeType, file: str) -> _Names:
-    names, line = _Names({}, {}, {}, {}), code.co_firstlineno
-    lines = dict(dis.findlinestarts(code))
-    kinds = {"GLOBAL": 0, "ATTR": 1, "METHOD": 1, "FROM": 1, "NAME": 2, "DEREF": 3}
-    for instruction in dis.get_instructions(code):
-        line = lines.get(instruction.offset) or line
-        if (kind := kinds.get(instruction.opname.rpartition("_")[2])) is not None:
-            kind = 0 if kind == 2 and instruction.opname != "IMPORT_NAME" else kind
-            names[kind].setdefault(instruction.argval, Origin(file, line, instruction.argval))
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            for own, more in zip(names, _names(inner, file), strict=True):
-                own.update(more | own)
-    return names
+    values: Mapping[str, Any]
+    visited: set[str]
+    of_library: bool = False
 
 
-@functools.lru_cache(4096)
-def _owner(module: str | None) -> str:
-    """Whose module it is: "pure" for a library above, "impure" for Python's others, or "user"."""
-    root, *inner = (module or "builtins").split(".")
-    file = getattr(sys.modules.get(root), "__file__", None)
-    standard = root in sys.stdlib_module_names and (
-        file is None or file.startswith(sysconfig.get_path("stdlib"))
-    )
-    if root in _PURE and (standard or root not in sys.stdlib_module_names):
-        return "impure" if "random" in inner or "_dynamo" in inner or "jit" in inner else "pure"
-    return "impure" if standard else "user"
+def describe(x: Tensor) -> Hashable:
+    return type(x), x.dtype, x.device, x.layout, x.shape
 
 
 class Surroundings:
@@ -109,312 +80,220 @@ class Surroundings:
         """Raises `Unfusable` if they hold something whose changes cannot be seen."""
         self.marks: list[Hashable] = []
         self.tensors: list[Tensor] = []
+        self.watched: list[Watched] = []
         self.has_cache = False
-        self._origins: list[tuple[int, Origin | None]] = []
+        # From which mark on each name is being followed.
+        self._origins: list[tuple[int, Origin]] = []
         self._seen: dict[int, tuple[int, object]] = {}
         self._attributes: dict[str, Origin] = {}
-        self._spaces: list[tuple[Mapping[str, Any], set[str], bool]] = []
-        self._mutable: list[tuple[Any, Any]] = []
-        self._origin: Origin | None = None
-        self._any_attribute = False
+        self._spaces: list[_Space] = []
+        self._reflects = False
         for root in roots:
             self._walk(root)
         # More code may name more attributes, which may lead to more code.
-        done = -1
-        while done < len(self.marks):
-            done = len(self.marks)
-            for space, visited, library in self._spaces:
-                wanted = space if self._any_attribute and not library else self._attributes
-                for name in [n for n in wanted if n in space and n not in visited]:
-                    visited.add(name)
-                    self._enter(name, self._attributes.get(name))
-                    self._of_library(name, space[name]) if library else self._walk(space[name])
+        known = None
+        while known != (known := (len(self._attributes), self._reflects)):
+            for space in self._spaces:
+                self._follow(space)
 
     def change_from(self, before: "Surroundings") -> Unfusable | None:
         """What a step that has run since then has done to them."""
-        rebound = [a is not b for a, b in zip(self.tensors, before.tensors, strict=False)]
-        if self.marks == before.marks and not any(rebound):
+        marks = enumerate(zip([*self.marks, None], [*before.marks, None], strict=False))
+        tensors = zip(self.tensors, before.tensors, strict=False)
+        changes = [k for k, (a, b) in marks if a != b][:1]
+        changes += [self._seen[id(a)][0] for a, b in tensors if a is not b]
+        if not changes:
             return None
-        pairs = enumerate(zip(self.marks, before.marks, strict=False))
-        at = next((k for k, (a, b) in pairs if a != b), len(self.marks))
-        if any(rebound):
-            at = min(at, self._seen[id(self.tensors[rebound.index(True)])][0])
-        origin = next((origin for k, origin in reversed(self._origins) if k <= at and origin), None)
-        return Unfusable(
-            "changes from step to step, in Python"
-            if origin
-            else "the step keeps a memory in Python",
-            origin,
-        )
-
-    def saved(self) -> Callable[[], None]:
-        """A function that puts them back as they are now."""
-        undos = [_saved(*item) for item in self._mutable]
-
-        def restore() -> None:
-            for undo in undos:
-                undo()
-
-        return restore
-
-    def frozen(self, copied: Sequence[object]) -> Callable[[], "_Rewound"]:
-        """Makes contexts within which they are as they are now. The `copied` tensors may change."""
-        shared = [x for x in self.tensors if not any(x is y for y in copied)]
-        versions = [(x, x._version) for x in shared if not x.is_inference()]
-        return functools.partial(_Rewound, self, self.saved(), versions)
-
-    def _enter(self, name: str, origin: Origin | None) -> None:
-        self._origin = origin or self._origin
-        self._origins.append((len(self.marks), self._origin))
-        self.marks.append(name)
+        origins = [origin for k, origin in self._origins if k <= min(changes)]
+        reason = "keeps a memory in Python from step to step"
+        return Unfusable(reason, origins[-1]) if origins else Unfusable(f"the step {reason}")
 
     def _refuse(self, what: str) -> Unfusable:
         reason = f"uses {what}, which may do something else at each step"
-        return Unfusable(reason if self._origin else f"the step {reason}", self._origin)
+        return (
+            Unfusable(reason, self._origins[-1][1])
+            if self._origins
+            else Unfusable(f"the step {reason}")
+        )
+
+    def _enter(self, name: str, origin: Origin | None) -> None:
+        if origin:
+            self._origins.append((len(self.marks), origin))
+        self.marks.append(name)
+
+    def _follow(self, space: _Space, names: Iterable[str] | None = None) -> None:
+        values, visited, of_library = space
+        if names is None:
+            every = self._reflects and not of_library
+            names = [n for n in values if n[:2] != "__"] if every else self._attributes
+        for name in [n for n in names if n in values and n not in visited]:
+            visited.add(name)
+            self._enter(name, self._attributes.get(name))
+            x = values[name]
+            if of_library and name in IMPURE:
+                raise self._refuse(name)
+            if not of_library or _leads_on(x):
+                self._walk(x)
+            else:
+                self.marks.append(id(x))
+
+    def _add_space(self, values: Mapping[str, Any], always: Iterable[str] = ()) -> None:
+        self._spaces.append(_Space(values, set()))
+        self._follow(self._spaces[-1], always)
 
     def _walk(self, x: Any) -> None:
-        kind, mark = type(x), self.marks.append
-        if kind in _ATOMS:
-            return mark((kind, x))
-        if kind is float or kind is complex or kind is torch.finfo or kind is torch.iinfo:
-            return mark((kind, repr(x)))
+        kind: Any = type(x)
+        if kind in _ATOMS or kind in _PRINTED:
+            self.marks.append((kind, x if kind in _ATOMS else repr(x)))
+            return
         if seen := self._seen.get(id(x)):
-            return mark(seen[0])
+            self.marks.append(seen[0])
+            return
         self._seen[id(x)] = (len(self.marks), x)
+        self.marks.append(kind)
         if isinstance(x, Tensor):
             self.tensors.append(x)
-            return mark(describe(x))
-        if kind is Sealed:
-            return mark(x.key)
-        if kind is FunctionType:
-            return self._function(x)
-        if isinstance(x, ModuleType):
-            return self._module(x)
-        if isinstance(x, type):
-            return self._class(x, constructs=True)
-        mark(kind)
-        if isinstance(x, _CONTAINERS):
+            self.marks.append(describe(x))
+        elif kind is FunctionType:
+            self._function(x)
+        elif isinstance(x, ModuleType):
+            self._module(x)
+        elif isinstance(x, type):
+            self._class(x, _NEVER_CALLED)
+        elif isinstance(x, _CONTAINERS):
             self._container(x)
-        if kind not in _CONTAINERS:
-            self._object(x)
-        return None
+        else:
+            for part in self._parts(x):
+                self._walk(part)
 
     def _container(self, x: Any) -> None:
         self.marks.append(len(x))
         if not isinstance(x, tuple | frozenset):
-            self._mutable.append((x, None))
-        for item in x:
+            self.watched.append((x, None))
+        for item in (*x, *x.values()) if isinstance(x, dict) else x:
             self._walk(item)
-        for item in x.values() if isinstance(x, dict) else ():
-            self._walk(item)
+        if type(x) not in _TRANSPARENT:
+            self._instance(x)
 
     def _function(self, f: FunctionType) -> None:
         code, space = f.__code__, f.__globals__
-        owner = _owner(space.get("__name__", "__main__"))
-        if owner == "impure":
+        whose = owner(space.get("__name__", "__main__"))
+        if whose == "impure":
             raise self._refuse(f"{space['__name__']}.{f.__name__}")
         self.marks.append(code)
+        names = names_in(code, code.co_filename) if whose == "user" else None
         # A library's function may wrap one of the user's, as a decorator does.
-        names = _names(code, code.co_filename) if owner == "user" else _Names({}, {}, {}, {})
         for name, cell in zip(code.co_freevars, f.__closure__ or (), strict=True):
-            self._enter(name, names.cells.get(name))
-            self._mutable.append((cell, None))
-            contents = _contents(cell)
-            if name != "__class__" and (
-                owner == "user" or hasattr(f, "__wrapped__") or "func" in name
-            ):
-                self._walk(contents)
-            else:
-                self.marks.append(f)
-        if owner != "user":
+            if name != "__class__":
+                self._enter(name, names.cells.get(name) if names else None)
+                self.watched.append((cell, None))
+                self._walk(contents(cell))
+        if names is None:
             return
-        self._attributes.update(names.attributes | self._attributes)
-        self._any_attribute |= not _ANY_ATTRIBUTE.isdisjoint([*names.globals, *names.attributes])
-        self._mutable.append((space, names.globals))
+        self._attributes.update(names.attributes)
+        self._reflects |= names.reflects
+        self.watched += [(space, names.globals), (f.__dict__, None)]
         for name, origin in names.globals.items():
             self._enter(name, origin)
             if name in space:
                 self._walk(space[name])
-            elif name in _IMPURE:
+            elif name in IMPURE:
                 raise self._refuse(name)
         for name, origin in names.imports.items():
             self._enter(name, origin)
-            self._walk(sys.modules.get(name))
-            self._walk(sys.modules.get(name.partition(".")[0]))
+            self._walk((sys.modules.get(name), sys.modules.get(name.partition(".")[0])))
         self._walk(f.__defaults__)
         self._walk(f.__kwdefaults__)
-        self._add_space(f.__dict__)
-
-    def _add_space(self, space: Any, owner: object = None, always: Any = ()) -> None:
-        self._mutable.append((owner or space, self._attributes if owner else None))
-        self._spaces.append((space, set(always), False))
-        for name in always:
-            if name in space:
-                self._enter(name, self._attributes.get(name))
-                self._walk(space[name])
+        if f.__dict__:
+            self._add_space(f.__dict__)
 
     def _module(self, module: ModuleType) -> None:
-        owner = _owner(module.__name__)
-        if owner == "impure":
+        whose = owner(module.__name__)
+        if whose == "impure":
             raise self._refuse(module.__name__)
         self.marks.append(module)
-        if owner == "pure":
-            self._spaces.append((vars(module), set(), True))
-        else:
-            self._add_space(vars(module), module)
+        self._spaces.append(_Space(vars(module), set(), whose == "pure"))
+        if whose == "user":
+            self.watched.append((module, self._attributes))
 
-    def _of_library(self, name: str, x: Any) -> None:
-        if name in _IMPURE:
-            raise self._refuse(name)
-        if type(x) is FunctionType or (isinstance(x, ModuleType) and _owner(x.__name__) == "pure"):
-            self._walk(x) if type(x) is not FunctionType or _owner(x.__module__) == "user" else None
-
-    def _class(self, kind: type, constructs: bool) -> None:
+    def _class(self, kind: type, skipped: set[str], whole: bool = False) -> None:
+        """Special methods are called without being named, and so may all be if `whole`."""
         self.marks.append(kind)
         for base in kind.__mro__:
-            owner = _owner(base.__module__)
-            if owner == "impure":
+            if (whose := owner(base.__module__)) == "impure":
                 raise self._refuse(f"{base.__module__}.{base.__name__}")
-            if owner == "user" and (constructs or id(base.__mro__) not in self._seen):
-                self._seen[id(base.__mro__)] = (0, base)
-                space = vars(base)
-                special = [n for n, x in space.items() if n[:2] == "__" and type(x) is FunctionType]
-                skipped = _UNUSED if constructs else _UNUSED.union(_CONSTRUCTORS)
-                self._add_space(space, base, [n for n in (*special, "forward") if n not in skipped])
+            if whose == "user":
+                methods = (n for n, x in vars(base).items() if type(x) is FunctionType)
+                unnamed = (n for n in methods if whole or n[:2] == "__" or n == "forward")
+                self.watched.append((base, self._attributes))
+                self._add_space(vars(base), [n for n in unnamed if n not in skipped])
 
-    def _object(self, x: Any) -> None:
+    def _parts(self, x: Any) -> Iterable[object]:
         kind = type(x)
-        library = kind.__module__.partition(".")[0]
-        if kind is MethodType:
-            inner = (x.__func__, x.__self__)
-        elif isinstance(x, functools.partial):
-            inner = (x.func, x.args, x.keywords)
-        elif kind is property:
-            inner = (x.fget, x.fset)
-        elif kind in (staticmethod, classmethod, _CACHED):
+        of_numpy = kind.__module__.partition(".")[0] == "numpy"
+        if kind in _WRAPPERS:
             self.has_cache |= kind is _CACHED
-            inner = (x.__wrapped__,)
-        elif kind is slice:
-            inner = (x.start, x.stop, x.step)
-        elif isinstance(x, enum.Enum):
-            inner = (x.name, x.value)
-        elif kind is BuiltinFunctionType:
-            holder = x.__self__
-            if x.__name__ in _IMPURE or _owner(x.__module__) != "pure":
+            return [getattr(x, name) for name in _WRAPPERS[kind]]
+        if kind is BuiltinFunctionType:
+            if x.__name__ in IMPURE or owner(x.__module__) != "pure":
                 raise self._refuse(x.__name__)
-            inner = (
-                x.__qualname__,
-                x.__module__,
-                None if isinstance(holder, ModuleType) else holder,
-            )
-        elif library == "numpy" and hasattr(x, "tobytes") and not x.dtype.hasobject:
-            if x.ndim and x.flags.writeable:
-                self._mutable.append((x, None))
-            inner = (x.dtype.str, x.shape, hashlib.blake2b(x.tobytes()).digest())
-        elif kind.__module__ in ("torch._ops", "typing") or _is_fixed(x, library):
+            holder = None if isinstance(x.__self__, ModuleType) else x.__self__
+            return x.__module__, x.__qualname__, holder
+        if isinstance(x, enum.Enum):
+            return x.name, x.value
+        if of_numpy and hasattr(x, "tobytes") and not x.dtype.hasobject:
+            if x.flags.writeable:
+                self.watched.append((x, None))
+            return x.dtype.str, x.shape, hashlib.sha1(x.tobytes(), usedforsecurity=False).digest()
+        if kind is Sealed:
+            self.marks.append(x.key)
+        elif _never_changes(kind, of_numpy):
             self.marks.append(x)
-            inner = ()
         else:
-            return self._instance(x)
-        for item in inner:
-            self._walk(item)
-        return None
+            self._instance(x)
+        return ()
 
     def _instance(self, x: Any) -> None:
-        bases = [base for base in type(x).__mro__ if base is not object and base not in _CONTAINERS]
-        # What a class written in C holds cannot be seen.
-        written_in_c = [b for b in bases if "__module__" not in vars(b) or b.__flags__ & 256]
-        if {b.__name__ for b in written_in_c} - {
-            "SimpleNamespace",
-            "OrderedDict",
-            "defaultdict",
-            "Size",
-        }:
+        kind: Any = type(x)
+        slots, opaque, unread = _survey(kind)
+        if opaque:
             raise self._refuse(f"a {type(x).__name__}")
-        self._class(type(x), constructs=False)
-        slots = [n for b in bases for n, d in vars(b).items() if type(d) is MemberDescriptorType]
-        slots = [name for name in slots if name[:2] != "__"]
+        self._class(type(x), _NEVER_CALLED | _CONSTRUCTORS, unread)
         if slots:
-            self._mutable.append((x, slots))
-            self._walk([getattr(x, name, None) for name in slots])
+            self.watched.append((x, slots))
+            self._walk(tuple(getattr(x, name, None) for name in slots))
         if hasattr(x, "__dict__"):
-            # A library's code is not read, and may use any attribute.
-            plain = (
-                torch.nn.Module,
-                *(b for b in bases if b.__module__ in ("types", "abc", "typing", "argparse")),
-            )
-            unread = any(_owner(b.__module__) == "pure" and b not in plain for b in bases)
-            always = _OF_MODULES if isinstance(x, torch.nn.Module) else ()
-            self._add_space(vars(x), None, list(vars(x)) if unread else always)
+            self.watched.append((vars(x), None))
+            of_torch = (*_OF_MODULES, *_OF_HOOKS) if isinstance(x, torch.nn.Module) else ()
+            self._add_space(vars(x), vars(x) if unread else of_torch)
 
 
-@dataclass
-class _Rewound:
-    around: Surroundings
-    restore: Callable[[], None]
-    versions: list[tuple[Tensor, int]]
-
-    def __enter__(self) -> None:
-        if any(x._version != version for x, version in self.versions):
-            raise RuntimeError(
-                "evolve: a tensor that the step closes over was changed in place before the "
-                "backward pass, which runs the step again; pass it among the constants instead"
-            )
-        self.undo = self.around.saved()
-        self.restore()
-
-    def __exit__(self, *_: object) -> None:
-        self.undo()
+@functools.lru_cache(1024)
+def _survey(kind: type) -> tuple[list[str], bool, bool]:
+    """Its slots, whether C code hides what it holds, and whether a library may read any of that."""
+    bases = [base for base in kind.__mro__ if base not in _TRANSPARENT]
+    members = [n for b in bases for n, x in vars(b).items() if type(x) is MemberDescriptorType]
+    constructors = [vars(base).get("__new__") for base in bases]
+    in_c = BuiltinFunctionType in map(type, constructors) or any(
+        b.__flags__ & _IMMUTABLE for b in bases
+    )
+    plain = ("torch.nn.modules.module", "abc", "typing", "argparse")
+    unread = any(owner(b.__module__) == "pure" and b.__module__ not in plain for b in bases)
+    return [name for name in members if name[:2] != "__"], in_c, unread
 
 
-def _is_fixed(x: object, library: str) -> bool:
-    """Whether it is a function or a description in C, that holds nothing which can change."""
-    name = type(x).__name__
-    if library == "numpy":
+def _leads_on(x: object) -> bool:
+    """Whether a library's attribute is one of its modules, or a function of the user's."""
+    if isinstance(x, ModuleType):
+        return owner(x.__name__) == "pure"
+    return isinstance(x, FunctionType) and owner(x.__globals__.get("__name__")) == "user"
+
+
+def _never_changes(kind: type, of_numpy: bool) -> bool:
+    """Whether its objects are functions or descriptions, with nothing inside to watch."""
+    name = kind.__name__
+    if of_numpy:
         return name in ("ufunc", "_ArrayFunctionDispatcher") or name.endswith("DType")
-    return name.endswith("_descriptor") or name == "_tuplegetter"
-
-
-def describe(x: Tensor) -> Hashable:
-    return type(x), x.dtype, x.device, x.layout, x.shape
-
-
-def _contents(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
-
-
-def _saved(x: Any, names: Any) -> Callable[[], object]:
-    """Undoes later changes to a cell, an array, a container, or those names in a namespace."""
-    if isinstance(x, CellType):
-        x, names = x, ["cell_contents"]
-        old = {"cell_contents": _contents(x)}
-    elif names is not None:
-        space = x if isinstance(x, dict) else vars(x) if isinstance(x, type | ModuleType) else None
-        old = {n: getattr(x, n, _ABSENT) if space is None else space.get(n, _ABSENT) for n in names}
-    elif isinstance(x, _CONTAINERS):
-        items = list(x.items() if isinstance(x, dict) else x)
-        return lambda: _refill(x, items)
-    else:
-        copy = x.copy()
-        return lambda: x.__setitem__(..., copy)
-
-    def undo() -> None:
-        for name, value in old.items():
-            if isinstance(x, dict):
-                x.pop(name, None) if value is _ABSENT else x.__setitem__(name, value)
-            elif value is not _ABSENT:
-                setattr(x, name, value)
-            elif name in getattr(x, "__dict__", ()):
-                delattr(x, name)
-
-    return undo
-
-
-def _refill(x: Any, items: list[Any]) -> None:
-    x.clear()
-    x.update(dict(items) if isinstance(x, dict) else items) if isinstance(
-        x, dict | set
-    ) else x.extend(items)
+    return kind.__module__ in ("torch._ops", "typing") or name.endswith(
+        ("_descriptor", "_tuplegetter")
+    )

@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from cudacourse._evolve.graph import Node, Unfusable, Varies, View, ancestors, view
+from cudacourse._evolve.graph import MAX_CHANNELS, Node, Unfusable, Varies, View, ancestors, view
 from cudacourse._evolve.layout import Axis, Layout
-from cudacourse._evolve.values import Value, computed_as
+from cudacourse._evolve.sites import Along, Site, unpacked
+from cudacourse._evolve.values import Value, computed_as, shift
 from cudacourse._evolve.views import reshape
 
 # The most elements that are computed ahead for each step, if no per_step tensor has more.
 _MAX_AHEAD = 2**14
+# The largest table, such as a convolution's weights, that is passed whole.
+_MAX_COEFFICIENTS = 2048
 
 
 @dataclass(eq=False)
@@ -82,6 +85,45 @@ class Tensors:
     def __init__(self, layout: Layout, device: torch.device) -> None:
         self.layout, self.device = layout, device
         self.declared: dict[Hashable, Declared] = {}
+        # How far along each axis a point may lie.
+        self.longest = {axis: axis.size for axis in layout.grid}
+
+    def read(self, node: Node, site: Site) -> Value:
+        """Torch computes the node before the run, and the program reads it."""
+        key: list[object] = [node]
+        entries = unpacked(site.entries, node.shape)
+        index, node = [entry for entry, _ in entries], reshape(node, tuple(n for _, n in entries))
+        key.append(node.shape)
+        fixed = {d: entry for d, entry in enumerate(index) if isinstance(entry, int)}
+        most = _MAX_COEFFICIENTS if len(fixed) == node.rank else MAX_CHANNELS
+        if math.prod(node.shape[d] for d in fixed) > most:
+            free = [d for d in range(node.rank) if d not in fixed]
+            dims = tuple(free.index(d) if d in free else None for d in range(node.rank))
+            starts = tuple(fixed.get(d, 0) for d in range(node.rank))
+            node = view(node, View(tuple(node.shape[d] for d in free), dims, starts))
+            index = [index[d] for d in free]
+            key.append(tuple(fixed.items()))
+        offsets = {}
+        for dim, entry in enumerate(index):
+            if not isinstance(entry, Along):
+                continue
+            axis, offset = entry
+            span, whole = site.span(axis), node.shape[dim] == axis.size
+            if axis.near(axis.wrapped(offset)) and (whole or (axis.name and not axis.ring)):
+                offsets[axis] = axis.wrapped(offset)
+                continue
+            # A copy is laid where the program needs it.
+            first = span.start if axis.ring else min(span.start, 0)
+            last = first + axis.size if axis.ring else max(span.stop, axis.size)
+            copy = range(first + offset, last + offset), first * axis.ring
+            node, offsets[axis] = _gathered(node, dim, *copy), 0 if axis.ring else -first
+            key.append((dim, copy))
+        axes = tuple(entry.axis if isinstance(entry, Along) else None for entry in index)
+        arrangement = Arrangement(self.layout, node.shape, axes)
+        declared = self.declared.get((*key, axes)) or self.bind(
+            (*key, axes), arrangement.declare("constant", node.dtype), arrangement.pack(node)
+        )
+        return shift(declared.channel(arrangement.channel(index)), offsets)
 
     def bind(self, key: Hashable, declared: Declared, source: Node) -> Declared:
         if source.varies == Varies.STEP:
@@ -109,7 +151,7 @@ class Tensors:
         return x if x.device == device else Node("move", x.shape, x.dtype, device, (x,), run=run)
 
 
-def gathered(x: Node, dim: int, elements: range, turn: int) -> Node:
+def _gathered(x: Node, dim: int, elements: range, turn: int) -> Node:
     """Those elements, or the nearest that exist, along a dimension, and then rolled by `turn`."""
 
     def run(tensor: Tensor) -> Tensor:

@@ -51,7 +51,9 @@ class Simplifier:
         key = (operation, dtype, *operands, detail)
         if key not in self.known:
             value = self.known[key] = Value(operation, dtype, tuple(operands), detail)
-            self.axes[value] = frozenset(self._own_axes(value)).union(*map(self.axes.get, operands))
+            self.axes[value] = frozenset(self._own_axes(value)).union(
+                *(self.axes[x] for x in operands)
+            )
         return self.known[key]
 
     def _own_axes(self, value: Value) -> Sequence[Axis]:

@@ -1,8 +1,7 @@
 """Finds out once whether a step can be fused, and remembers it until something changes."""
 
-import contextlib
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -12,11 +11,14 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 
+from cudacourse._evolve.aliases import Memory
 from cudacourse._evolve.call import Call, Trace
-from cudacourse._evolve.graph import Unfusable, Varies
+from cudacourse._evolve.functions import FunctionWatch
+from cudacourse._evolve.graph import Node, Unfusable, Varies, ancestors
 from cudacourse._evolve.program import Graph, Program
 from cudacourse._evolve.recipe import Recipe
-from cudacourse._evolve.record import Memory, Recorder, Stop
+from cudacourse._evolve.record import Recorder, Stop
+from cudacourse._evolve.snapshot import Snapshot
 from cudacourse._evolve.surroundings import Surroundings, describe
 
 _REAL = (Tensor, torch.nn.Parameter)
@@ -27,34 +29,46 @@ _lock = threading.Lock()
 
 
 def find(call: Call) -> tuple[Trace, Surroundings | None]:
+    if (step := _uncompiled(call.step)) is not call.step:
+        call = call._replace(step=step)
     try:
         around = Surroundings(call.step, *call.constants)
         tensors = [*call.state, *call.per_step, *around.tensors]
         real = _check_tensors(tensors)
     except Unfusable as refusal:
         return Trace(refusal=str(refusal)), None
-    except RecursionError:
-        return Trace(refusal="the step can reach too many objects to watch them for changes"), None
+    except Exception as error:
+        return Trace(refusal=f"what the step can reach cannot be watched: {error!r}"), None
     learns = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
     if not real:
-        with _unseen_by_the_compiler():
+        from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing  # slow to import
+
+        with disable_proxy_modes_tracing():
             return _trace(call, around, learns), around
     key = (
         *around.marks,
-        tuple(describe(x) for x in call.state),
-        tuple((x.dtype, x.device, x.shape[1:]) for x in call.per_step),
+        tuple([describe(x) for x in call.state]),
+        tuple([(x.dtype, x.device, x.shape[1:]) for x in call.per_step]),
         (len(call.constants), learns, torch.is_grad_enabled(), torch.get_default_dtype()),
     )
     trace = _traces.get(key)
-    if trace is None or _inspect(trace, around.tensors) != trace.values:
+    if trace is None or (trace.values and _inspect(trace, around.tensors) != trace.values):
         trace = _trace(call, around, learns)
-        # What stopped the recording may have been in the data.
-        if trace.repeatable:
-            with _lock:
+        with _lock:
+            if trace.lasting:
                 _traces[key] = trace
-                if len(_traces) > _REMEMBERED:
-                    del _traces[next(iter(_traces))]
+            if len(_traces) > _REMEMBERED:
+                del _traces[next(iter(_traces))]
     return trace, around
+
+
+def _uncompiled(step: Any) -> Any:
+    """The step that torch.compile was given, if this is what it returned."""
+    if type(step).__name__ == "OptimizedModule":
+        return step._orig_mod
+    if getattr(step, "__globals__", {}).get("__name__") == "torch._dynamo.eval_frame":
+        return step.__wrapped__
+    return step
 
 
 def _check_tensors(tensors: Sequence[Any]) -> bool:
@@ -71,54 +85,63 @@ def _check_tensors(tensors: Sequence[Any]) -> bool:
     return kinds.isdisjoint(_TRACED)
 
 
-@contextlib.contextmanager
-def _unseen_by_the_compiler() -> Iterator[None]:
-    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing  # slow to import
-
-    with disable_proxy_modes_tracing():
-        yield
-
-
 def _inspect(trace: Trace, fixed: Sequence[Tensor]) -> list[Any]:
     return [repr(x.tolist()) for x in trace.inspect(fixed)]
 
 
 def _trace(call: Call, around: Surroundings, learns: bool) -> Trace:
-    trace, recorder, restore = (
-        Trace(needs_gradient=learns),
-        Recorder(adopts=around.has_cache),
-        around.saved(),
-    )
+    trace, recorder = Trace(needs_gradient=learns), Recorder(adopts=around.has_cache)
+    snapshot = Snapshot(around.watched)
     try:
         try:
             with torch.set_grad_enabled(torch.is_grad_enabled() and not learns):
                 graph, hazard = _record(call, recorder, around.tensors)
             if change := Surroundings(call.step, *call.constants).change_from(around):
                 raise change
-        except BaseException:
-            restore()
-            raise
-        # A table is read once, however many of its elements Python has seen.
-        small = (
-            x.operands[0] if x.kind == "view" and x.operands[0].numel <= 256 else x
-            for x in recorder.inspected
-        )
-        trace.inspect = Recipe(graph.fixed, list(dict.fromkeys(small)))
-        trace.values = _inspect(trace, around.tensors)
-        trace.repeatable, trace.outputs = True, graph.outputs
+        finally:
+            snapshot.restore()
+        trace.repeatable, trace.lasting, trace.outputs = True, True, graph.outputs
+        _watch(trace, graph, recorder.inspected, around.tensors)
         if learns:
             raise Unfusable("the call needs a gradient; if not, make it under torch.no_grad()")
         if hazard:
             raise hazard
-        trace.program = Program(graph)
+        try:
+            trace.program = Program(graph)
+        except Unfusable:
+            if not (lists := _read_index_lists(graph, around.tensors)):
+                raise
+            _watch(trace, graph, [*recorder.inspected, *lists], around.tensors)
+            trace.program = Program(graph)
     except Stop as stop:
-        trace.refusal = str(stop.args[0])
+        trace.refusal, trace.lasting = str(stop.args[0]), not recorder.inspected
     except Unfusable as refusal:
         trace.refusal = str(refusal)
     except Exception as error:
         # If it is the step's own, the loop will raise it again.
         trace.refusal = f"tracing the step raised {error!r}"
     return trace
+
+
+def _watch(trace: Trace, graph: Graph, nodes: Sequence[Node], fixed: Sequence[Tensor]) -> None:
+    """Makes the trace depend on the elements of those nodes. A small table is read as a whole."""
+    tables = (
+        x.operands[0] if x.kind == "view" and x.operands[0].numel <= 256 else x for x in nodes
+    )
+    trace.inspect = Recipe(graph.fixed, list(dict.fromkeys(tables)))
+    trace.values = _inspect(trace, fixed)
+
+
+def _read_index_lists(graph: Graph, fixed: Sequence[Tensor]) -> list[Node]:
+    """Only its elements can tell that ``u[east]`` is a shift. Returns the lists that it read."""
+    gathers = [x for x in ancestors(graph.new) if x.kind == "index" and len(x.operands) == 2]
+    lists = [x.operands[1] for x in gathers if x.varies == Varies.STATE and not x.detail.masked]
+    lists = [x for x in lists if x.varies == Varies.CALL and x.rank == 1]
+    if not all(type(x) in _REAL for x in fixed):
+        return []
+    for node, x in zip(lists, Recipe(graph.fixed, lists)(fixed), strict=True):
+        node.known = x.tolist()
+    return lists
 
 
 def _record(
@@ -132,7 +155,9 @@ def _record(
         [recorder.add_input(x, Varies.CALL).node for x in fixed],
         [recorder.add_input(x, Varies.STEP).node for x in rows],
     )
-    new, outputs = call.split(recorder.run(call.step, [*state, *call.constants, *rows]))
+    with FunctionWatch(recorder), recorder:
+        returned = call.step(*state, *call.constants, *rows)
+    new, outputs = call.split(returned)
     if not all(isinstance(x, Tensor) for x in outputs):
         raise Unfusable("an output of the step is not a tensor")
     if any(x.requires_grad for x in (*new, *outputs) if torch.is_grad_enabled()):
