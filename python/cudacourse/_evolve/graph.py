@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from operator import attrgetter
+from functools import reduce
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -171,20 +172,23 @@ class View(NamedTuple):
     def extents(self) -> list[int]:
         return [1 if d is None else self.shape[d] for d in self.dims]
 
-    def of(self, x: Tensor) -> Tensor:
-        """The window on the last dimensions of `x`."""
-        lead = x.dim() - len(self.dims)
-        for at, (d, start) in reversed(list(enumerate(zip(self.dims, self.starts, strict=True)))):
+    def reader(self, shape: Shape) -> Callable[[Tensor], Tensor]:
+        """Takes the window from tensors whose last dimensions have that shape."""
+        steps: list[Callable[[Tensor], Tensor]] = []
+        for at, (d, start) in enumerate(zip(self.dims, self.starts, strict=True), -len(shape)):
             if d is None:
-                x = x.select(lead + at, start)
-            elif self.shape[d] != x.shape[lead + at]:
-                x = x.narrow(lead + at, start, self.shape[d])
-        kept = [d for d in self.dims if d is not None]
+                steps.append(methodcaller("select", at, start))
+            elif self.shape[d] != shape[at]:
+                steps.append(methodcaller("narrow", at, start, self.shape[d]))
+        kept, rank = [d for d in self.dims if d is not None], len(self.shape)
         if kept != sorted(kept):
-            x = x.permute(*range(lead), *(lead + kept.index(d) for d in sorted(kept)))
-        for d in range(len(self.shape)):
-            x = x if d in kept else x.unsqueeze(lead + d)
-        return x if x.shape[lead:] == self.shape else x.expand(*x.shape[:lead], *self.shape)
+            places = [sorted(kept).index(d) - len(kept) for d in kept]
+            steps.append(methodcaller("movedim", list(range(-len(kept), 0)), places))
+        added = [d for d in reversed(range(rank)) if d not in kept]
+        steps += [methodcaller("unsqueeze", d - rank) for d in added]
+        if any(self.shape[d] != 1 for d in added):
+            steps.append(lambda x: x.expand(x.shape[:-rank] + self.shape))
+        return steps[0] if len(steps) == 1 else lambda x: reduce(lambda y, f: f(y), steps, x)
 
 
 class Shuffle(NamedTuple):
@@ -219,10 +223,6 @@ class Indexing(NamedTuple):
         free = (d for d in itertools.count() if not self.first <= d < self.end)
         return tuple(None if d in self.indexed else next(free) for d in range(rank))
 
-    def of(self, x: Tensor, *indices: Tensor) -> Tensor:
-        given = dict(zip(self.indexed, indices, strict=True))
-        return x[tuple(given.get(d, slice(None)) for d in range(self.indexed[-1] + 1))]
-
 
 def view(x: Node, window: View) -> Node:
     if window == View.whole(x.shape):
@@ -231,7 +231,9 @@ def view(x: Node, window: View) -> Node:
         return view(x.operands[0], x.detail.then(window))
     if x.kind == "put" and x.detail == window:
         return x.operands[1]
-    return x.derive("view", window.shape, detail=window, run=window.of, signature=window)
+    return x.derive(
+        "view", window.shape, detail=window, run=window.reader(x.shape), signature=window
+    )
 
 
 def put(x: Node, window: View, new: Node) -> Node:
@@ -245,7 +247,7 @@ def put(x: Node, window: View, new: Node) -> Node:
     def run(old: Tensor, part: Tensor) -> Tensor:
         # Under vmap, the copy must be batched if either operand is.
         result = old + part.new_zeros((), device=old.device)
-        window.of(result).copy_(part)
+        window.reader(x.shape)(result).copy_(part)
         return result
 
     return x.derive("put", x.shape, new, detail=window, run=run)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
 
+from cudacourse._evolve import points
 from cudacourse._evolve.graph import (
     MAX_CHANNELS,
     Applied,
     Indexing,
     Node,
+    Shape,
     Unfusable,
     Varies,
     View,
@@ -107,7 +108,7 @@ def index_put(lowering: Lowering, node: Node, site: Site) -> Value:
         return value
 
     entries = [site.entries[d] for d in how.indexed]
-    chosen = source(site, [Chosen(node, site, d) for d in range(how.rank)])
+    chosen = site.at(_result_entries(node, site)).broadcast(new.shape, how.shape)
     if how.masked:
         mask = lowering.read(indices[0], site.at(entries))
         return written(mask, lowering.read(new, chosen), lowering.read(x, site))
@@ -117,8 +118,8 @@ def index_put(lowering: Lowering, node: Node, site: Site) -> Value:
         if math.prod(how.own_shape) > 8 * MAX_CHANNELS:
             raise Unfusable("lists points by their channel")
         return one_by_one(site, how.indexed, each_in_turn)
-    points, offsets = _points(lowering.tensors, node, site)
-    listed = shift(Value("listed", torch.bool, detail=points), offsets)
+    here, offsets = _points(lowering.tensors, node, site)
+    listed = shift(Value("listed", torch.bool, detail=here), offsets)
     token = Chosen(node, site, 0)
     value = _total(lowering, new, chosen, token) if how.accumulate else lowering.read(new, chosen)
     return written(listed, value, lowering.read(x, site))
@@ -176,9 +177,7 @@ def at_points(
     how: Indexing = put.detail
     if how.masked:
         raise Unfusable("has a value for each element that a mask chose")
-    entries: list[Entry] = [e for d, e in enumerate(token.site.entries) if d not in how.indexed]
-    entries[how.first : how.first] = [Chosen(put, token.site, d) for d in range(how.rank)]
-    shape = tuple(1 if isinstance(e, int) else n for e, n in zip(entries, how.shape, strict=True))
+    entries, shape = _result_entries(put, token.site), _points_shape(put, token.site)
     dims: list[int | None] = []
     for entry, size in zip(site.entries, x.shape, strict=True):
         if not isinstance(entry, int) and (
@@ -187,18 +186,17 @@ def at_points(
             raise Unfusable("moves the elements that an index chose")
         dims.append(None if isinstance(entry, int) else entries.index(entry))
     window = View(shape, tuple(dims), tuple(e if isinstance(e, int) else 0 for e in site.entries))
-    points, offsets = _points(tensors, put, token.site)
+    here, offsets = _points(tensors, put, token.site)
     values = reshape(view(x, window), (math.prod(shape),))
-    declared = tensors.declared.get((x, window, points)) or tensors.bind(
-        (x, window, points), Declared("constant", x.dtype, points=points), values
+    declared = tensors.declared.get((x, window, here)) or tensors.bind(
+        (x, window, here), Declared("constant", x.dtype, points=here), values
     )
     return shift(Value(operation, computed_as(x.dtype), detail=declared), offsets)
 
 
 def _points(tensors: Tensors, put: Node, site: Site) -> tuple[Declared, dict[Axis, int]]:
     """The points that `put` writes, and the offsets at which the site finds them."""
-    _, *indices, _ = put.operands
-    if any(i.varies > Varies.CALL or i.ragged for i in indices):
+    if any(i.varies > Varies.CALL or i.ragged for i in put.operands[1:-1]):
         raise Unfusable("writes to points that move from step to step")
     if not all(isinstance(entry, int | Along) for entry in site.entries):
         raise Unfusable("writes to points of a tensor that does not lie on the grid")
@@ -219,65 +217,23 @@ def _points(tensors: Tensors, put: Node, site: Site) -> tuple[Declared, dict[Axi
             if len(span) != 1 or not (axis.ring or 0 <= span.start < axis.size):
                 raise layout.unroll(axis, "writes to points of a tensor that lacks an axis")
             starts[axis] = span.start % axis.size
+    # The points are the same in every channel.
+    shape = tuple(size if axis else 1 for size, axis in zip(put.shape, axes, strict=True))
+    picked = Node(
+        "index", _points_shape(put, site), put.dtype, put.device, put.operands[:-1], put.detail
+    )
     key = (put, axes, tuple(starts.items()))
-    shape = [size if axis else 1 for size, axis in zip(put.shape, axes, strict=True)]
-    points = tensors.declared.get(key) or declare_points(
-        tensors, key, shape, axes, put.detail.of, indices, starts
-    )
-    return points, offsets
+    return points.declare(tensors, key, shape, axes, [picked], starts), offsets
 
 
-def coordinate(shape: Sequence[int], dim: int, start: int, device: torch.device) -> Tensor:
-    """A tensor that counts along one dimension, and takes no memory for the others."""
-    counts = torch.arange(start, start + shape[dim], device=device)
-    return (
-        counts
-        if len(shape) == 1
-        else counts.as_strided(shape, [int(d == dim) for d in range(len(shape))])
-    )
+def _result_entries(put: Node, site: Site) -> list[Entry]:
+    """The index into ``x[indices]`` that lands on the site."""
+    how: Indexing = put.detail
+    entries = [entry for d, entry in enumerate(site.entries) if d not in how.indexed]
+    entries[how.first : how.first] = [Chosen(put, site, d) for d in range(how.rank)]
+    return entries
 
 
-def declare_points(
-    tensors: Tensors,
-    key: tuple[object, ...],
-    shape: Sequence[int],
-    axes: Sequence[Axis | None],
-    pick: Callable[..., Tensor],
-    indices: Sequence[Node],
-    starts: dict[Axis, int],
-) -> Declared:
-    """The points that ``pick(x, *indices)`` takes from a tensor that begins at `starts`.
-
-    Picking from its coordinates gives them with torch's own broadcasting, wrapping and checks.
-    """
-    layout, device = tensors.layout, tensors.device
-    for axis, size in zip(axes, shape, strict=True):
-        if axis and size > axis.size:
-            if axis.ring:
-                raise Unfusable("lists points of a tensor that is longer than a periodic axis")
-            tensors.longest[axis] = max(size, tensors.longest[axis])
-
-    def run(*given: Tensor) -> Tensor:
-        found = {
-            axis: pick(coordinate(shape, d, starts.get(axis, 0), device), *given)
-            for d, axis in enumerate(axes)
-            if axis
-        }
-        like = next(iter(found.values()), None)
-        like = (
-            pick(torch.empty(shape, dtype=torch.int64, device=device), *given)
-            if like is None
-            else like
-        )
-        rows = [
-            found[axis] if axis in found else torch.full_like(like, starts.get(axis, 0))
-            for axis in (*layout.batch, *layout.grid)
-        ]
-        for axis in layout.batch[1:]:
-            rows[:2] = [rows[1].add(rows[0], alpha=axis.size)]
-        stacked = torch.stack(rows)
-        return stacked if stacked.dim() == 2 else stacked.reshape(len(rows), like.numel())
-
-    operands = tuple(tensors.moved(index) for index in indices)
-    source = Node("other", (), torch.int64, device, operands, run=run)
-    return tensors.bind(key, Declared("points", torch.int64), source)
+def _points_shape(put: Node, site: Site) -> Shape:
+    pairs = zip(_result_entries(put, site), put.detail.shape, strict=True)
+    return tuple(1 if isinstance(entry, int) else size for entry, size in pairs)

@@ -14,8 +14,6 @@ from functools import partial, reduce
 from itertools import accumulate
 from typing import cast
 
-import torch
-
 from cudacourse._evolve import indexing
 from cudacourse._evolve.graph import (
     Node,
@@ -24,7 +22,7 @@ from cudacourse._evolve.graph import (
     ancestors,
     parts,
 )
-from cudacourse._evolve.layout import Axis, Layout
+from cudacourse._evolve.layout import Axis
 from cudacourse._evolve.sites import (
     Along,
     Chosen,
@@ -49,8 +47,8 @@ _MAX_REQUESTS = 100_000
 
 
 class Lowering:
-    def __init__(self, layout: Layout, device: torch.device, roots: Sequence[Node]) -> None:
-        self.layout, self.tensors = layout, Tensors(layout, device)
+    def __init__(self, tensors: Tensors, roots: Sequence[Node]) -> None:
+        self.layout, self.tensors = tensors.layout, tensors
         self.state: dict[Node, tuple[Arrangement, Declared]] = {}
         self._nodes = ancestors(roots, lambda node: (*parts(node), *node.operands))[::-1]
         self._turn = {node: k for k, node in enumerate(self._nodes)}

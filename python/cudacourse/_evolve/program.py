@@ -32,6 +32,7 @@ class Graph(NamedTuple):
     per_step: list[Node]
     new: list[Node]
     outputs: list[Node]
+    real: bool
 
 
 class _Frames(NamedTuple):
@@ -53,7 +54,10 @@ class Program:
         layout = Layout(graph.state, graph.new, graph.outputs)
         while True:
             try:
-                self._write(graph, Lowering(layout, device, [*graph.new, *graph.outputs]))
+                self._write(
+                    graph,
+                    Lowering(Tensors(layout, device, graph.real), [*graph.new, *graph.outputs]),
+                )
                 break
             except InBatch as surprise:
                 layout.promote(surprise.axis)

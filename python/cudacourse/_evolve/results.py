@@ -6,12 +6,14 @@ those at listed points. The program keeps only the samples, and torch does the r
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 
 import torch
 from torch import Tensor
 
-from cudacourse._evolve.graph import Node, Unfusable, Varies, ancestors, narrow
-from cudacourse._evolve.indexing import coordinate, declare_points
+from cudacourse._evolve import points
+from cudacourse._evolve.graph import Node, Unfusable, Varies, View, ancestors, narrow
 from cudacourse._evolve.layout import Layout
 from cudacourse._evolve.lower import Lowering
 from cudacourse._evolve.sites import Along, Entry, Site
@@ -108,37 +110,28 @@ class Output:
         x, last = chain[0].operands[0], chain[-1]
         if not alone and last.numel > max(_FEW, x.numel // 16):
             raise Unfusable("would need a whole field for each step", last.origin)
-        indices = [index for link in chain for index in link.operands[1:]]
-
-        def pick(tensor: Tensor, *given: Tensor) -> Tensor:
-            rest = iter(given)
-            for link in chain:
-                assert link.run is not None
-                tensor = link.run(tensor, *(next(rest) for _ in link.operands[1:]))
-            return tensor
-
         arrangement = self._arranged(x, x.shape)
         if 4 * last.numel >= x.numel or not last.numel:
-            whole = self._field(x)
-            return Node("other", last.shape, x.dtype, whole.device, (whole, *indices), run=pick)
+            return reduce(
+                lambda y, link: replace(link, operands=(y, *link.operands[1:])),
+                chain,
+                self._field(x),
+            )
         tensors = self.lowering.tensors
-        points = tensors.declared.get((last,)) or declare_points(
-            tensors, (last,), x.shape, arrangement.axes, pick, indices, {}
-        )
-        declared = Declared("output", x.dtype, arrangement.channels, points=points)
+        listed = points.declare(tensors, last, x.shape, arrangement.axes, chain, {})
+        declared = Declared("output", x.dtype, arrangement.channels, points=listed)
         declared.values = channels(self.lowering, x, arrangement)
         if arrangement.channels == 1:
             return reshape(self._keep(declared, [last.numel]), last.shape)
 
-        def own_channel(frames: Tensor, *given: Tensor) -> Tensor:
-            at = [
-                pick(coordinate(x.shape, d, 0, frames.device), *given)
-                for d in arrangement.channel_dims
-            ]
-            each = torch.arange(last.numel, device=frames.device).view(last.shape)
-            return frames.reshape(*arrangement.channel_shape, -1)[(*at, each)]
+        # The program keeps every channel at each point, and each element takes its own.
+        def own_channel(frame: Tensor, *at: Tensor) -> Tensor:
+            each = torch.arange(last.numel, device=frame.device).view(last.shape)
+            return frame.reshape(*arrangement.channel_shape, -1)[(*at, each)]
 
         frames = self._keep(declared, [arrangement.channels, last.numel])
-        return Node(
-            "other", last.shape, x.dtype, frames.device, (frames, *indices), run=own_channel
-        )
+        at = [
+            points.coordinate(tensors, range(x.shape[d]), View(x.shape, (d,), (0,)), chain)
+            for d in arrangement.channel_dims
+        ]
+        return frames.derive("other", last.shape, *at, run=own_channel)

@@ -82,8 +82,9 @@ class Arrangement:
 class Tensors:
     """What a program reads besides its state. Each is declared once, under a key."""
 
-    def __init__(self, layout: Layout, device: torch.device) -> None:
-        self.layout, self.device = layout, device
+    def __init__(self, layout: Layout, device: torch.device, real: bool) -> None:
+        """They are not `real` under torch.compile and torch.export."""
+        self.layout, self.device, self.real = layout, device, real
         self.declared: dict[Hashable, Declared] = {}
         # How far along each axis a point may lie.
         self.longest = {axis: axis.size for axis in layout.grid}

@@ -60,7 +60,7 @@ class Simplifier:
         if value.operation == "tensor":
             return [*value.detail[0].lengths, *self.layout.batch * value.detail[0].batched]
         if value.operation in _AT_POINTS:
-            return [axis for axis in (*self.layout.batch, *self.layout.grid) if axis.size > 1]
+            return [*self.layout.batch, *self.layout.grid]
         return value.detail[:1] if value.operation == "inside" else ()
 
     def _unshifted(self, x: Value) -> tuple[Value, dict[Axis, int]]:

@@ -137,7 +137,7 @@ def _read_index_lists(graph: Graph, fixed: Sequence[Tensor]) -> list[Node]:
     gathers = [x for x in ancestors(graph.new) if x.kind == "index" and len(x.operands) == 2]
     lists = [x.operands[1] for x in gathers if x.varies == Varies.STATE and not x.detail.masked]
     lists = [x for x in lists if x.varies == Varies.CALL and x.rank == 1]
-    if not all(type(x) in _REAL for x in fixed):
+    if not graph.real:
         return []
     for node, x in zip(lists, Recipe(graph.fixed, lists)(fixed), strict=True):
         node.known = x.tolist()
@@ -162,10 +162,13 @@ def _record(
         raise Unfusable("an output of the step is not a tensor")
     if any(x.requires_grad for x in (*new, *outputs) if torch.is_grad_enabled()):
         raise Unfusable("the step's results need a gradient")
-    results = [[recorder.alias(x).read() for x in group] for group in (new, outputs)]
-    if any(node.ragged for group in results for node in group):
+    after, kept = ([recorder.alias(x).read() for x in group] for group in (new, outputs))
+    if any(node.ragged for node in (*after, *kept)):
         raise Unfusable("the step returns what a mask chose")
-    return Graph(*inputs, *results), _hazard(memories, [recorder.alias(x).memory for x in new])
+    real = all(type(x) in _REAL for x in (*state, *fixed, *rows))
+    return Graph(*inputs, after, kept, real), _hazard(
+        memories, [recorder.alias(x).memory for x in new]
+    )
 
 
 def _hazard(before: Sequence[Memory], after: Sequence[Memory]) -> Unfusable | None:
