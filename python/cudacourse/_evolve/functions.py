@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from cudacourse._evolve.graph import Varies
 from cudacourse._evolve.record import Recorder, stop, tensors_in
 
 # Torch would break these into operators that no longer show the grid.
@@ -61,6 +63,10 @@ class FunctionWatch(TorchFunctionMode):
             stop("reads a size that depends on the data", name)
         if name in _READING:
             recorder.inspect(tensors_in(args[name == "tensor_split" :]), name)
+        if name == "__getitem__" and self._looks_up_by_step(*args):
+            row = torch.ops.aten.index(args[0], [args[1]])
+            recorder.alias(row).memory.borrowed = True  # The loop would have a view.
+            return row
         if name in _BUILDING:
             recorder.inspect(_listed(name, [*args, *kwargs.values()]), name)
         if name not in _WHOLE or kwargs.get("out") is not None:
@@ -73,6 +79,13 @@ class FunctionWatch(TorchFunctionMode):
         finally:
             recorder.paused = False
         return result
+
+    def _looks_up_by_step(self, table: Tensor, key: object) -> bool:
+        """As in ``wavelet[n]``, for which torch would read `n` as a number."""
+        if not isinstance(key, Tensor) or key.dim() or key.dtype not in (torch.int32, torch.int64):
+            return False
+        memories = [self.recorder.alias(x, "__getitem__").memory for x in (table, key)]
+        return memories[0].borrowed and memories[1].node.varies >= Varies.STEP
 
 
 def _by_position(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -133,6 +133,8 @@ class Layout:
         self._picks: dict[Dim, set[int]] = defaultdict(set)
         self._channels: set[Dim] = set()
         self._rings: set[Dim] = set()
+        # Where the state lies that does not begin at position 0, such as a strip along an edge.
+        self.starts: dict[Dim, int] = {}
         for node in (*needed, *later):
             self._mark(node)
         # The fields that the step does most with come first, and set the order of the axes.
@@ -166,6 +168,7 @@ class Layout:
         if axis.size > MAX_CHANNELS:
             return Unfusable(reason)
         self._channels.update(self._families(axis))
+        self.starts.clear()
         self._assign()
         return Revised()
 

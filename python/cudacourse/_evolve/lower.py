@@ -22,7 +22,7 @@ from cudacourse._evolve.graph import (
     ancestors,
     parts,
 )
-from cudacourse._evolve.layout import Axis
+from cudacourse._evolve.layout import Axis, Revised
 from cudacourse._evolve.sites import (
     Along,
     Chosen,
@@ -51,6 +51,8 @@ class Lowering:
         self.layout, self.tensors = tensors.layout, tensors
         self.state: dict[Node, tuple[Arrangement, Declared]] = {}
         self._nodes = ancestors(roots, lambda node: (*parts(node), *node.operands))[::-1]
+        # The state comes last, and the strips in it before the fields that they lie on.
+        self._nodes.sort(key=lambda x: x.numel if x in tensors.layout.state else 0)
         self._turn = {node: k for k, node in enumerate(self._nodes)}
         self._requests: dict[Node, dict[Site, Value]] = {}
         self._waiting: list[int] = []
@@ -171,7 +173,7 @@ class Lowering:
                 return indexing.index(self, node, site)
             case "index_put":
                 return indexing.index_put(self, node, site)
-        raise Unfusable(node.detail if node.kind == "other" else "has no fused form")
+        raise Unfusable(node.detail if isinstance(node.detail, str) else "has no fused form")
 
     def _cat(self, node: Node, site: Site) -> Value:
         dim = node.detail
@@ -244,8 +246,12 @@ class Lowering:
                 continue
             if not (isinstance(entry, Along) and entry.axis is axis):
                 raise self.layout.unroll(axis, "moves elements across the grid")
-            offsets[axis] = axis.wrapped(entry.offset)
+            start = self.layout.starts.get((node, dim), 0)
+            offsets[axis] = axis.wrapped(entry.offset + start)
             if not axis.near(offsets[axis]):
+                if not start and 0 < -entry.offset <= axis.size - node.shape[dim]:
+                    self.layout.starts[node, dim] = -entry.offset
+                    raise Revised
                 raise self.layout.close(axis)
         return shift(declared.channel(arrangement.channel(site.entries)), offsets)
 

@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 
 from cudacourse._evolve.graph import Origin
 
-# The libraries whose code depends only on its arguments, but for the names in IMPURE.
-_PURE = {"torch", "numpy", "scipy", "einops", "cudacourse"}
+# The libraries whose code depends only on its arguments, but for some of their parts and names.
+LIBRARIES = {"torch", "numpy", "scipy", "einops", "cudacourse"}
+_IMPURE_PARTS = {"random", "matlib", "stats", "io", "_dynamo", "jit"}
 _PURE_STANDARD = {"builtins", "math", "cmath", "numbers", "fractions", "operator", "itertools"}
 _PURE_STANDARD |= {"functools", "contextlib", "copy", "collections", "dataclasses", "enum"}
 _PURE_STANDARD |= {"types", "typing", "abc", "argparse"}
@@ -62,8 +63,8 @@ def names_in(code: CodeType, file: str) -> Names:
 def owner(module: str | None) -> Literal["pure", "impure", "user"]:
     """The rest of Python's own modules count as impure. Any other code is read as the user's."""
     root, *inner = (module or "builtins").split(".")
-    if root in _PURE:
-        return "pure" if {"random", "_dynamo", "jit"}.isdisjoint(inner) else "impure"
+    if root in LIBRARIES:
+        return "pure" if _IMPURE_PARTS.isdisjoint(inner) else "impure"
     file = getattr(sys.modules.get(root), "__file__", None)
     if root in sys.stdlib_module_names and (
         not file or file.startswith(sysconfig.get_path("stdlib"))

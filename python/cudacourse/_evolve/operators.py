@@ -16,10 +16,12 @@ from cudacourse._evolve.graph import (
     Node,
     Unfusable,
     Varies,
+    View,
     expand,
     put,
     select,
     selected,
+    view,
 )
 from cudacourse._evolve.moves import MOVES
 from cudacourse._evolve.pointwise import broadcast, converted, filled, mapped
@@ -28,6 +30,8 @@ from cudacourse._evolve.values import Value, computed_as
 from cudacourse._evolve.views import Reshape, reshape
 from cudacourse._evolve.windows import WINDOWS
 
+Indices = list[Node | None]
+_MASKS = (torch.bool, torch.uint8)
 _FILLS = {"zeros": 0, "zero": 0, "empty": 0, "empty_strided": 0, "ones": 1}
 
 
@@ -94,10 +98,10 @@ def _meaning(name: str, arguments: dict[str, Any], out: Node, common: torch.dtyp
     return replace(out, kind="composite", detail=meaning)
 
 
-def _indexing(x: Node, indices: list[Node | None]) -> tuple[Indexing, list[Node]]:
+def _indexing(x: Node, indices: Indices) -> tuple[Indexing, list[Node]]:
     given = {d: index for d, index in enumerate(indices) if index is not None}
     indexed, nodes = tuple(given), list(given.values())
-    masked = any(index.dtype in (torch.bool, torch.uint8) for index in nodes)
+    masked = any(index.dtype in _MASKS for index in nodes)
     if masked and (len(nodes) > 1 or nodes[0].dtype != torch.bool or not nodes[0].rank):
         raise Unfusable("indexes by a mask and something else at once")
     if masked:
@@ -108,37 +112,39 @@ def _indexing(x: Node, indices: list[Node | None]) -> tuple[Indexing, list[Node]
     return Indexing(indexed, first, (*rest[:first], *own, *rest[first:]), len(own), masked), nodes
 
 
-def _unraveled(x: Node, indices: list[Node | None]) -> tuple[Node, list[Node | None]] | None:
+def _unraveled(x: Node, indices: Indices) -> tuple[Node, Indices] | None:
     """For indices into a flattened field, that field and the indices along each dimension."""
-    flat = indices[0]
-    if x.rank != 1 or not isinstance(x.signature, Reshape) or x.varies != Varies.STATE:
+    if not isinstance(x.signature, Reshape) or x.varies != Varies.STATE or len(indices) != x.rank:
         return None
-    if flat is None or flat.dtype in (torch.bool, torch.uint8):
+    whole, (*before, flat) = x.operands[0], indices
+    shape = whole.shape[len(before) :]
+    if whole.shape[: len(before)] != x.shape[:-1] or flat is None or flat.dtype in _MASKS:
         return None
-    shape = x.operands[0].shape
 
     def along(d: int) -> Node:
         def run(index: Tensor) -> Tensor:
             rows = index // math.prod(shape[d + 1 :])
             return rows % shape[d] if d else rows
 
-        return flat.derive(
-            "other", flat.shape, detail="has no fused form", run=run, signature=(shape, d)
-        )
+        return flat.derive("other", flat.shape, run=run, signature=(shape, d))
 
-    return x.operands[0], [along(d) for d in range(len(shape))]
+    return whole, [*before, *map(along, range(len(shape)))]
 
 
-def _index(out: Node, x: Node, indices: list[Node | None]) -> Node:
-    if unraveled := _unraveled(x, indices):
-        x, indices = unraveled
-        out = replace(out, run=lambda whole, *at: whole[at], signature="unraveled")
+def _index(out: Node, x: Node, indices: Indices) -> Node:
+    x, indices = _unraveled(x, indices) or (x, indices)
     indexing, nodes = _indexing(x, indices)
-    return replace(out, kind="index", operands=(x, *nodes), detail=indexing)
+
+    def run(whole: Tensor, *at: Tensor) -> Tensor:
+        return whole[tuple(slice(None) if i is None else i for i in _spread(indices, at))]
+
+    return replace(
+        out, kind="index", operands=(x, *nodes), detail=indexing, run=run, signature=indexing
+    )
 
 
 def _index_put(
-    out: Node, x: Node, indices: list[Node | None], new: Node, accumulate: bool = False, *_: bool
+    out: Node, x: Node, indices: Indices, new: Node, accumulate: bool = False, *_: bool
 ) -> Node:
     if unraveled := _unraveled(x, indices):
         return reshape(_index_put(out, *unraveled, new, accumulate), x.shape)
@@ -167,12 +173,12 @@ def _index_put(
     return result
 
 
-def _spread(indices: list[Node | None], tensors: tuple[Tensor, ...]) -> list[Tensor | None]:
+def _spread(indices: Indices, tensors: tuple[Tensor, ...]) -> list[Tensor | None]:
     given = iter(tensors)
     return [None if index is None else next(given) for index in indices]
 
 
-def _along(x: Node, dim: int, index: Node) -> list[Node | None]:
+def _along(x: Node, dim: int, index: Node) -> Indices:
     if not (x.rank and index.rank):
         raise Unfusable("takes a tensor with no dimensions")
     return [*[None] * (dim % x.rank), index]
@@ -184,12 +190,31 @@ def _index_add(out: Node, x: Node, dim: int, index: Node, new: Node, alpha: floa
     return _index_put(out, x, _along(x, dim, index), new, True)
 
 
-def _scatter(
-    accumulate: bool, out: Node, x: Node, dim: int, index: Node, new: Any, *more: Any
-) -> Node:
-    if more or x.rank != 1 or not isinstance(new, Node) or new.shape != index.shape:
-        raise Unfusable("is fused only for a list of points")
-    return _index_put(out, x, [index], new, accumulate)
+def _across(x: Node, dim: int, index: Node) -> Indices:
+    """The indices that mean what `index` does to gather and scatter."""
+
+    def own(d: int) -> Node:
+        run = partial(torch.arange, index.shape[d], device=index.device)
+        counts = Node(
+            "other",
+            (index.shape[d],),
+            torch.int64,
+            index.device,
+            run=run,
+            signature=("arange", index.shape[d]),
+        )
+        return view(counts, View(index.shape, (d,), (0,)))
+
+    if not x.rank or index.rank != x.rank:
+        raise Unfusable("takes a tensor with no dimensions")
+    return [index if d == dim % x.rank else own(d) for d in range(x.rank)]
+
+
+def _scatter(adds: bool, out: Node, x: Node, dim: int, index: Node, new: Any, *more: Any) -> Node:
+    new = new if isinstance(new, Node) else filled(new, index.shape, x.dtype, x.device)
+    if more or new.shape != index.shape:
+        raise Unfusable("is fused only with one value for each index, and no `reduce`")
+    return _index_put(out, x, _across(x, dim, index), new, adds)
 
 
 def _index_fill(out: Node, x: Node, dim: int, index: Node, value: Node | float) -> Node:
@@ -200,6 +225,7 @@ def _index_fill(out: Node, x: Node, dim: int, index: Node, value: Node | float) 
 _INDEXING: dict[str, Callable[..., Node]] = {
     "index": _index,
     "index_select": lambda out, x, dim, index: _index(out, x, _along(x, dim, index)),
+    "gather": lambda out, x, dim, index, *_: _index(out, x, _across(x, dim, index)),
     "index_put": _index_put,
     "_index_put_impl": _index_put,
     "index_add": _index_add,

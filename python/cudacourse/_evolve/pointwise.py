@@ -111,16 +111,18 @@ def _is_infinite(x: Value) -> Value:
     return apply("eq", apply("abs", x), math.inf)
 
 
-def _nan_to_num(dtype: torch.dtype, x: Value, *given: Value | None) -> Value:
+def _nan_to_num(
+    dtype: torch.dtype,
+    x: Value,
+    nan: Value | None = None,
+    high: Value | None = None,
+    low: Value | None = None,
+) -> Value:
     if not dtype.is_floating_point:
         return x
-    defaults = [0, torch.finfo(dtype).max, torch.finfo(dtype).min]
-    nan, high, low = (a or b for a, b in zip([*given, None, None, None], defaults, strict=False))
-    return where(_is_nan(x), nan, where(_is_infinite(x), where(x > 0, *_both(x, high, low)), x))
-
-
-def _both(like: Value, *operands: Value | float) -> list[Value]:
-    return [x if isinstance(x, Value) else number(x, like.dtype) for x in operands]
+    limits = torch.finfo(dtype)
+    end = where(x > 0, high or number(limits.max, dtype), low or number(limits.min, dtype))
+    return where(_is_nan(x), nan or 0, where(_is_infinite(x), end, x))
 
 
 def _ignoring_nan(operation: str, a: Value, b: Value) -> Value:

@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import add
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from cudacourse._evolve import text
-from cudacourse._evolve.graph import Node, Unfusable, Varies
+from cudacourse._evolve.graph import Node, Unfusable, Varies, View, put, view
 from cudacourse._evolve.layout import InBatch, Layout, Revised
 from cudacourse._evolve.lower import Lowering
 from cudacourse._evolve.pointwise import filled
@@ -74,14 +76,18 @@ class Program:
 
     def _write(self, graph: Graph, lowering: Lowering) -> None:
         layout, tensors, last, results = lowering.layout, lowering.tensors, [], []
-        for x, new in zip(graph.state, graph.new, strict=True):
-            arrangement = Arrangement(layout, x.shape, layout.axes_of(x))
+        first = [replace(x, varies=Varies.CALL) for x in graph.state]
+        for x, given, new in zip(graph.state, first, graph.new, strict=True):
+            starts = tuple(layout.starts.get((x, d), 0) for d in range(x.rank))
+            window = View.whole(x.shape)._replace(starts=starts)
+            room = filled(0, tuple(map(add, starts, x.shape)), x.dtype, x.device)
+            arrangement = Arrangement(layout, room.shape, layout.axes_of(x))
             declared = arrangement.declare("state", x.dtype)
-            declared.source = tensors.moved(arrangement.pack(x))
-            declared.values = channels(lowering, new, arrangement)
+            declared.source = tensors.moved(arrangement.pack(put(room, window, given)))
+            declared.values = channels(lowering, new, arrangement, starts)
             lowering.state[x] = arrangement, declared
             last.append(Node("input", arrangement.flat, x.dtype, tensors.device))
-            results.append(arrangement.unpack(last[-1]))
+            results.append(view(arrangement.unpack(last[-1]), window))
         outputs = [Output(lowering, node) for node in graph.outputs]
         lowering.finish()
         written = [declared for _, declared in lowering.state.values()]
@@ -95,11 +101,11 @@ class Program:
             for roles in (["state"], ["points", "constant"], ["per_step"])
         ]
         self._ends = list(itertools.accumulate(map(len, groups)))
-        given = [*graph.fixed, *graph.per_step]
-        self._before = Recipe([*graph.state, *given], [node for group in groups for node in group])
+        others = [*graph.fixed, *graph.per_step]
+        self._before = Recipe([*first, *others], [node for group in groups for node in group])
         self._after = Recipe(last, results)
         self._outputs = [
-            _Frames(node, len(each.frames), Recipe([*each.frames, *given], [node], each.instead))
+            _Frames(node, len(each.frames), Recipe([*each.frames, *others], [node], each.instead))
             for each, node in zip(outputs, graph.outputs, strict=True)
         ]
 

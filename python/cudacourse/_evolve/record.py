@@ -9,6 +9,7 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -68,10 +69,10 @@ def _is_short_list(x: Tensor) -> bool:
 
 
 class Recorder(TorchDispatchMode):
-    def __init__(self, *, adopts: bool) -> None:
+    def __init__(self, *, real: bool, adopts: bool) -> None:
         """If it `adopts`, a tensor from an unknown place is taken for one that never changes."""
         super().__init__()  # type: ignore[no-untyped-call]
-        self.adopts = adopts
+        self.real, self.adopts = real, adopts
         self.aliases: dict[int, tuple[weakref.ref[Tensor], Alias]] = {}
         # The tensors whose elements Python has seen.
         self.inspected: list[Node] = []
@@ -130,7 +131,9 @@ class Recorder(TorchDispatchMode):
             copy = given.clone()
             readable = type(copy) is Tensor and not copy.is_meta and copy.numel() <= 1024
             elements = copy.tolist() if readable else None
-        node = _describe("other", result, run=lambda: copy, detail="is too long to write out")
+        # A compiler has to be told of the constant.
+        run = (lambda: copy) if self.real else partial(torch.ops.aten.lift_fresh_copy.default, copy)
+        node = _describe("other", result, run=run, detail="is too long to write out")
         if elements is not None:
             node = replace(node, kind="literal", detail=elements, signature=(copy.dtype, elements))
             node.known = elements if _is_short_list(copy) else None

@@ -26,13 +26,15 @@ _MAX_CHANNELS = 1024
 _FEW = 4096
 
 
-def channels(lowering: Lowering, node: Node, arrangement: Arrangement) -> list[Value]:
-    """Each channel of a node, at the position itself."""
+def channels(
+    lowering: Lowering, node: Node, arrangement: Arrangement, starts: Sequence[int] = ()
+) -> list[Value]:
+    """Each channel of a node that is laid on the grid from those positions, or from 0."""
     if arrangement.channels > _MAX_CHANNELS:
         raise Unfusable("gives a result that does not lie on the grid", node.origin)
-    pairs = list(zip(arrangement.axes, node.shape, strict=True))
-    box = frozenset((axis, range(size)) for axis, size in pairs if axis)
-    entries: list[Sequence[Entry]] = [[Along(a, 0)] if a else range(size) for a, size in pairs]
+    dims = list(zip(arrangement.axes, starts or [0] * node.rank, node.shape, strict=True))
+    box = frozenset((axis, range(at, at + size)) for axis, at, size in dims if axis)
+    entries: list[Sequence[Entry]] = [[Along(a, -at)] if a else range(n) for a, at, n in dims]
     return [lowering.read(node, Site(index, box)) for index in itertools.product(*entries)]
 
 

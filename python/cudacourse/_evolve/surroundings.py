@@ -26,7 +26,7 @@ import torch
 from torch import Tensor
 
 from cudacourse._evolve.graph import Origin, Unfusable
-from cudacourse._evolve.names import IMPURE, names_in, owner
+from cudacourse._evolve.names import IMPURE, LIBRARIES, names_in, owner
 from cudacourse._evolve.snapshot import Watched, contents
 
 _ATOMS = {int, bool, str, bytes, range, object, type(None), type(...)}
@@ -154,6 +154,8 @@ class Surroundings:
         if isinstance(x, Tensor):
             self.tensors.append(x)
             self.marks.append(describe(x))
+            if kind in (Tensor, torch.nn.Parameter) and vars(x):
+                self._add_space(vars(x))
         elif kind is FunctionType:
             self._function(x)
         elif isinstance(x, ModuleType):
@@ -285,7 +287,7 @@ def _survey(kind: type) -> tuple[list[str], bool, bool]:
 def _leads_on(x: object) -> bool:
     """Whether a library's attribute is one of its modules, or a function of the user's."""
     if isinstance(x, ModuleType):
-        return owner(x.__name__) == "pure"
+        return x.__name__.partition(".")[0] in LIBRARIES
     return isinstance(x, FunctionType) and owner(x.__globals__.get("__name__")) == "user"
 
 

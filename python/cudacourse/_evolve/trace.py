@@ -44,7 +44,7 @@ def find(call: Call) -> tuple[Trace, Surroundings | None]:
         from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing  # slow to import
 
         with disable_proxy_modes_tracing():
-            return _trace(call, around, learns), around
+            return _trace(call, around, real, learns), around
     key = (
         *around.marks,
         tuple([describe(x) for x in call.state]),
@@ -53,7 +53,7 @@ def find(call: Call) -> tuple[Trace, Surroundings | None]:
     )
     trace = _traces.get(key)
     if trace is None or (trace.values and _inspect(trace, around.tensors) != trace.values):
-        trace = _trace(call, around, learns)
+        trace = _trace(call, around, real, learns)
         with _lock:
             if trace.lasting:
                 _traces[key] = trace
@@ -89,8 +89,8 @@ def _inspect(trace: Trace, fixed: Sequence[Tensor]) -> list[Any]:
     return [repr(x.tolist()) for x in trace.inspect(fixed)]
 
 
-def _trace(call: Call, around: Surroundings, learns: bool) -> Trace:
-    trace, recorder = Trace(needs_gradient=learns), Recorder(adopts=around.has_cache)
+def _trace(call: Call, around: Surroundings, real: bool, learns: bool) -> Trace:
+    trace, recorder = Trace(needs_gradient=learns), Recorder(real=real, adopts=around.has_cache)
     snapshot = Snapshot(around.watched)
     try:
         try:
@@ -165,8 +165,7 @@ def _record(
     after, kept = ([recorder.alias(x).read() for x in group] for group in (new, outputs))
     if any(node.ragged for node in (*after, *kept)):
         raise Unfusable("the step returns what a mask chose")
-    real = all(type(x) in _REAL for x in (*state, *fixed, *rows))
-    return Graph(*inputs, after, kept, real), _hazard(
+    return Graph(*inputs, after, kept, recorder.real), _hazard(
         memories, [recorder.alias(x).memory for x in new]
     )
 

@@ -130,6 +130,30 @@ def test_index_arrays_may_stand_for_shifts():
     assert_means_the_loop(step, field(100))
 
 
+def test_strips_of_state_lie_along_either_edge():
+    def step(e, h, top, bottom):
+        slope = e.diff(dim=0)
+        top, bottom = 0.9 * top + 0.1 * slope[:10], 0.9 * bottom + 0.1 * slope[-10:]
+        h += 0.5 * slope
+        h[:10] += top
+        h[-10:] += bottom
+        e[1:-1] += 0.5 * h.diff(dim=0)
+        return e, h, top, bottom
+
+    assert_means_the_loop(step, tuple(field(rows, 20) for rows in (90, 89, 10, 10)))
+
+
+def test_shots_scatter_into_a_flattened_grid_from_a_table_of_kicks():
+    at, kicks = torch.randint(0, 600, (4, 3)), field(50, 4, 3)
+
+    def step(u, n):
+        u = 0.5 * u.roll(1, 1)
+        u.view(4, -1).scatter_add_(1, at, kicks[n])
+        return u, u.flatten(1).gather(1, at)
+
+    assert_means_the_loop(step, field(4, 20, 30), per_step=torch.arange(4) * 7)
+
+
 @pytest.mark.parametrize(
     "output",
     [
@@ -328,7 +352,8 @@ def test_a_compiled_caller_may_define_the_step(backend):
 
         def step(u):
             u[1:-1] += rate * c2[1:-1] * (u[2:] - u[:-2])
-            return u, u[3]
+            u[[2, 5]] = 0
+            return u, u[[3, 9]]
 
         return cudacourse.evolve(step, u, steps=6, every=2)
 
