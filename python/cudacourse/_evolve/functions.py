@@ -14,29 +14,13 @@ from cudacourse._evolve.record import Recorder, stop, tensors_in
 _WHOLE = {"pad", "einsum", "tensordot", "matmul", "__matmul__", "linear"}
 # These reach a tensor's elements with no operator.
 _SHARING = {"numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage", "__set__"}
-_SHARING |= {
-    "__repr__",
-    "__format__",
-    "__reduce_ex__",
-    "__deepcopy__",
-    "apply_",
-    "map_",
-    "backward",
-}
+_SHARING |= {"__repr__", "__format__", "__reduce_ex__", "__deepcopy__", "apply_", "map_"}
+_SHARING |= {"backward", "share_memory_", "__cuda_array_interface__"}
 # These read the elements of tensors that they find in lists, or of their own.
 _BUILDING = {"tensor", "as_tensor", "asarray", "new_tensor", "new", "__getitem__", "__setitem__"}
 _READING = {"tolist", "item", "__float__", "__int__", "__index__", "__bool__", "tensor_split"}
-_MEASURING = {
-    "shape",
-    "size",
-    "numel",
-    "nelement",
-    "__len__",
-    "__iter__",
-    "unbind",
-    "split",
-    "chunk",
-}
+# These show Python a size.
+_MEASURING = {"shape", "size", "numel", "nelement", "__len__", "unbind", "split", "chunk"}
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "pad": {"input": None, "pad": None, "mode": "constant", "value": None},
     "linear": {"input": None, "weight": None, "bias": None},
@@ -59,7 +43,7 @@ class FunctionWatch(TorchFunctionMode):
             name = getattr(function.__self__, "__name__", "")
         if name in _SHARING:
             stop("uses a tensor outside torch's operators", name)
-        if name in _MEASURING and recorder.alias(args[0], name).memory.node.ragged:
+        if name in _MEASURING and recorder.is_ragged(args[0]):
             stop("reads a size that depends on the data", name)
         if name in _READING:
             recorder.inspect(tensors_in(args[name == "tensor_split" :]), name)

@@ -135,17 +135,13 @@ def _total(lowering: Lowering, new: Node, site: Site, token: Chosen) -> Value:
     # The sum is linear, so what is the same for all those points comes out of it.
     operands = [(x, site.broadcast(x.shape, new.shape)) for x in new.operands]
     summed = [not _is_local(*operand, token.put) for operand in operands]
-    linear = isinstance(new.signature, Applied) and "rounding_mode" not in new.signature.settings
-    match new.signature, summed:
-        case Applied("add" | "sub"), [_, _]:
-            summed = [True, True]
-        case (Applied("mul" | "div" | "neg"), [True] | [True, False]) | (
-            Applied("mul"),
-            [False, True],
-        ):
-            pass
-        case _:
-            linear = False
+    made = new.signature
+    name = made.name if isinstance(made, Applied) and "rounding" not in made.settings else ""
+    if name in ("add", "sub") and len(operands) == 2:
+        linear, summed = True, [True, True]
+    else:
+        scales = name in ("mul", "neg") and summed.count(True) == 1
+        linear = scales or (name == "div" and summed == [True, False])
     if not (linear and all(x.dtype == new.dtype for x in new.operands)):
         raise Unfusable("adds values that depend on both the state and the point")
     pairs = zip(operands, summed, strict=True)

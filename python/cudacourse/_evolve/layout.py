@@ -1,17 +1,16 @@
 """Decides which dimensions of a step's tensors are axes of the grid, a batch, or channels."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
-from cudacourse._evolve.graph import MAX_CHANNELS, Node, Unfusable, Varies, View, ancestors, parts
-from cudacourse._evolve.views import Reshape
+from cudacourse._evolve.families import Dim, Families
+from cudacourse._evolve.graph import MAX_CHANNELS, Node, Unfusable
 
-Dim = tuple[Node, int]
 MAX_AXES = 3
 MAX_REACH = 32
-_FEW_CHANNELS = 16
+# A dimension up to this long makes a poor axis.
+_FEW = 16
 
 
 class Revised(Exception):
@@ -24,49 +23,6 @@ class InBatch(Unfusable):
     def __init__(self, axis: "Axis") -> None:
         super().__init__("treats the members of a batch differently")
         self.axis = axis
-
-
-def _links(node: Node) -> Iterator[tuple[Dim, Dim]]:
-    """The pairs of dimensions, of the node and its operands, along which elements stay in line."""
-
-    def pairs(x: Node, dims: Sequence[int | None], to: Node = node) -> Iterator[tuple[Dim, Dim]]:
-        return (((x, d), (to, e)) for d, e in enumerate(dims) if e is not None)
-
-    def aligned(x: Node, shape: Sequence[int]) -> list[int | None]:
-        ends = range(len(shape) - x.rank, len(shape))
-        return [d if d >= 0 and shape[d] == n else None for d, n in zip(ends, x.shape, strict=True)]
-
-    match node.kind, parts(node):
-        case "map", operands:
-            for x in operands:
-                yield from pairs(x, aligned(x, node.shape))
-        case "cat" | "composite", operands:
-            for x in operands:
-                yield from pairs(x, range(x.rank))
-        case "view" | "shuffle", [x]:
-            yield from pairs(x, node.detail.dims)
-        case "put", [x, new]:
-            yield from pairs(x, range(x.rank))
-            yield from pairs(node, node.detail.dims, new)
-        case "index", [x, *indices]:
-            yield from pairs(x, node.detail.dims(x.rank))
-            for index in indices if not node.detail.masked else ():
-                yield from pairs(index, aligned(index, node.shape[: node.detail.end]))
-        case "index_put", [x, *indices, new]:
-            yield from pairs(x, range(x.rank))
-            source = {e: d for d, e in enumerate(node.detail.dims(x.rank)) if e is not None}
-            yield from pairs(
-                new, [source.get(-1 if e is None else e) for e in aligned(new, node.detail.shape)]
-            )
-            if node.detail.masked:
-                yield from pairs(indices[0], node.detail.indexed)
-
-
-def _sliced_by_index(node: Node) -> list[tuple[Dim, Dim]]:
-    """A list of indices that never changes may stand for slices, as in ``u[(i + 1) % n]``."""
-    if node.kind != "index" or len(node.operands) > 2 or node.operands[1].known is None:
-        return []
-    return [((node.operands[0], node.detail.first), (node, node.detail.first))]
 
 
 @dataclass(eq=False)
@@ -104,70 +60,37 @@ def _matched(sizes: Sequence[int], axes: Sequence[Axis]) -> list[tuple[int, Axis
     return []
 
 
+class _Channels(Exception):
+    """These families cannot be axes."""
+
+
 class Layout:
-    """Dimensions that stay in line form a family, and each family gets one role."""
+    """A first guess at each family's role, which lowering corrects when it meets the need."""
 
-    def __init__(self, state: Sequence[Node], new: Sequence[Node], outputs: Sequence[Node]) -> None:
-        self._parent: dict[Dim, Dim] = {}
-        self._sizes: dict[Dim, int] = {}
-        self._merges: list[tuple[Dim, list[Dim]]] = []
-        needed = [x for x in ancestors(new, parts) if x.varies == Varies.STATE]
-        self.needed = set(needed)
-        later = [x for x in ancestors(outputs, parts) if x.varies == Varies.STATE]
-        later = [x for x in later if x not in self.needed]
-        for before, after in zip(state, new, strict=True):
-            self._join([((before, d), (after, d)) for d in range(before.rank)])
-        for node in needed:
-            if node.kind == "other":
-                raise Unfusable(node.detail, node.origin)
-            self._join([*_links(node), *self._reunited(node), *_sliced_by_index(node)])
-        for x in state:
-            for d, size in enumerate(x.shape):
-                family = self.family(x, d)
-                self._sizes[family] = max(self._sizes.get(family, 0), size)
-        for node in later:
-            self._join([*_links(node), *self._reunited(node)])
-
-        self._moved: set[Dim] = set()
-        self._listed: set[Dim] = set()
-        self._picks: dict[Dim, set[int]] = defaultdict(set)
-        self._channels: set[Dim] = set()
-        self._rings: set[Dim] = set()
+    def __init__(self, state: Sequence[Node], families: Families) -> None:
+        self.families = families
+        # The fields that the step does most with come first, and set the order of the axes.
+        self.state = sorted(state, key=lambda x: -sum(families.members[f] for f in self._of(x)))
         # Where the state lies that does not begin at position 0, such as a strip along an edge.
         self.starts: dict[Dim, int] = {}
-        for node in (*needed, *later):
-            self._mark(node)
-        # The fields that the step does most with come first, and set the order of the axes.
-        members = Counter(self.family(x, d) for x in needed for d in range(x.rank))
-        self.state = sorted(
-            state, key=lambda x: -sum(members[self.family(x, d)] for d in range(x.rank))
-        )
-        longest = max(self._sizes.values(), default=0)
-        for family, size in self._sizes.items():
-            one_by_one = len(self._picks[family]) == size and size <= min(MAX_CHANNELS, longest / 4)
-            if (size == 1 or one_by_one) and family not in self._listed:
+        self._rings: set[Dim] = set()
+        self._channels: set[Dim] = set()
+        short = min(MAX_CHANNELS, max(families.sizes.values(), default=0) / 4)
+        for family, size in families.sizes.items():
+            one_by_one = size <= short and len(families.picks[family]) == size
+            if (size == 1 or one_by_one) and family not in families.listed:
                 self._channels.add(family)
         self._assign()
 
-    def family(self, node: Node, dim: int) -> Dim:
-        key = (node, dim)
-        while parent := self._parent.get(key):
-            self._parent[key] = self._parent.get(parent, parent)
-            key = parent
-        return key
-
-    def axis(self, node: Node, dim: int) -> Axis | None:
-        """None for channels."""
-        return self._axes.get(self.family(node, dim))
-
     def axes_of(self, node: Node) -> list[Axis | None]:
-        return [self.axis(node, d) for d in range(node.rank)]
+        """None for channels."""
+        return [self._axes.get(family) for family in self._of(node)]
 
     def unroll(self, axis: Axis, reason: str) -> Exception:
         """Turns a short axis into channels. Returns what to raise."""
         if axis.size > MAX_CHANNELS:
             return Unfusable(reason)
-        self._channels.update(self._families(axis))
+        self._channels.update(self._along(axis))
         self.starts.clear()
         self._assign()
         return Revised()
@@ -178,116 +101,76 @@ class Layout:
             return InBatch(axis)
         if axis.ring or not axis.even:
             return self.unroll(axis, f"looks more than {MAX_REACH} positions away")
-        self._rings.update(self._families(axis))
+        self._rings.update(self._along(axis))
         self._assign()
         return Revised()
 
     def promote(self, axis: Axis) -> None:
         """Turns an axis of the batch into one of the grid."""
-        self._moved.update(self._families(axis))
+        self.families.moved.update(self._along(axis))
         self._assign()
 
-    def _families(self, axis: Axis) -> list[Dim]:
-        return [family for family, each in self._axes.items() if each is axis]
+    def _of(self, node: Node) -> list[Dim]:
+        return [self.families.of(node, d) for d in range(node.rank)]
 
-    def _join(self, links: Sequence[tuple[Dim, Dim]]) -> None:
-        """Once the state's families are known, they stay apart."""
-        fixed = self._sizes
-        for a, b in links:
-            if a[0].varies == b[0].varies == Varies.STATE:
-                a, b = sorted([self.family(*a), self.family(*b)], key=lambda f: f in fixed)
-                if a != b and a not in fixed:
-                    self._parent[a] = b
-
-    def _reunited(self, node: Node) -> list[tuple[Dim, Dim]]:
-        """Links the dimensions that a reshape splits off to those that an earlier one merged."""
-        if node.kind != "shuffle" or not isinstance(node.signature, Reshape):
-            return []
-        x, kept = node.operands[0], node.detail.dims
-        old = [(x, d) for d in range(x.rank) if kept[d] is None and x.shape[d] > 1]
-        new = [(node, d) for d in range(node.rank) if d not in kept and node.shape[d] > 1]
-        if len(new) == 1:
-            self._merges.append((new[0], old))
-        for merged, dims in self._merges if len(old) == 1 else ():
-            alike = [y.shape[d] for y, d in dims] == [y.shape[d] for y, d in new]
-            if alike and self.family(*merged) == self.family(*old[0]):
-                return list(zip(dims, new, strict=True))
-        return []
-
-    def _mark(self, node: Node) -> None:
-        """Notes along which families the node looks at positions."""
-        needed = node in self.needed
-        if node.kind in ("view", "put"):
-            window: View = node.detail
-            x = node.operands[0] if node.kind == "view" else node
-            for d, (start, extent) in enumerate(zip(window.starts, window.extents(), strict=True)):
-                family = self.family(x, d)
-                if extent < x.shape[d] and (needed or 2 * extent > x.shape[d]):
-                    self._moved.add(family)
-                if extent == 1 and x.shape[d] == self._sizes.get(family):
-                    self._picks[family].add(start)
-        elif node.kind == "cat":
-            family = self.family(node, node.detail)
-            self._moved.add(family)
-            if node.shape[node.detail] == len(node.operands) == self._sizes.get(family):
-                self._picks[family].update(range(len(node.operands)))
-        elif node.kind == "index_put" and not node.detail.masked:
-            self._listed.update(self.family(node, d) for d in node.detail.indexed)
-        elif needed and _sliced_by_index(node):
-            self._moved.add(self.family(node, node.detail.first))
+    def _along(self, axis: Axis) -> set[Dim]:
+        return {family for family, each in self._axes.items() if each is axis}
 
     def _assign(self) -> None:
-        while surplus := self._try_to_assign():
-            if self._sizes[surplus[0]] > MAX_CHANNELS:
-                raise Unfusable("the step swaps two axes, or its grid has more than three")
-            self._channels.update(surplus)
-
-    def _try_to_assign(self) -> list[Dim]:
-        """Gives each family an axis, or returns some that have to be channels."""
-        self._axes: dict[Dim, Axis] = {}
-        axes: list[Axis] = []
-        for x in self.state:
-            families = [self.family(x, d) for d in range(x.rank)]
-            families = [family for family in families if family not in self._channels]
-            if twice := [family for family in families if families.count(family) > 1]:
-                return twice[:1]
-            # A field that never meets the others shares what axes it can.
-            fresh = [family for family in families if family not in self._axes]
-            spare = [a for a in axes if a not in map(self._axes.get, families)]
-            for k, axis in _matched([self._sizes[family] for family in fresh], spare):
-                self._axes[fresh[k]] = axis
-            for family in (f for f in fresh if f not in self._axes):
-                idle = family not in self._moved and family not in self._listed
-                if x is not self.state[0] and idle and self._sizes[family] <= _FEW_CHANNELS:
-                    return [family]
-                self._axes[family] = Axis(self._sizes[family])
-                axes.append(self._axes[family])
-            for dim, size in enumerate(x.shape):
-                if along := self.axis(x, dim):
-                    along.even &= size == along.size
-                    along.size = max(along.size, size)
-
-        grid = {a for a in axes if not (a.even and self._moved.isdisjoint(self._families(a)))}
-        if axes and not grid:
-            grid = {max(reversed(axes), key=lambda axis: axis.size)}
-        # A tensor has the whole batch or none of it.
-        for own in (set(self.axes_of(x)) for x in self.state):
-            for axis in (
-                a for a in axes if a not in own and a not in grid and own & set(axes) - grid
-            ):
-                if axis.size <= _FEW_CHANNELS and self._listed.isdisjoint(self._families(axis)):
-                    return self._families(axis)
-                grid.add(axis)
-        if len(grid) > MAX_AXES:
-            return self._families(min((a for a in axes if a in grid), key=lambda axis: axis.size))
-        # A batch after the grid would have to be moved, which only pays if it is short.
-        first = min((axes.index(axis) for axis in grid), default=0)
-        for axis in reversed(axes[first:]):
-            if len(grid) < MAX_AXES and axis.size > _FEW_CHANNELS:
-                grid.add(axis)
+        try:
+            axes = self._find_axes()
+            grid = self._choose_grid(axes)
+        except _Channels as surplus:
+            if any(self.families.sizes[family] > MAX_CHANNELS for family in surplus.args):
+                raise Unfusable("the step swaps two axes, or its grid has over three") from None
+            self._channels.update(surplus.args)
+            self._assign()
+            return
         self.batch = [axis for axis in axes if axis not in grid]
         self.grid = [axis for axis in axes if axis in grid] or [Axis(1)]
         for axis, name in zip(reversed(self.grid), "xyz", strict=False):
-            axis.name = name
-            axis.ring = not self._rings.isdisjoint(self._families(axis))
-        return []
+            axis.name, axis.ring = name, bool(self._rings & self._along(axis))
+
+    def _find_axes(self) -> list[Axis]:
+        sizes, busy = self.families.sizes, self.families.moved | self.families.listed
+        self._axes: dict[Dim, Axis] = {}
+        axes: list[Axis] = []
+        for x in self.state:
+            own = [family for family in self._of(x) if family not in self._channels]
+            if twice := [family for family in own if own.count(family) > 1]:
+                raise _Channels(*twice)
+            # A field that never meets the others shares what axes it can.
+            fresh = [family for family in own if family not in self._axes]
+            spare = [axis for axis in axes if axis not in self.axes_of(x)]
+            self._axes |= {fresh[k]: a for k, a in _matched([sizes[f] for f in fresh], spare)}
+            for family in (f for f in fresh if f not in self._axes):
+                if x is not self.state[0] and family not in busy and sizes[family] <= _FEW:
+                    raise _Channels(family)
+                self._axes[family] = Axis(sizes[family])
+                axes.append(self._axes[family])
+            for axis, size in zip(self.axes_of(x), x.shape, strict=True):
+                if axis:
+                    axis.even, axis.size = axis.even and size == axis.size, max(axis.size, size)
+        return axes
+
+    def _choose_grid(self, axes: list[Axis]) -> set[Axis]:
+        grid = {a for a in axes if not a.even or self.families.moved & self._along(a)}
+        if axes and not grid:
+            grid = {max(reversed(axes), key=lambda axis: axis.size)}
+        # A tensor has the whole batch or none of it.
+        for own in map(self.axes_of, self.state):
+            batch = [axis for axis in axes if axis not in grid]
+            lacking = [axis for axis in batch if axis not in own]
+            for axis in lacking if lacking != batch else ():
+                if axis.size <= _FEW and not self.families.listed & self._along(axis):
+                    raise _Channels(*self._along(axis))
+                grid.add(axis)
+        if len(grid) > MAX_AXES:
+            shortest = min((axis for axis in axes if axis in grid), key=lambda axis: axis.size)
+            raise _Channels(*self._along(shortest))
+        # A batch after the grid would have to be moved, which only pays if it is short.
+        first = min((axes.index(axis) for axis in grid), default=0)
+        for axis in reversed(axes[first:]):
+            if len(grid) < MAX_AXES and axis.size > _FEW:
+                grid.add(axis)
+        return grid

@@ -15,13 +15,7 @@ from itertools import accumulate
 from typing import cast
 
 from cudacourse._evolve import indexing
-from cudacourse._evolve.graph import (
-    Node,
-    Unfusable,
-    Varies,
-    ancestors,
-    parts,
-)
+from cudacourse._evolve.graph import Node, Unfusable, Varies, ancestors, parts
 from cudacourse._evolve.layout import Axis, Revised
 from cudacourse._evolve.sites import (
     Along,
@@ -89,9 +83,8 @@ class Lowering:
         if any(isinstance(entry, Chosen) for entry in site.entries):
             return site
         used = {e.axis for e, _ in unpacked(site.entries, node.shape) if isinstance(e, Along)}
-        for dim, (entry, axis) in enumerate(
-            zip(site.entries, self.layout.axes_of(node), strict=True)
-        ):
+        for dim, axis in enumerate(self.layout.axes_of(node)):
+            entry = site.entries[dim]
             if isinstance(entry, int) and axis and axis not in used and len(site.span(axis)) == 1:
                 entry = Along(axis, entry - site.span(axis).start)
                 used.add(axis)
@@ -106,34 +99,20 @@ class Lowering:
 
     def _answer(self, node: Node, requests: dict[Site, Value]) -> None:
         groups: dict[object, list[Site]] = defaultdict(list)
-        for site in requests:
-            groups[self._pattern(node, site)].append(site)
+        for site, request in requests.items():
+            if _is_shared(node, site):
+                groups[_pattern(site)].append(site)
+            else:
+                request.operands = (self._evaluate(node, site),)
         for sites in groups.values():
             sites.sort(key=lambda site: -math.prod(len(span) for _, span in site.box))
             while sites:
                 near = [site for site in sites if _near(site, sites[0])]
                 sites = [site for site in sites if site not in near]
-                shared = _shared(node, near) if self._pattern(node, near[0]) != near[0] else near[0]
-                value = self._evaluate(node, shared)
+                centre = _centre(node, near)
+                value = self._evaluate(node, centre)
                 for site in near:
-                    requests[site].operands = (shift(value, _distance(site, shared)),)
-
-    def _pattern(self, node: Node, site: Site) -> object:
-        """Requests with one pattern differ only by offsets, and may share a value."""
-        along = [
-            (e.axis, n)
-            for e, n in zip(site.entries, node.shape, strict=True)
-            if isinstance(e, Along)
-        ]
-        # What is longer than the grid has been padded, and is better read through its operands.
-        longer = [axis for axis, size in along if size > axis.size]
-        shares = node.kind == "map" or (node.kind in ("put", "index_put") and not longer)
-        if not shares or any(axis.ring for axis in longer):
-            return site
-        if any(isinstance(entry, Chosen) for entry in site.entries):
-            return site
-        index = tuple(entry.axis if isinstance(entry, Along) else entry for entry in site.entries)
-        return index, frozenset(item for item in site.box if item[0] not in index), None
+                    requests[site].operands = (shift(value, _distance(site, centre)),)
 
     def _evaluate(self, node: Node, site: Site) -> Value:
         try:
@@ -213,10 +192,8 @@ class Lowering:
         condition = reduce(Value.__and__, (inside(site, *cut) for cut in cuts.items()))
         if len(cuts) == 1:
             ((axis, span),) = cuts.items()
-            before, after = (
-                range(site.span(axis).start, span.start),
-                range(span.stop, site.span(axis).stop),
-            )
+            whole = site.span(axis)
+            before, after = range(whole.start, span.start), range(span.stop, whole.stop)
             site = site if before and after else site.within(axis, before or after)
         return where(condition, self.read(new, within.at(index)), self.read(old, site))
 
@@ -230,9 +207,8 @@ class Lowering:
 
         if isinstance(node.signature, Reshape):
             own = unpacked((site.entries[d] for d in dims), (node.shape[d] for d in dims))
-            if entries := repacked(
-                own, [n for n, d in zip(x.shape, kept, strict=True) if d is None]
-            ):
+            sizes = [n for n, d in zip(x.shape, kept, strict=True) if d is None]
+            if entries := repacked(own, sizes):
                 return read(site, entries)
         return one_by_one(site, dims, lambda s: read(s, source(*(s.entries[d] for d in dims))))
 
@@ -256,6 +232,21 @@ class Lowering:
         return shift(declared.channel(arrangement.channel(site.entries)), offsets)
 
 
+def _is_shared(node: Node, site: Site) -> bool:
+    """Whether to compute the node once and shift it, or to pass each request on to its operands."""
+    pairs = zip(site.entries, node.shape, strict=True)
+    padded = [e.axis for e, size in pairs if isinstance(e, Along) and size > e.axis.size]
+    if any(axis.ring for axis in padded) or any(isinstance(e, Chosen) for e in site.entries):
+        return False
+    return node.kind == "map" or (node.kind in ("put", "index_put") and not padded)
+
+
+def _pattern(site: Site) -> object:
+    """Equal for requests that differ only by their offsets."""
+    entries = tuple(e.axis if isinstance(e, Along) else e for e in site.entries)
+    return entries, frozenset(item for item in site.box if item[0] not in entries)
+
+
 def _distance(site: Site, start: Site) -> dict[Axis, int]:
     pairs = zip(site.entries, start.entries, strict=True)
     return {
@@ -269,7 +260,7 @@ def _near(site: Site, other: Site) -> bool:
     return all(axis.near(by) for axis, by in _distance(site, other).items())
 
 
-def _shared(node: Node, sites: Sequence[Site]) -> Site:
+def _centre(node: Node, sites: Sequence[Site]) -> Site:
     """Where to compute a node for all those requests: as nearly centred as they allow."""
     shared = sites[0]
     for dim, entry in enumerate(shared.entries):

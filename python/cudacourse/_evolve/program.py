@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from cudacourse._evolve import text
+from cudacourse._evolve.families import Families
 from cudacourse._evolve.graph import Node, Unfusable, Varies, View, put, view
 from cudacourse._evolve.layout import InBatch, Layout, Revised
 from cudacourse._evolve.lower import Lowering
@@ -53,7 +54,7 @@ class Program:
         device = next((d for d in devices if d.type != "cpu"), devices[0])
         if device.type not in ("cpu", "cuda", "meta"):
             raise Unfusable(f"the state is on {device}")
-        layout = Layout(graph.state, graph.new, graph.outputs)
+        layout = Layout(graph.state, Families(graph.state, graph.new, graph.outputs))
         while True:
             try:
                 self._write(

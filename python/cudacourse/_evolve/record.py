@@ -20,14 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from cudacourse._evolve import views
 from cudacourse._evolve.aliases import Alias, Memory, stamped
-from cudacourse._evolve.graph import (
-    CHOSEN,
-    Applied,
-    Node,
-    Origin,
-    Unfusable,
-    Varies,
-)
+from cudacourse._evolve.graph import CHOSEN, Applied, Node, Origin, Unfusable, Varies
 from cudacourse._evolve.operators import common_dtype, leaves, substitute, translate
 from cudacourse._evolve.pointwise import FORMULAS
 
@@ -95,6 +88,9 @@ class Recorder(TorchDispatchMode):
             stop("takes a tensor from a place that cannot be watched for changes", operation)
         node = _describe("other", x, run=lambda: x, varies=Varies.CALL)
         return self._name(x, Alias(Memory(node, borrowed=True)))
+
+    def is_ragged(self, x: Tensor) -> bool:
+        return self.alias(x).memory.node.ragged
 
     def inspect(self, tensors: Sequence[Tensor], operation: str) -> None:
         for x in tensors:
@@ -183,7 +179,8 @@ class Recorder(TorchDispatchMode):
         masked = name.startswith(("index", "_index")) and _has_mask(given.get("indices"))
         if torch.Tag.dynamic_output_shape in op.tags and name != "index":
             stop("gives a tensor whose size depends on the data", name)
-        result = _with_mask(name, args) if masked else op(*args, **kwargs)
+        chosen = masked and (name == "index" or any(map(self.is_ragged, tensors_in(given))))
+        result = _with_mask(name, args) if chosen else op(*args, **kwargs)
         if target is not None and target.shape != shape:
             stop("resizes its output", name)
         plain = name if name.endswith("__") else name.removesuffix("_")
@@ -214,10 +211,8 @@ class Recorder(TorchDispatchMode):
             if x.layout != torch.strided:
                 stop("makes a sparse tensor", name)
             node = _describe("other", x, operands=operands, detail="has no fused form")
-            node.run, node.signature = (
-                _replay(function, nodes, k),
-                Applied(name, settings, k, x.dtype),
-            )
+            node.run = _replay(function, nodes, k)
+            node.signature = Applied(name, settings, k, x.dtype)
             node.ragged |= ragged
             if k == 0:
                 in_place = target is not None

@@ -71,7 +71,7 @@ class Output:
                 chains[x] = [*chains[moving[0]], x]
             elif moving and moving[0] not in after and _is_sample(self.layout, x, x is node):
                 chains[x] = [x]
-            elif x.run and not x.ragged and x not in self.layout.needed:
+            elif x.run and not x.ragged and x not in self.layout.families.needed:
                 sampled = [y for y in moving if y in chains or y in after]
                 others = [y for y in moving if y not in sampled and any(self.layout.axes_of(y))]
                 after |= {x} if sampled and not others else set()

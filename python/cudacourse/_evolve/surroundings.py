@@ -203,7 +203,9 @@ class Surroundings:
                 raise self._refuse(name)
         for name, origin in names.imports.items():
             self._enter(name, origin)
-            self._walk((sys.modules.get(name), sys.modules.get(name.partition(".")[0])))
+            if name not in sys.modules:
+                raise self._refuse("an import")
+            self._walk((sys.modules[name], sys.modules[name.partition(".")[0]]))
         self._walk(f.__defaults__)
         self._walk(f.__kwdefaults__)
         if f.__dict__:

@@ -130,6 +130,15 @@ def test_index_arrays_may_stand_for_shifts():
     assert_means_the_loop(step, field(100))
 
 
+def test_index_arrays_may_be_made_in_the_step():
+    def step(u):
+        east = torch.arange(100) + 1
+        east[east == 100] = 0
+        return 0.5 * (u + u[east])
+
+    assert_means_the_loop(step, field(100))
+
+
 def test_strips_of_state_lie_along_either_edge():
     def step(e, h, top, bottom):
         slope = e.diff(dim=0)
