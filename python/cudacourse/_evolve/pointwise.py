@@ -10,6 +10,7 @@ import torch
 from cudacourse._evolve.graph import Node, Unfusable
 from cudacourse._evolve.values import (
     COMPARISONS,
+    INTEGERS,
     Value,
     apply,
     cast,
@@ -191,6 +192,8 @@ FORMULAS: dict[str, Formula] = {
 PREDICATES = (*COMPARISONS, "isnan", "isinf")
 # These first convert a number to the tensors' dtype. The others keep float32 beside a half type.
 _STORING = (*COMPARISONS, "masked_fill")
+# These wrap a number that is out of range. What the others do depends on the release of torch.
+_WRAPPING = ("add", "sub", "rsub", "mul", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 def formula(
@@ -204,14 +207,8 @@ def formula(
         if isinstance(x, complex):
             raise Unfusable("takes a complex number")
         if isinstance(x, int | float):
-            fixed[key] = (
-                stored_number(x, common) if name in _STORING else number(x, common, object())
-            )
-            if (
-                name in (*COMPARISONS, "pow")
-                and not common.is_floating_point
-                and fixed[key].number != x
-            ):
+            fixed[key] = (stored_number if name in _STORING else number)(x, common, object())
+            if common in INTEGERS and fixed[key].number != x and name not in _WRAPPING:
                 raise Unfusable(f"takes {x}, which {common} cannot hold")
 
     def compute(*values: Value) -> Value:
