@@ -25,7 +25,17 @@ from cudacourse._evolve.graph import (
 )
 from cudacourse._evolve.layout import Axis
 from cudacourse._evolve.pointwise import filled
-from cudacourse._evolve.sites import Along, Chosen, Entry, Piece, Site, moved, one_by_one, piecewise
+from cudacourse._evolve.sites import (
+    Along,
+    Chosen,
+    Entry,
+    Piece,
+    Site,
+    inside,
+    moved,
+    one_by_one,
+    piecewise,
+)
 from cudacourse._evolve.tensors import Declared, Tensors
 from cudacourse._evolve.values import Value, apply, computed_as, shift, where
 from cudacourse._evolve.views import reshape
@@ -62,11 +72,31 @@ def index(lowering: Lowering, node: Node, site: Site) -> Value:
             return piecewise(site, how.first, [piece(*run) for run in runs])
     if math.prod(sizes) > MAX_CHANNELS:
         raise Unfusable("reads elements from across the grid")
-    given = [lowering.read(i, site.at(own).broadcast(i.shape, how.own_shape)) for i in indices]
+    given = _checked(lowering, indices, sizes, site.at(own), how.own_shape)
     last, *others = reversed(list(itertools.product(*map(range, sizes))))
     return reduce(
         lambda rest, at: where(_names(given, at, sizes), read(at), rest), others, read(last)
     )
+
+
+def _checked(
+    lowering: Lowering, indices: Sequence[Node], sizes: Sequence[int], site: Site, shape: Shape
+) -> list[Value]:
+    """Indices into small dimensions. One that is out of range is an error, as it is in the loop."""
+    values = []
+    for index, size in zip(indices, sizes, strict=True):
+        if index.varies in (Varies.CALL, Varies.STEP):
+            lowering.limits[index, size] = None
+        values.append(value := lowering.read(index, site.broadcast(index.shape, shape)))
+        if index.varies == Varies.STATE:
+            partly = [(a, span) for a, span in site.box if a.name or len(span) < a.size]
+            conditions = (
+                inside(site, a, span) for a, span in partly if len(span) < a.size or not a.ring
+            )
+            lowering.strays.append(
+                reduce(Value.__and__, conditions, (value < -size) | (value > size - 1))
+            )
+    return values
 
 
 def _reads_its_target(node: Node, own: Sequence[Entry], chosen: Chosen) -> bool:
@@ -90,6 +120,7 @@ def _names(indices: Sequence[Value], at: Sequence[int], sizes: Sequence[int]) ->
 def index_put(lowering: Lowering, node: Node, site: Site) -> Value:
     x, *indices, new = node.operands
     how: Indexing = node.detail
+    sizes = [x.shape[d] for d in how.indexed]
 
     def source(s: Site, own: Sequence[Entry]) -> Site:
         rest = [entry for d, entry in enumerate(s.entries) if d not in how.indexed]
@@ -102,8 +133,7 @@ def index_put(lowering: Lowering, node: Node, site: Site) -> Value:
         at = [entry for d in how.indexed if isinstance(entry := s.entries[d], int)]
         value = lowering.read(x, s)
         for k in itertools.product(*map(range, how.own_shape)):
-            given = [lowering.read(i, s.at(k).broadcast(i.shape, how.own_shape)) for i in indices]
-            hit = _names(given, at, [x.shape[d] for d in how.indexed])
+            hit = _names(_checked(lowering, indices, sizes, s.at(k), how.own_shape), at, sizes)
             value = written(hit, lowering.read(new, source(s, k)), value)
         return value
 

@@ -44,6 +44,10 @@ class Lowering:
     def __init__(self, tensors: Tensors, roots: Sequence[Node]) -> None:
         self.layout, self.tensors = tensors.layout, tensors
         self.state: dict[Node, tuple[Arrangement, Declared]] = {}
+        # Where an index that follows from the state is out of range.
+        self.strays: list[Value] = []
+        # The other indices, each with the size of its dimension.
+        self.limits: dict[tuple[Node, int], None] = {}
         self._nodes = ancestors(roots, lambda node: (*parts(node), *node.operands))[::-1]
         # The state comes last, and the strips in it before the fields that they lie on.
         self._nodes.sort(key=lambda x: x.numel if x in tensors.layout.state else 0)

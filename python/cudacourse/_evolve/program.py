@@ -4,7 +4,8 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import add
+from functools import reduce
+from operator import add, or_
 from typing import NamedTuple
 
 import torch
@@ -92,6 +93,8 @@ class Program:
         outputs = [Output(lowering, node) for node in graph.outputs]
         lowering.finish()
         written = [declared for _, declared in lowering.state.values()]
+        self._marks_strays = bool(lowering.strays)
+        written += [_stray_marks(lowering)] if lowering.strays else []
         written += [declared for output in outputs for declared in output.declared]
         stand_ins = _stand_ins(tensors, written)
         self._unused = sum(declared.role == "output" for declared in stand_ins)
@@ -103,6 +106,7 @@ class Program:
         ]
         self._ends = list(itertools.accumulate(map(len, groups)))
         others = [*graph.fixed, *graph.per_step]
+        groups.append([_beyond(*limit) for limit in lowering.limits])
         self._before = Recipe([*first, *others], [node for group in groups for node in group])
         self._after = Recipe(last, results)
         self._outputs = [
@@ -119,11 +123,13 @@ class Program:
         every: Sequence[int],
     ) -> list[Tensor]:
         """`per_step` have just `steps` rows, and `every` has a number for each output."""
-        given, (a, b, _) = self._before([*state, *fixed, *per_step]), self._ends
+        given, (a, b, c) = self._before([*state, *fixed, *per_step]), self._ends
         outputs = list(zip(every, self._outputs, strict=True))
         periods = [n for n, output in outputs for _ in range(output.parts)]
         periods += [_NEVER] * self._unused
-        found = _evolve(self.text, given[:a], given[a:b], given[b:], steps=steps, every=periods)
+        found = _evolve(self.text, given[:a], given[a:b], given[b:c], steps=steps, every=periods)
+        for strays in given[c:] + found[len(state) :][: self._marks_strays]:
+            torch._assert_async(~strays.any(), "evolve: an index is out of range")
         results, rest = self._after(found[: len(state)]), iter(found[a:])
         for n, (node, parts, recipe) in outputs:
             rows = [p[n - 1 :: n] for p in per_step] if n > 1 else per_step
@@ -133,6 +139,23 @@ class Program:
             results.append(frames if parts else frames.clone())
         pairs = zip(results, self._homes, strict=True)
         return [(x if x.device == home else x.to(home)).contiguous() for x, home in pairs]
+
+
+def _beyond(index: Node, size: int) -> Node:
+    def run(at: Tensor) -> Tensor:
+        return (at < -size) | (at >= size)
+
+    return Node("other", index.shape, torch.bool, index.device, (index,), run=run)
+
+
+def _stray_marks(lowering: Lowering) -> Declared:
+    """One more field of the state: where an index has been out of range."""
+    axes = [*lowering.layout.batch, *lowering.layout.grid]
+    arrangement = Arrangement(lowering.layout, [axis.size for axis in axes], axes)
+    marks = arrangement.declare("state", torch.bool)
+    marks.source = filled(0, arrangement.flat, torch.bool, lowering.tensors.device)
+    marks.values = [reduce(or_, lowering.strays, marks.channel(0))]
+    return marks
 
 
 def _stand_ins(tensors: Tensors, written: Sequence[Declared]) -> list[Declared]:

@@ -311,3 +311,29 @@ def test_the_progress_bar_counts_the_steps_and_changes_nothing(u, capsys):
     assert capsys.readouterr().err == ""
     assert_close(fused(step, u, progress=True, **options), expected, rtol=0, atol=0)
     assert "101/101" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mode", ["constant", "circular"])
+def test_an_index_into_a_table_is_checked_at_every_step(mode):
+    def step(cells, rule):
+        p = torch.nn.functional.pad(cells, (1, 1), mode)
+        return rule[p[..., :-2] + p[..., 2:] - 5]  # which is out of range beyond the grid
+
+    cells, rule = torch.ones(2, 3, 40, dtype=torch.long), torch.tensor([1, 1, 2, 1])
+    assert torch.equal(fused(step, cells, rule, steps=9), loop(step, cells, rule, steps=9)[0])
+    rule[1] = 7
+    fused(step, cells, rule, steps=1)
+    with pytest.raises(RuntimeError, match="an index is out of range"):
+        fused(step, cells, rule, steps=2)
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_an_index_among_the_channels_is_checked_at_every_call(writes):
+    def step(f, order):
+        return f.sum(0) + (f.index_put((order,), f) if writes else f[order])
+
+    f, order = torch.rand(3, 20, 20), torch.tensor([2, 0, -2])
+    torch.testing.assert_close(fused(step, f, order, steps=2), loop(step, f, order, steps=2)[0])
+    order[0] = 3
+    with pytest.raises(RuntimeError, match="an index is out of range"):
+        cudacourse.evolve(step, f, order, steps=2)
