@@ -30,6 +30,7 @@ list(REMOVE_ITEM kernel_sources ${program_sources})
 
 add_library(cudacourse SHARED ${op_sources})
 add_library(cudacourse::cudacourse ALIAS cudacourse)
+set(nvidia "$ORIGIN/../../nvidia")
 set_target_properties(cudacourse PROPERTIES
   EXPORT_NAME library
   CXX_EXTENSIONS OFF
@@ -37,7 +38,7 @@ set_target_properties(cudacourse PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
   # Beside torch in site-packages.
-  INSTALL_RPATH "$ORIGIN/../../torch/lib;$ORIGIN/../../nvidia/cu${CUDACOURSE_TORCH_CUDA}/lib")
+  INSTALL_RPATH "$ORIGIN/../../torch/lib;${nvidia}/cu${CUDACOURSE_TORCH_CUDA}/lib;${nvidia}/cuda_nvrtc/lib")
 # A plain CMake install also remembers where torch was. CMake would leave out a torch that lies
 # inside the source folder, as that of .venv does.
 if(CMAKE_INSTALL_RPATH_USE_LINK_PATH OR NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
@@ -80,6 +81,8 @@ if(CUDACOURSE_WITH_CUDA)
                PROPERTY COMPILE_DEFINITIONS CUDACOURSE_ARCH_LIST="${CUDACOURSE_ARCH_LIST}")
   # NVTX loads a profiler with dlopen.
   target_link_libraries(cudacourse PRIVATE cudacourse_kernels CUDA::cudart ${CMAKE_DL_LIBS})
+  include(cmake/Nvrtc.cmake)
+  cudacourse_use_nvrtc(cudacourse)
   add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
   add_subdirectory(lessons EXCLUDE_FROM_ALL)
 endif()

@@ -56,7 +56,7 @@ test-gpu:
 # what torch's kernels write.
 sanitize:
 	@$(call prepare,test) && for tool in $(TOOLS); do \
-	  ours=$$([ $$tool = initcheck ] || echo --kernel-name kns=cudacourse); \
+	  ours=$$([ $$tool = initcheck ] || echo --kernel-name kns=cudacourse --kernel-name kne=evolve); \
 	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --target-processes all $$ours "$$py" -m pytest --require-gpu -m gpu \
 	    --hypothesis-profile brief -k 'not ($(UNSANITIZED))' $(SANITIZED) $(ARGS) || exit; \

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from scripts.installed import Torch, output
 
-WHEELS = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvtx]"
+WHEELS = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,nvtx,nvrtc]"
 OLDEST_WITH_WHEELS = 13  # those of CUDA 12 have only ptxas
 OLDEST_CARD = 7.5
 

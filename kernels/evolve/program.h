@@ -94,7 +94,7 @@ constexpr bool accepts(Takes takes, DType dtype) {
 
 struct FunctionFacts {
   std::string_view word;  // in the text
-  std::string_view name;  // in functions.h
+  const char* name;       // in functions.h
   int operands;
   Takes takes;
   int instructions;
@@ -125,6 +125,14 @@ struct Node {
   Bound end{};
   DType through{};  // `dtype`, or the half type that a float32 is rounded to
 };
+
+inline bool is_at_points(const Node& node) {
+  return node.op == Op::kListed || node.op == Op::kLast || node.op == Op::kSum;
+}
+
+inline bool is_from_memory(const Node& node) {
+  return node.op == Op::kRead || is_at_points(node);
+}
 
 // One channel of the next state, or of an output.
 struct Result {

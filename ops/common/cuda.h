@@ -19,8 +19,9 @@ namespace cudacourse::ops {
 // that GPU's current stream.
 class OnGpu {
  public:
-  explicit OnGpu(const at::Tensor& tensor)
-      : guard_(tensor.device()), stream_(c10::cuda::getCurrentCUDAStream(tensor.get_device())) {}
+  explicit OnGpu(c10::Device device)
+      : guard_(device), stream_(c10::cuda::getCurrentCUDAStream(device.index())) {}
+  explicit OnGpu(const at::Tensor& tensor) : OnGpu(tensor.device()) {}
 
   template <class Launcher, class... Args>
   void launch(Launcher launcher, const Args&... args) const {

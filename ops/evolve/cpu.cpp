@@ -50,8 +50,8 @@ struct Cpu : OnCpu {
     const auto [depth, height, width] = plan.domain;
     for (int a = 0; a < std::ssize(arrays); ++a) {
       if (arrays[a].role != Role::kPoints) continue;
-      tensors.points[a] =
-          sort_points(evolution, a, {height * width, width, 1, depth * height * width});
+      tensors.points[a] = SortedPoints(
+          write_keys(point_keys(evolution, a, {height * width, width, 1, depth * height * width})));
     }
     std::vector<std::optional<TileWorker>> workers(at::get_num_threads());
     for (; tensors.step < evolution.steps; ++tensors.step) {

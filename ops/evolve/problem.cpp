@@ -1,6 +1,6 @@
 #include "ops/evolve/problem.h"
 
-#include <ATen/ops/_assert_async.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/sort.h>
 
 #include "kernels/common/card.h"
@@ -178,23 +178,33 @@ Evolution check_evolution(std::string_view text, at::TensorList state, at::Tenso
   return evolution;
 }
 
-SortedPoints sort_points(const Evolution& evolution, int array,
-                         const std::array<int64_t, 4>& strides) {
-  const Tensor& points = evolution.tensors[array];
+PointKeys point_keys(const Evolution& evolution, int array, const std::array<int64_t, 4>& strides) {
+  const Tensor& given = evolution.tensors[array];
   const auto grid = domain(*evolution.program, evolution.sizes);
-  Tensor keys;
-  Tensor fits;
-  int64_t row = 0;
+  PointKeys points{given.const_data_ptr<int64_t>(), given.stride(0), given.stride(1),
+                   given.size(1)};
   for (const int axis : kOutermostFirst) {
     if (!has(evolution.program->axes, axis)) continue;
-    const Tensor given = points[row++];
-    const Tensor safe = given.clamp(0, (axis == kBatch ? evolution.sizes.batch : grid[axis]) - 1);
-    keys = keys.defined() ? keys.add_(safe, strides[axis]) : safe.mul(strides[axis]);
-    fits = fits.defined() ? fits.logical_and_(safe.eq(given)) : safe.eq(given);
+    points.sizes[points.rows] = axis == kBatch ? evolution.sizes.batch : grid[axis];
+    points.strides[points.rows++] = strides[axis];
   }
-  at::_assert_async(fits.all(), "cudacourse::evolve: a point lies outside the grid");
-  auto [sorted, order] = at::sort(keys, /*stable=*/std::optional(true));
-  return {std::move(sorted), std::move(order)};
+  return points;
+}
+
+Tensor write_keys(const PointKeys& points) {
+  Tensor keys = at::detail::empty_cpu({points.count}, at::kLong);
+  auto* data = keys.mutable_data_ptr<int64_t>();
+  for (int64_t point = 0; point < points.count; ++point) {
+    data[point] = points[point];
+    TORCH_CHECK_INDEX(data[point] >= 0, "cudacourse::evolve: point ", point,
+                      " lies outside the grid, of ",
+                      at::IntArrayRef(points.sizes.data(), points.rows));
+  }
+  return keys;
+}
+
+SortedPoints::SortedPoints(const Tensor& unsorted) {
+  std::tie(keys, order) = at::sort(unsorted, /*stable=*/std::optional(true));
 }
 
 }  // namespace cudacourse::ops

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "kernels/evolve/keys.h"
 #include "kernels/evolve/program.h"
 #include "ops/common/checks.h"
 
@@ -33,15 +34,20 @@ std::shared_ptr<const kernels::evolve::Program> find_program(std::string_view te
 Evolution check_evolution(std::string_view text, at::TensorList state, at::TensorList constants,
                           at::TensorList per_step, const c10::SymInt& steps, at::IntArrayRef every);
 
+// The keys of an array of points. `strides` has z, y, x and the batch.
+kernels::evolve::PointKeys point_keys(const Evolution& evolution, int array,
+                                      const std::array<int64_t, 4>& strides);
+
+// On the CPU, where a point outside the domain raises.
+Tensor write_keys(const kernels::evolve::PointKeys& points);
+
 // Points in the order of their keys. Those with equal keys keep their order.
 struct SortedPoints {
-  Tensor keys;   // int64
-  Tensor order;  // int64: where each was in the list
-};
+  SortedPoints() = default;
+  explicit SortedPoints(const Tensor& unsorted);
 
-// The key of a point is the sum of its coordinates times `strides`, which has z, y, x and the
-// batch. A point outside the domain raises on the CPU, and on a GPU is a device-side assertion.
-SortedPoints sort_points(const Evolution& evolution, int array,
-                         const std::array<int64_t, 4>& strides);
+  Tensor keys;
+  Tensor order;  // where each was in the list
+};
 
 }  // namespace cudacourse::ops

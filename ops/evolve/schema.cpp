@@ -17,10 +17,14 @@ std::string describe_plan(std::string_view text, c10::Device device, at::IntArra
              rank, " sizes must be positive, but are ", batch, " and ", grid);
   kernels::evolve::Sizes sizes{batch};
   std::ranges::copy_backward(grid, sizes.grid.end());
-#ifdef CUDACOURSE_WITH_CUDA_LATER
-  if (device.is_cuda()) return describe_gpu_plan(program, sizes, device);
+#ifdef CUDACOURSE_WITH_CUDA
+  try {
+    if (device.is_cuda()) return describe_gpu_plan(program, sizes, device);
+  } catch (const kernels::evolve::TooLarge& error) {
+    raise_too_large(error);
+  }
 #endif
-  TORCH_CHECK_NOT_IMPLEMENTED(device.is_cpu() || device.is_meta() || device.is_cuda(),
+  TORCH_CHECK_NOT_IMPLEMENTED(device.is_cpu() || device.is_meta(),
                               "cudacourse::evolve: this build has no kernels for ", device);
   return describe_cpu_plan(*program, sizes);
 }
