@@ -6,9 +6,11 @@ import pytest
 from support import ROOT, run
 
 PROBLEMS = 10_000  # on each card
+FEWER = {"evolve": 60}  # whose planner weighs hundreds of designs
 
 # The kinds of plan that the random problems must reach.
 KINDS = {
+    "evolve": ["marching planes", "marching rows", "pairs", "staying planes", "staying rows"],
     "histogram": [
         "a copy for each lane",
         "batches",
@@ -68,5 +70,5 @@ def test_plans_cover_their_problems_and_fit_each_card(family, tmp_path):
     sources = [ROOT / f"tests/planners/{family}.cpp", *(ROOT / "kernels" / family).rglob("*.cpp")]
     flags = ["-std=c++20", "-O1", "-fsanitize=undefined", "-fno-sanitize-recover", f"-I{ROOT}"]
     run(os.environ.get("CXX", "c++"), *flags, *sources, "-o", tmp_path / family)
-    lines = run(tmp_path / family, "0", str(PROBLEMS)).splitlines()
+    lines = run(tmp_path / family, "0", str(FEWER.get(family, PROBLEMS))).splitlines()
     assert [line.rpartition(": ")[0] for line in lines] == KINDS[family]

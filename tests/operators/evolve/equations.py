@@ -172,7 +172,7 @@ def maxwell_with_mur_ends(g):
     return Problem(step, (g.field(), g.field(grow=[-1])), per_step=(g.series(),))
 
 
-@equation(2, least=2)
+@equation(2, least=3)
 def yee_with_pml(g):
     ny, nx = g.shape
     bx_h, by_h = g.uniform((nx - 1,), 0.8, 1), g.uniform((ny - 1, 1), 0.8, 1)
