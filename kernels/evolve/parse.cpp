@@ -297,10 +297,16 @@ class Parser {
       if (!holds) throw BadProgram("in the program, " + message);
     };
     AxisSet of_states = 0;
+    for (const int axis : {kZ, kY, kX})
+      program_.excess[axis] = has(program_.axes, axis) ? -kMostExcess : 0;
     for (int a = 0; a < std::ssize(program_.arrays); ++a) {
       const Array& array = program_.arrays[a];
       if (array.role == Role::kState) of_states |= array.axes;
       if (array.role != Role::kState && array.role != Role::kOutput) continue;
+      for (const int axis : {kZ, kY, kX}) {
+        if (has(array.axes, axis))
+          program_.excess[axis] = std::max(program_.excess[axis], array.excess[axis]);
+      }
       for (int channel = 0; channel < std::max(array.channels, 1); ++channel)
         require(set_.contains({a, channel}), array.name + " or one of its channels is never set");
     }

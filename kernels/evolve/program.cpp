@@ -23,14 +23,21 @@ Reach widest(const std::vector<Reach>& reaches) {
   return most;
 }
 
-void prune(Program& program) {
+std::vector<bool> needed_for(const Program& program, Role last) {
   std::vector<bool> needed(program.nodes.size());
-  for (const Result& result : program.results) needed[result.node] = true;
+  for (const Result& result : program.results) {
+    if (program.arrays[result.array].role <= last) needed[result.node] = true;
+  }
   for (auto n = std::ssize(needed) - 1; n >= 0; --n) {
     for (const int operand : program.nodes[n].operands) {
       if (needed[n] && operand >= 0) needed[operand] = true;
     }
   }
+  return needed;
+}
+
+void prune(Program& program) {
+  const std::vector<bool> needed = needed_for(program, Role::kOutput);
   std::vector<int> moved(needed.size());
   int kept = 0;
   for (size_t n = 0; n < needed.size(); ++n) {

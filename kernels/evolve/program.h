@@ -145,6 +145,7 @@ struct Result {
 struct Program {
   AxisSet axes = 0;  // with kBatch, if any array has that
   AxisSet periodic = 0;
+  Offsets excess{};           // of the longest state or output
   std::vector<Array> arrays;  // in the order of the text
   std::vector<Node> nodes;    // only those that a result needs
   std::vector<Result> results;
@@ -160,15 +161,12 @@ struct Sizes {
   auto operator<=>(const Sizes&) const = default;
 };
 
-// The positions that a step computes: along each axis, those of the longest state or output.
+// The positions that a step computes.
 inline std::array<int64_t, kAxes> domain(const Program& program, const Sizes& sizes) {
-  std::array<int64_t, kAxes> most{1, 1, 1};
-  for (const Array& array : program.arrays) {
-    if (array.role != Role::kState && array.role != Role::kOutput) continue;
-    for (int axis = 0; axis < kAxes; ++axis)
-      most[axis] = std::max(most[axis], sizes.of(array, axis));
-  }
-  return most;
+  std::array<int64_t, kAxes> all{};
+  for (int axis = 0; axis < kAxes; ++axis)
+    all[axis] = std::max<int64_t>(sizes.grid[axis] + program.excess[axis], 1);
+  return all;
 }
 
 // The text is wrong. The message names the line.
@@ -202,6 +200,9 @@ struct Reach {
 std::vector<Reach> reaches(const Program& program);
 
 Reach widest(const std::vector<Reach>& reaches);
+
+// Whether each node is needed for the results that have a role up to `last`.
+std::vector<bool> needed_for(const Program& program, Role last);
 
 // Removes the nodes that no result needs.
 void prune(Program& program);

@@ -32,7 +32,7 @@ namespace cudacourse::ops {
 
 // One for each input given to `record`; undefined where it is not needed.
 using Gradients = std::vector<Tensor>;
-using Needs = std::bitset<32>;
+using Needs = std::bitset<64>;
 using Shape = std::vector<c10::SymInt>;
 
 // What the gradient of an input must be like.

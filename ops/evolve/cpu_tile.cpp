@@ -137,14 +137,13 @@ void TileWorker::for_each_point(int points, const Box& box, const Point& point) 
 }
 
 // One channel of a tensor, by its own positions or, along x, by its points.
-TileWorker::Rows TileWorker::rows_of(int array, int channel, const Tensor& tensor,
-                                     int64_t frame) const {
+TileWorker::Rows TileWorker::rows_of(int array, int channel, const Tensor& tensor) const {
   const Array& declared = program_.arrays[array];
   const int64_t bytes = size_of(declared.dtype);
   const int64_t* stride = tensor.strides().data();
   // Unlike mutable_data_ptr, this leaves a lazily cloned input shared.
   Rows rows{static_cast<char*>(const_cast<void*>(tensor.const_data_ptr()))};
-  if (declared.role >= Role::kPerStep) rows.start += frame * *stride++ * bytes;
+  if (declared.role >= Role::kPerStep) rows.start += tensors_.evolution.row(array, tensors_.step) * *stride++ * bytes;
   if (has(declared.axes, kBatch)) rows.start += batch_ * *stride++ * bytes;
   if (declared.channels > 0) rows.start += channel * *stride++ * bytes;
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -158,7 +157,7 @@ void TileWorker::read(int node, const Box& box) {
   const Node& read = program_.nodes[node];
   const Array& array = program_.arrays[read.array];
   Rows stored =
-      rows_of(read.array, read.channel, tensors_.evolution.tensors[read.array], tensors_.step);
+      rows_of(read.array, read.channel, tensors_.evolution.tensors[read.array]);
   Position sizes{};
   bool is_within = true;
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -203,7 +202,7 @@ void TileWorker::scatter(int node, const Box& box) {
                           [&](auto z, auto y, auto x, auto /*index*/) { *rows.at(z, y, x) = 1; });
   }
   const Rows values = rows_of(scatter.array, scatter.channel,
-                              tensors_.evolution.tensors[scatter.array], tensors_.step);
+                              tensors_.evolution.tensors[scatter.array]);
   for_each_point(array.points, box, [&](auto z, auto y, auto x, auto index) {
     with_value_type(scatter.dtype, [&]<class T>() {
       T& total = *reinterpret_cast<T*>(rows.at(z, y, x));
@@ -216,11 +215,10 @@ void TileWorker::scatter(int node, const Box& box) {
 void TileWorker::write(const Result& result) {
   const Evolution& evolution = tensors_.evolution;
   const Array& array = program_.arrays[result.array];
-  const int64_t every = evolution.every[result.array];
-  if ((tensors_.step + 1) % every != 0) return;
+  if (evolution.steps_to_frame(result.array, tensors_.step) != 0) return;
   const auto& tensors = array.role == Role::kState ? tensors_.next : evolution.tensors;
   const Rows to =
-      rows_of(result.array, result.channel, tensors[result.array], tensors_.step / every);
+      rows_of(result.array, result.channel, tensors[result.array]);
   const Rows& from = rows_[result.node];
   const RowLoop copy = copying_loop(value_dtype(array.dtype), array.dtype);
   Box box{{}, size_};

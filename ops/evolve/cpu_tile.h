@@ -51,7 +51,7 @@ class TileWorker {
     Position strides{};
   };
 
-  Rows rows_of(int array, int channel, const Tensor& tensor, int64_t frame) const;
+  Rows rows_of(int array, int channel, const Tensor& tensor) const;
   void compute(int node, const Box& box);
   void read(int node, const Box& box);
   void fill(int node, const Box& box);

@@ -121,16 +121,17 @@ class Passes {
     std::vector<Tensor> next = evolution_.tensors;
     for (size_t a = 0; a < arrays_.size(); ++a) {
       const Tensor& tensor = evolution_.tensors[a];
+      if (!tensor.defined()) continue;
       Operand& operand = operands_[a];
       const Role role = arrays_[a].role;
-      const int64_t every = evolution_.every[a];
-      if (role >= Role::kPerStep) operand.frame_stride = tensor.stride(0);
-      const int64_t offset = first_step / every * operand.frame_stride * tensor.element_size();
+      const int64_t stride = role >= Role::kPerStep ? tensor.stride(0) : 0;
+      const int64_t offset = evolution_.row(a, first_step) * stride * tensor.element_size();
+      operand.frame_stride = evolution_.is_reversed ? -stride : stride;
       if (role == Role::kOutput) {
         operand.out = static_cast<char*>(tensor.mutable_data_ptr()) + offset;
         operand.first_frame =
-            static_cast<int>(std::min<int64_t>(every - 1 - first_step % every, INT_MAX));
-        operand.every = static_cast<int>(std::min<int64_t>(every, INT_MAX));
+            static_cast<int>(std::min<int64_t>(evolution_.steps_to_frame(a, first_step), INT_MAX));
+        operand.every = static_cast<int>(std::min<int64_t>(evolution_.every[a], INT_MAX));
       } else {
         operand.in = static_cast<const char*>(tensor.const_data_ptr()) + offset;
       }

@@ -22,6 +22,18 @@ struct Evolution {
   // given. What it leaves there may be any of the tensors that it was given, or the same one twice.
   std::vector<Tensor> tensors{};
   std::vector<int64_t> every{};  // likewise; 1 for all but the outputs
+
+  // These are for a part of a longer run, which may also leave undefined what it does not use.
+  int64_t steps_before = 0;
+  bool is_reversed = false;  // whether entries and frames go from the last to the first
+
+  // Where a step reads or writes along the first dimension, or else where the next frame is due.
+  int64_t row(size_t array, int64_t step) const {
+    return is_reversed ? steps - 1 - step : (steps_before % every[array] + step) / every[array];
+  }
+  int64_t steps_to_frame(size_t array, int64_t step) const {
+    return every[array] - 1 - (steps_before + step) % every[array];
+  }
 };
 
 // Raises if the text is wrong, or past a limit.

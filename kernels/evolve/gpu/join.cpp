@@ -93,6 +93,7 @@ void turn_y_into_z(Program& program, Sizes& sizes) {
   std::swap(sizes.grid[kZ], sizes.grid[kY]);
   program.axes = with_y_as_z(program.axes);
   program.periodic = with_y_as_z(program.periodic);
+  std::swap(program.excess[kZ], program.excess[kY]);
   for (Array& array : program.arrays) {
     array.axes = with_y_as_z(array.axes);
     std::swap(array.excess[kZ], array.excess[kY]);
@@ -109,11 +110,14 @@ class Preparer {
   Preparer(const Program& given, Step& step) : given_(given), step_(step), built_(given) {}
 
   Program build() {
+    // Only the state's uses count, so it has the same bits with any outputs.
+    const std::vector<bool> for_state = needed_for(given_, Role::kState);
     uses_.resize(given_.nodes.size());
-    for (const Result& result : given_.results) ++uses_[result.node];
-    for (const Node& node : given_.nodes) {
-      for (const int operand : node.operands) {
-        if (operand >= 0) ++uses_[operand];
+    for (const Result& result : given_.results)
+      uses_[result.node] += given_.arrays[result.array].role == Role::kState;
+    for (size_t n = 0; n < for_state.size(); ++n) {
+      for (const int operand : given_.nodes[n].operands) {
+        if (operand >= 0) uses_[operand] += for_state[n];
       }
     }
     for (const Node& node : given_.nodes) moved_.push_back(rewrite(node));
@@ -180,7 +184,7 @@ class Preparer {
       for (const int side : {1, 0}) {
         const Node& product = built_.at(node.operands[side]);
         const bool is_product = product.op == Op::kFunction && product.function == Function::k_mul;
-        if (is_product && uses_[given.operands[side]] == 1) return fuse(node, side);
+        if (is_product && uses_[given.operands[side]] <= 1) return fuse(node, side);
       }
     }
     return built_.add(node);
