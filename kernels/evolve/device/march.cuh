@@ -64,23 +64,19 @@ struct SharedRow {
   }
 };
 
-template <bool kValue>
-struct Flag {
-  static constexpr bool kIsSet = kValue;
-};
-
 // Calls body(turn, flag) for at least `turns` turns; further ones store nothing. Unrolled, a
 // History moves by renaming its registers. The flag is set if meets_points(first turn, end) for
-// some thread.
+// some thread. `body` must be no template: NVRTC would trace each of its values through all before
+// it, in exponential time.
 template <int kUnroll, bool kHasPoints, class Meets, class Body>
 CUDACOURSE_INLINE void march(int turns, const Meets& meets_points, const Body& body) {
 #pragma unroll 1
   for (int first = 0; first < turns;) {
     if (kHasPoints && any_in_block(meets_points(first, first + kUnroll))) {
-      body(first++, Flag<kHasPoints>{});
+      body(first++, kHasPoints);
       continue;
     }
-    CUDACOURSE_EACH(k, kUnroll) body(first + k, Flag<false>{});
+    CUDACOURSE_EACH(k, kUnroll) body(first + k, false);
     first += kUnroll;
   }
 }
@@ -91,7 +87,7 @@ CUDACOURSE_INLINE void stay(int turns, const Body& body) {
 #pragma unroll 1
   for (int first = 0;; first += kUnroll) {
     CUDACOURSE_EACH(k, kUnroll) {
-      body(first + k, Flag<kHasPoints>{});
+      body(first + k, kHasPoints);
       if (first + k + 1 == turns) return;
     }
   }

@@ -58,12 +58,12 @@ class TileWriter {
                       ", [&](int first, int end) { return ", each_filling_.meets_points(), " || ",
                       emptying_.meets_points(), "; }");
     const auto at_points = [](const Errands& errands) {
-      return errands.empty() ? ""
-                             : text("      if constexpr (meets_points.kIsSet) {\n",
-                                    errands.write("turn"), "      }\n");
+      return errands.empty()
+                 ? ""
+                 : text("      if (meets_points) {\n", errands.write("turn"), "      }\n");
     };
     return text(first_filling_.write("0"), once_.source, "    ", loop,
-                ", [&](int turn, auto meets_points) __attribute__((always_inline)) {\n",
+                ", [&](int turn, bool meets_points) __attribute__((always_inline)) {\n",
                 at_points(each_filling_), each_.source, at_points(emptying_), ending_.source,
                 "    });\n", after_.source);
   }
@@ -213,7 +213,7 @@ class TileWriter {
     (turn_.repeats[n] ? each_filling_ : first_filling_)
         .add(node.op == Op::kListed ? node.array : array.points, call, tray_place_, node.channel,
              node.step, turn_.lags[n]);
-    section_of(n).add(turn_.repeats[n] ? "if (meets_points.kIsSet) " : "", own, ".read(p", n, ")");
+    section_of(n).add(turn_.repeats[n] ? "if (meets_points) " : "", own, ".read(p", n, ")");
   }
 
   void store(int task, const Result& result) {
@@ -227,7 +227,7 @@ class TileWriter {
     });
     if (array.points >= 0) {
       const DType dtype = value_dtype(array.dtype);
-      each_.add("if (meets_points.kIsSet) ", tray(dtype), ".write(", values, ")");
+      each_.add("if (meets_points) ", tray(dtype), ".write(", values, ")");
       const std::string call =
           text(".empty<", stored_type_of(array), ", ", type_of(dtype), ">(", operand_of_array);
       return emptying_.add(array.points, call, tray_place_, result.channel, result.step,

@@ -65,6 +65,13 @@ def test_nvrtc_compiles_a_random_program(seed, simulated_gpu, nvrtc, tmp_path):
     assert len(set(printed.split())) == len(sources)
 
 
+@pytest.mark.parametrize("name", ["life_in_bytes_2d", "life_in_bool_3d", "sandpile_2d"])
+def test_nvrtc_is_quick_with_long_chains_of_integers(name, simulated_gpu, nvrtc, tmp_path):
+    with simulated_gpu(0):
+        EQUATIONS[name].problem(SIZES[EQUATIONS[name].rank][0], 12).run(fused, 12)
+    assert run("timeout", "120", nvrtc, "90", *tmp_path.glob("*.cu"))
+
+
 def test_no_name_or_number_reaches_the_source(simulated_gpu, tmp_path):
     text = "evolve 1\ngrid x\nstate secret float32 x\nhidden = mul secret 0.8125\nset secret hidden"
     with simulated_gpu(0):
