@@ -13,8 +13,18 @@ int words(DType dtype) {
   return size_of(dtype) == 8 ? 2 : 1;
 }
 
-double instructions_for_a_value(const Node& node) {
+bool is_frame(const Array& array) {
+  return array.role == Role::kOutput && array.points < 0;
+}
+
+double instructions_for_a_value(const Program& program, const Node& node) {
   if (node.op == Op::kShift || node.op == Op::kRead) return 0;
+  // Half of a division is on the divisor alone, which steps may share.
+  if (node.op == Op::kFunction && node.function == Function::k_divide &&
+      node.dtype == DType::kFloat32 &&
+      program.nodes[use_of(program, node.operands[1]).node].step < node.step) {
+    return 5;
+  }
   const int single =
       node.op == Op::kFunction ? kFunctions[static_cast<int>(node.function)].instructions : 1;
   // Integers and float64 have half the units, and longer functions.
@@ -120,6 +130,11 @@ int Kernel::registers() const {
       total += (is_packed(array) || !has(array.axes, kX) ? 2 : 2 + patch.columns) +
                planes_ahead * patch.points(node.varies) * each;
     }
+    // For unpacking pairs, for dealing out rows that are not packed, and for frames.
+    if (patch.has_pairs) total += patch.columns;
+    if (patch.warps == 1 && staging_bytes() > 0) total += 10 * patch.columns;
+    for (const Result& result : turn->program.results)
+      total += turn->marches() && is_frame(step.program.arrays[result.array]) ? 4 : 0;
     most = std::max(most, static_cast<int>(total));
   }
   return most;
@@ -154,7 +169,8 @@ double Kernel::instructions(const Turn& turn) const {
           return from >= 0 && is_at_points(turn.program.nodes[from]);
         });
     if (!only_at_points)
-      total += (turn.is_mask[n] ? 1 : patch.count(node.varies)) * instructions_for_a_value(node);
+      total += (turn.is_mask[n] ? 1 : patch.count(node.varies)) *
+               instructions_for_a_value(turn.program, node);
     if (!is_from_memory(node)) continue;
     const Array& array = step.program.arrays[node.array];
     if (turn.marches() || array.role != Role::kState) total += to_move(array, 2);

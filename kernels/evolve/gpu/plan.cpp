@@ -11,7 +11,7 @@ constexpr int kMostNumbers = 3000;        // which fit a kernel's arguments
 constexpr int kMostInstructions = 12000;  // in a turn, for the sake of the time to compile
 
 // In cycles of a multiprocessor, as on an H100.
-constexpr double kBytesPerCycle = 12.5;
+constexpr double kBytesPerCycle = 11.5;
 constexpr double kLoadLatency = 900;
 constexpr double kTileStart = 2500;
 constexpr double kLaunch = 7000;  // the host's time for a pass
@@ -71,11 +71,12 @@ std::optional<double> estimate(const Kernel& kernel, const Card& card) {
   const int64_t waves = ceil_div(blocks, resident * card.multiprocessors);
   const double fastest =
       kernel.has_inner_tiles() ? kernel.instructions(kernel.fusion->inner) : slowest;
-  const double instructions = fastest + (slowest - fastest) * (waves == 1 ? 1 : 0.4) +
+  const double instructions = fastest + (slowest - fastest) * (waves == 1 ? 1 : 0.2) +
                               20 * std::max(0, registers - most_registers);
   const int64_t at_once = least(resident, ceil_div(blocks, card.multiprocessors));
   const auto warps = static_cast<double>(ceil_div(at_once * patch.warps, kSchedulers));
-  double turn = instructions * (warps + 0.7) + 60 * general.barriers;
+  const double stalls = patch.warps == 1 ? 0.25 : 0.7;  // for each instruction
+  double turn = instructions * (warps + stalls) + 60 * general.barriers;
   if (general.marches()) {
     const int in_flight = kernel.planes_ahead + (patch.warps == 1);  // a lone warp also prefetches
     turn = std::max(turn, kLoadLatency / in_flight);
@@ -83,18 +84,18 @@ std::optional<double> estimate(const Kernel& kernel, const Card& card) {
   const int turns = general.marches() ? pass.owned[kZ] + general.extra_turns : kernel.steps;
   const double computing = static_cast<double>(waves) * (turns * turn + kTileStart);
 
-  // Most of the margins come from L2, at about a third of the cost.
+  // Neighbours along y and x run at the same time, so most of those margins come from L2.
   double points = static_cast<double>(kernel.step.sizes.batch);
   double held = 1;
   const Reach halo = kernel.fusion->halo(kernel.steps);
   for (int axis = 0; axis < kAxes; ++axis) {
     points *= static_cast<double>(pass.domain[axis]);
-    held *= 1 + (pass.tiles[axis] - 1.0) * halo.span(axis) / static_cast<double>(pass.domain[axis]);
+    const double again = (axis == kZ ? 1 : 0.2) * (pass.tiles[axis] - 1) * halo.span(axis);
+    held *= 1 + again / static_cast<double>(pass.domain[axis]);
   }
   const auto [read, written] = traffic(kernel);
   if (kernel.staging_bytes() > 0) points *= 1.05;  // rows that are not packed
-  const double moving =
-      points * (read * (2 + held) / 3 + written) / (kBytesPerCycle * card.multiprocessors);
+  const double moving = points * (read * held + written) / (kBytesPerCycle * card.multiprocessors);
   return std::max(kLaunch, std::cbrt(std::pow(computing, 3) + std::pow(moving, 3)) + 2000);
 }
 
