@@ -1,6 +1,7 @@
-// Runs a wave on a ring from the text of its step, and checks it against a loop in plain torch.
+// Runs a wave on a ring from the text of its step, and checks it and its gradient against a loop.
 #include <ATen/ATen.h>
 #include <cudacourse/cudacourse.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <iostream>
 #include <utility>
@@ -38,7 +39,7 @@ void run() {
   const auto options = at::dtype(at::kDouble).device(gpu ? at::kCUDA : at::kCPU);
   const at::Tensor x = at::linspace(-1, 1, 1000, options);
   const at::Tensor pulse = at::exp(-200 * x * x);
-  const at::Tensor c2 = 0.5 + 0.4 * x.cos();
+  const at::Tensor c2 = (0.5 + 0.4 * x.cos()).requires_grad_();
 
   // The last u and before, and then the frames.
   const std::vector<at::Tensor> results =
@@ -53,7 +54,11 @@ void run() {
   }
   TORCH_CHECK(at::allclose(results[0], u), "the last state differs from the loop's");
   TORCH_CHECK(at::allclose(results[2], at::stack(frames)), "the frames differ from the loop's");
-  std::cout << kSteps << " steps on " << u.device() << " match the loop\n";
+  const auto gradient = [&](const at::Tensor& last) {
+    return torch::autograd::grad({last.square().sum()}, {c2})[0];
+  };
+  TORCH_CHECK(at::allclose(gradient(results[0]), gradient(u)), "the gradient differs");
+  std::cout << kSteps << " steps on " << u.device() << " and their gradient match the loop\n";
 }
 
 }  // namespace

@@ -16,11 +16,6 @@ constexpr int64_t kMostBound = int64_t{1} << 60;
 constexpr std::array<std::string_view, 5> kRoles = {"state", "constant", "points", "per_step",
                                                     "output"};
 
-void limit(bool holds, std::string_view what, int most, std::string_view unit) {
-  if (holds) return;
-  throw TooLarge(std::string(what) + " more than " + std::to_string(most) + std::string(unit));
-}
-
 bool is_number(std::string_view word) {
   return word == "true" || word == "false" || read_number<double>(word).has_value();
 }
@@ -34,6 +29,8 @@ std::pair<std::string_view, std::optional<std::string_view>> split_index(std::st
 
 class Parser {
  public:
+  explicit Parser(bool with_surrogates) : with_surrogates_(with_surrogates) {}
+
   Program parse(std::string_view text) {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // a byte order mark
     int statements = 0;
@@ -64,6 +61,8 @@ class Parser {
       values_[fresh(first)] = node;
     } else if (first == "set") {
       set();
+    } else if (first == "no_gradient") {
+      program_.has_gradient = false;
     } else if (first == "periodic" && index == 2) {
       while (!line_.is_done()) program_.periodic |= 1 << axis();
     } else {
@@ -99,7 +98,7 @@ class Parser {
   }
 
   void declare(Role role) {
-    limit(program_.arrays.size() < kMostArrays, "the program has", kMostArrays, " tensors");
+    check_limit(program_.arrays.size() < kMostArrays, "the program has", kMostArrays, " tensors");
     const auto [name, channels] = split_index(line_.word("a name"));
     Array array{std::string(fresh(name)), role, DType::kInt64};
     if (role == Role::kPoints) {
@@ -149,12 +148,9 @@ class Parser {
     return {array, index ? static_cast<int>(line_.integer(*index, 0, channels - 1)) : 0};
   }
 
-  int add(Node node) {
-    limit(program_.nodes.size() < kMostNodes, "the step has", kMostNodes, " values");
-    for (const int operand : node.operands)
-      node.varies |= operand < 0 ? 0 : program_.nodes[operand].varies;
-    program_.nodes.push_back(node);
-    return static_cast<int>(program_.nodes.size()) - 1;
+  int add(const Node& node) {
+    check_limit(program_.nodes.size() < kMostNodes, "the step has", kMostNodes, " values");
+    return append(program_, node);
   }
 
   int number(std::string_view word, DType dtype) {
@@ -220,6 +216,11 @@ class Parser {
       const auto [a, b] = pair();
       return add({.op = Op::kWhere, .dtype = dtype_of(a), .operands = {condition, a, b}});
     }
+    if (operation == "surrogate") {
+      const auto [a, b] = pair();
+      if (!with_surrogates_) return a;
+      return add({.op = Op::kSurrogate, .dtype = dtype_of(a), .operands = {a, b, -1}});
+    }
     if (operation == "cast") {
       const DType to = line_.dtype();
       const int a = named(line_.word("an operand"));
@@ -248,7 +249,8 @@ class Parser {
       if (!has(program_.axes, axis)) continue;
       const int64_t offset = line_.integer(line_.word("an offset"), -kMostBound, kMostBound);
       if (!has(program_.nodes[a].varies, axis)) continue;
-      limit(std::abs(offset) <= 2 * kMostReach, "the step looks", kMostReach, " positions away");
+      check_limit(std::abs(offset) <= 2 * kMostReach, "the step looks", kMostReach,
+                  " positions away");
       node.shift[axis] = static_cast<int>(offset);
     }
     return node.shift == Offsets{} ? a : add(node);
@@ -319,11 +321,10 @@ class Parser {
               array.name + " is set to a value that varies along a dimension that it lacks");
     }
     prune(program_);
-    const Reach reach = widest(reaches(program_));
-    const int most = std::max(std::ranges::max(reach.before), std::ranges::max(reach.after));
-    limit(most <= kMostReach, "the step looks", kMostReach, " positions away");
+    check_reach(program_, "the step looks");
   }
 
+  bool with_surrogates_;
   Line line_{"", 0};
   Program program_;
   std::map<std::string_view, int> values_;
@@ -333,8 +334,8 @@ class Parser {
 
 }  // namespace
 
-Program parse(std::string_view text) {
-  return Parser().parse(text);
+Program parse(std::string_view text, bool with_surrogates) {
+  return Parser(with_surrogates).parse(text);
 }
 
 }  // namespace cudacourse::kernels::evolve

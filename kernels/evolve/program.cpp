@@ -1,8 +1,21 @@
 #include "kernels/evolve/program.h"
 
+#include <algorithm>
 #include <climits>
 
 namespace cudacourse::kernels::evolve {
+
+void check_limit(bool holds, std::string_view what, int most, std::string_view unit) {
+  if (holds) return;
+  throw TooLarge(std::string(what) + " more than " + std::to_string(most) + std::string(unit));
+}
+
+int append(Program& program, Node node) {
+  for (const int operand : node.operands)
+    node.varies |= operand < 0 ? 0 : program.nodes[operand].varies;
+  program.nodes.push_back(node);
+  return static_cast<int>(program.nodes.size()) - 1;
+}
 
 std::vector<Reach> reaches(const Program& program) {
   constexpr int kNone = INT_MIN / 2;
@@ -21,6 +34,12 @@ Reach widest(const std::vector<Reach>& reaches) {
   Reach most;
   for (const Reach& reach : reaches) most.include(reach);
   return most;
+}
+
+void check_reach(const Program& program, std::string_view what) {
+  const Reach reach = widest(reaches(program));
+  const int most = std::max(std::ranges::max(reach.before), std::ranges::max(reach.after));
+  check_limit(most <= kMostReach, what, kMostReach, " positions away");
 }
 
 std::vector<bool> needed_for(const Program& program, Role last) {

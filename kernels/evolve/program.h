@@ -54,17 +54,18 @@ struct Bound {
 };
 
 enum class Op : uint8_t {
-  kNumber,    // `number`
-  kRead,      // `channel` of `array`, which is 0 beyond its ends
-  kInside,    // whether the position along `axis` is in [begin, end)
-  kShift,     // the operand at the position plus `shift`
-  kListed,    // whether the points `array` list this position
-  kLast,      // `channel` of `array` at the last point that is listed here, or 0
-  kSum,       // likewise the sum over those points, in their order
-  kWhere,     // the second operand where the first is true, and elsewhere the third
-  kCast,      // to `dtype`, by way of `through`
-  kFunction,  // `function` of the operands
-  kFma,       // a * b + c with one rounding, which only the GPU's planner brings in
+  kNumber,     // `number`
+  kRead,       // `channel` of `array`, which is 0 beyond its ends
+  kInside,     // whether the position along `axis` is in [begin, end)
+  kShift,      // the operand at the position plus `shift`
+  kListed,     // whether the points `array` list this position
+  kLast,       // `channel` of `array` at the last point that is listed here, or 0
+  kSum,        // likewise the sum over those points, in their order
+  kWhere,      // the second operand where the first is true, and elsewhere the third
+  kCast,       // to `dtype`, by way of `through`
+  kFunction,   // `function` of the operands
+  kSurrogate,  // the first operand, with the gradient of the second. No engine meets it.
+  kFma,        // a * b + c with one rounding, which only the GPU's planner brings in
 };
 
 enum class Function : uint8_t {
@@ -149,6 +150,7 @@ struct Program {
   std::vector<Array> arrays;  // in the order of the text
   std::vector<Node> nodes;    // only those that a result needs
   std::vector<Result> results;
+  bool has_gradient = true;
 };
 
 struct Sizes {
@@ -179,7 +181,13 @@ struct TooLarge : std::length_error {
   using std::length_error::length_error;
 };
 
-Program parse(std::string_view text);
+// Throws TooLarge unless it holds.
+void check_limit(bool holds, std::string_view what, int most, std::string_view unit);
+
+Program parse(std::string_view text, bool with_surrogates = false);
+
+// Returns the index of the node, which also varies wherever its operands do.
+int append(Program& program, Node node);
 
 // How far before and after a region of the grid something is needed.
 struct Reach {
@@ -200,6 +208,8 @@ struct Reach {
 std::vector<Reach> reaches(const Program& program);
 
 Reach widest(const std::vector<Reach>& reaches);
+
+void check_reach(const Program& program, std::string_view what);
 
 // Whether each node is needed for the results that have a role up to `last`.
 std::vector<bool> needed_for(const Program& program, Role last);

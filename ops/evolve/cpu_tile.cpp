@@ -143,7 +143,8 @@ TileWorker::Rows TileWorker::rows_of(int array, int channel, const Tensor& tenso
   const int64_t* stride = tensor.strides().data();
   // Unlike mutable_data_ptr, this leaves a lazily cloned input shared.
   Rows rows{static_cast<char*>(const_cast<void*>(tensor.const_data_ptr()))};
-  if (declared.role >= Role::kPerStep) rows.start += tensors_.evolution.row(array, tensors_.step) * *stride++ * bytes;
+  if (declared.role >= Role::kPerStep)
+    rows.start += tensors_.evolution.row(array, tensors_.step) * *stride++ * bytes;
   if (has(declared.axes, kBatch)) rows.start += batch_ * *stride++ * bytes;
   if (declared.channels > 0) rows.start += channel * *stride++ * bytes;
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -156,8 +157,7 @@ TileWorker::Rows TileWorker::rows_of(int array, int channel, const Tensor& tenso
 void TileWorker::read(int node, const Box& box) {
   const Node& read = program_.nodes[node];
   const Array& array = program_.arrays[read.array];
-  Rows stored =
-      rows_of(read.array, read.channel, tensors_.evolution.tensors[read.array]);
+  Rows stored = rows_of(read.array, read.channel, tensors_.evolution.tensors[read.array]);
   Position sizes{};
   bool is_within = true;
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -201,8 +201,8 @@ void TileWorker::scatter(int node, const Box& box) {
     return for_each_point(scatter.array, box,
                           [&](auto z, auto y, auto x, auto /*index*/) { *rows.at(z, y, x) = 1; });
   }
-  const Rows values = rows_of(scatter.array, scatter.channel,
-                              tensors_.evolution.tensors[scatter.array]);
+  const Rows values =
+      rows_of(scatter.array, scatter.channel, tensors_.evolution.tensors[scatter.array]);
   for_each_point(array.points, box, [&](auto z, auto y, auto x, auto index) {
     with_value_type(scatter.dtype, [&]<class T>() {
       T& total = *reinterpret_cast<T*>(rows.at(z, y, x));
@@ -217,8 +217,7 @@ void TileWorker::write(const Result& result) {
   const Array& array = program_.arrays[result.array];
   if (evolution.steps_to_frame(result.array, tensors_.step) != 0) return;
   const auto& tensors = array.role == Role::kState ? tensors_.next : evolution.tensors;
-  const Rows to =
-      rows_of(result.array, result.channel, tensors[result.array]);
+  const Rows to = rows_of(result.array, result.channel, tensors[result.array]);
   const Rows& from = rows_[result.node];
   const RowLoop copy = copying_loop(value_dtype(array.dtype), array.dtype);
   Box box{{}, size_};

@@ -16,33 +16,29 @@ using namespace kernels::evolve;
 constexpr Check kCheck("evolve");
 constexpr std::array kOutermostFirst = {kBatch, kZ, kY, kX};
 
-at::ScalarType to_torch(DType dtype) {
-  constexpr std::array kTypes = {at::kBool,     at::kByte,  at::kChar,  at::kUInt16,
-                                 at::kShort,    at::kInt,   at::kLong,  at::kHalf,
-                                 at::kBFloat16, at::kFloat, at::kDouble};
-  return kTypes[static_cast<int>(dtype)];
+// By Role: which of the Inputs has it. The outputs come after those.
+constexpr std::array kListOfRole = {0, 1, 1, 2, 3};
+
+std::array<size_t, 4> counts_of(const Program& program) {
+  std::array<size_t, 4> counts{};
+  for (const Array& array : program.arrays) ++counts[kListOfRole[static_cast<int>(array.role)]];
+  return counts;
 }
 
 // Hands each input array its tensor, and each output its `every`.
-void distribute(Evolution& evolution, const std::array<at::TensorList, 3>& lists,
-                at::IntArrayRef every) {
-  constexpr std::array kListOfRole = {0, 1, 1, 2, 3};
-  constexpr std::array kNames = {"state", "constants", "per_step"};
-  std::array<size_t, 4> counts{};
+void distribute(Evolution& evolution, const Inputs& inputs, at::IntArrayRef every) {
+  check_counts(*evolution.program, inputs);
+  const size_t outputs = counts_of(*evolution.program)[3];
+  kCheck.that(every.empty() || every.size() == outputs, "every must be empty or have a number ",
+              "for each of the program's ", outputs, " outputs, but has ", every.size());
+  std::array<size_t, 4> next{};
   for (const Array& array : evolution.program->arrays) {
     const int list = kListOfRole[static_cast<int>(array.role)];
-    const size_t index = counts[list]++;
-    evolution.tensors.push_back(list < 3 && index < lists[list].size() ? lists[list][index]
-                                                                       : Tensor());
-    evolution.every.push_back(list == 3 && index < every.size() ? every[index] : 1);
+    const size_t index = next[list]++;
+    evolution.tensors.push_back(list < 3 ? inputs[list][index] : Tensor());
+    evolution.every.push_back(list == 3 && !every.empty() ? every[index] : 1);
     kCheck.that(evolution.every.back() > 0, "every must be at least 1, but is ", every);
   }
-  for (int list = 0; list < 3; ++list) {
-    kCheck.that(lists[list].size() == counts[list], kNames[list], " must have the program's ",
-                counts[list], " tensors, but has ", lists[list].size());
-  }
-  kCheck.that(every.empty() || every.size() == counts[3], "every must be empty or have a number ",
-              "for each of the program's ", counts[3], " outputs, but has ", every.size());
 }
 
 // The shapes that a program asks for, once its states have set the sizes.
@@ -106,12 +102,6 @@ void check_input(const Evolution& evolution, const Shapes& shapes, size_t index,
                     shapes.of(array, frames));
 }
 
-Tensor laid_out(const Tensor& tensor) {
-  const bool is_aligned =
-      reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kernels::kPackBytes == 0;
-  return tensor.is_contiguous() && is_aligned ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
-}
-
 // Gives the inputs the layout that an Evolution promises.
 void lay_out(Evolution& evolution) {
   for (size_t a = 0; a < evolution.tensors.size(); ++a) {
@@ -129,14 +119,45 @@ void lay_out(Evolution& evolution) {
 
 }  // namespace
 
+at::ScalarType to_torch(DType dtype) {
+  constexpr std::array kTypes = {at::kBool,     at::kByte,  at::kChar,  at::kUInt16,
+                                 at::kShort,    at::kInt,   at::kLong,  at::kHalf,
+                                 at::kBFloat16, at::kFloat, at::kDouble};
+  return kTypes[static_cast<int>(dtype)];
+}
+
+Tensor laid_out(const Tensor& tensor) {
+  const bool is_aligned =
+      reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kernels::kPackBytes == 0;
+  return tensor.is_contiguous() && is_aligned ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
+void check_counts(const Program& program, const Inputs& inputs) {
+  constexpr std::array kNames = {"state", "constants", "per_step"};
+  const auto counts = counts_of(program);
+  for (int list = 0; list < 3; ++list) {
+    kCheck.that(inputs[list].size() == counts[list], kNames[list], " must have the program's ",
+                counts[list], " tensors, but has ", inputs[list].size());
+  }
+}
+
+Inputs split_inputs(const Program& program, at::TensorList all) {
+  const auto counts = counts_of(program);
+  return {all.slice(0, counts[0]), all.slice(counts[0], counts[1]),
+          all.slice(counts[0] + counts[1])};
+}
+
 void raise_too_large(const TooLarge& error) {
   C10_THROW_ERROR(NotImplementedError, c10::str("cudacourse::evolve: ", error.what()));
 }
 
-std::shared_ptr<const Program> find_program(std::string_view text) {
-  static Memo<std::string, Program> programs(256);
+std::shared_ptr<const Program> find_program(std::string_view text, bool with_surrogates) {
+  static Memo<std::string, Program> plain(256);
+  static Memo<std::string, Program> differentiable(256);
   try {
-    return programs.find(text, [&] { return parse(text); });
+    return (with_surrogates ? differentiable : plain).find(text, [&] {
+      return parse(text, with_surrogates);
+    });
   } catch (const BadProgram& error) {
     kCheck.that(false, error.what());
     return nullptr;
@@ -145,12 +166,12 @@ std::shared_ptr<const Program> find_program(std::string_view text) {
   }
 }
 
-Evolution check_evolution(std::string_view text, at::TensorList state, at::TensorList constants,
-                          at::TensorList per_step, const c10::SymInt& steps,
-                          at::IntArrayRef every) {
+Evolution check_evolution(std::string_view text, const Inputs& inputs, const c10::SymInt& steps,
+                          at::IntArrayRef every, bool allocates) {
+  const at::TensorList state = inputs[0];
   Evolution evolution{find_program(text)};
   kCheck.sizes(steps.sym_ge(0), "steps must not be negative, but is ", steps);
-  distribute(evolution, {state, constants, per_step}, every);
+  distribute(evolution, inputs, every);
   const Shapes shapes(evolution);
   bool has_work = false;
   for (size_t a = 0; a < evolution.tensors.size(); ++a) {
@@ -158,7 +179,10 @@ Evolution check_evolution(std::string_view text, at::TensorList state, at::Tenso
     Tensor& tensor = evolution.tensors[a];
     if (array.role == Role::kOutput) {
       tensor = empty_result(shapes.of(array, steps / evolution.every[a]),
-                            state[0].options().dtype(to_torch(array.dtype)));
+                            state[0]
+                                .options()
+                                .dtype(to_torch(array.dtype))
+                                .device(allocates ? state[0].device() : at::kMeta));
     } else {
       kCheck.same_device(array.name.c_str(), tensor, "the first state", state[0]);
       check_input(evolution, shapes, a, steps);
@@ -176,6 +200,12 @@ Evolution check_evolution(std::string_view text, at::TensorList state, at::Tenso
   evolution.steps = steps.expect_int();
   lay_out(evolution);
   return evolution;
+}
+
+Sizes concrete_sizes(const Evolution& evolution) {
+  const Shapes shapes(evolution);
+  const auto size = [&](int axis) { return shapes.sizes[axis].guard_int(__FILE__, __LINE__); };
+  return {size(kBatch), {size(kZ), size(kY), size(kX)}};
 }
 
 PointKeys point_keys(const Evolution& evolution, int array, const std::array<int64_t, 4>& strides) {

@@ -37,14 +37,31 @@ struct Evolution {
 };
 
 // Raises if the text is wrong, or past a limit.
-std::shared_ptr<const kernels::evolve::Program> find_program(std::string_view text);
+std::shared_ptr<const kernels::evolve::Program> find_program(std::string_view text,
+                                                             bool with_surrogates = false);
 
 [[noreturn]] void raise_too_large(const kernels::evolve::TooLarge& error);
 
-// Checks a call, and allocates its outputs. Where only_checks, the tensors are left as they came,
-// and `sizes` and `steps` are not set.
-Evolution check_evolution(std::string_view text, at::TensorList state, at::TensorList constants,
-                          at::TensorList per_step, const c10::SymInt& steps, at::IntArrayRef every);
+at::ScalarType to_torch(kernels::DType dtype);
+
+// The tensor, or a copy, that is contiguous and aligned.
+Tensor laid_out(const Tensor& tensor);
+
+// The state, the constants and the per-step tensors.
+using Inputs = std::array<at::TensorList, 3>;
+
+void check_counts(const kernels::evolve::Program& program, const Inputs& inputs);
+
+// From one list of them all.
+Inputs split_inputs(const kernels::evolve::Program& program, at::TensorList all);
+
+// Checks a call, and allocates its outputs, or else puts meta tensors there. Where only_checks, the
+// tensors are left as they came, and `sizes` and `steps` are not set.
+Evolution check_evolution(std::string_view text, const Inputs& inputs, const c10::SymInt& steps,
+                          at::IntArrayRef every, bool allocates = true);
+
+// Even where only_checks. A compiler then specialises on them.
+kernels::evolve::Sizes concrete_sizes(const Evolution& evolution);
 
 // The keys of an array of points. `strides` has z, y, x and the batch.
 kernels::evolve::PointKeys point_keys(const Evolution& evolution, int array,

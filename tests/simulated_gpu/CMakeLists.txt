@@ -7,6 +7,7 @@ find_package(cudacourse REQUIRED)
 get_filename_component(root ../.. ABSOLUTE)
 file(GLOB_RECURSE planner ${root}/kernels/evolve/*.cpp)
 add_library(simulated_gpu MODULE main.cpp ${planner} ${root}/ops/evolve/problem.cpp
+            ${root}/ops/evolve/reversal.cpp ${root}/ops/evolve/reversal_backward.cpp
             ${root}/ops/common/checks.cpp ${root}/ops/common/runtime.cpp)
 set_target_properties(simulated_gpu PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_include_directories(simulated_gpu PRIVATE ${root})

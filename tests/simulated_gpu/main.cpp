@@ -87,6 +87,8 @@ struct SimulatedGpu : OnCpu {
 
 TORCH_LIBRARY(simulated_gpu, m) {
   m.def("evolve", Evolve<SimulatedGpu>::evolve);
+  m.def("_evolve_keeping", Evolve<SimulatedGpu>::keeping);
+  m.def("_evolve_backward", Evolve<SimulatedGpu>::backward);
   m.def("configure", [](int64_t given_seed, std::string given_folder) {
     ++configurations;
     seed = static_cast<int>(given_seed);

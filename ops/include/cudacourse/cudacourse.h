@@ -252,10 +252,12 @@ CUDACOURSE_API at::Tensor warp_affine(const at::Tensor& x, const at::Tensor& mat
                                       std::string_view interpolation = "bilinear");
 
 // `steps` steps of a program, whose text docs/evolve-programs.md defines. It returns the last
-// state, and then each output after every `every[i]` steps. It has no gradient.
+// state, and then each output after every `every[i]` steps. `memory` is the gradient's budget in
+// bytes.
 CUDACOURSE_API std::vector<at::Tensor> evolve(std::string_view program, at::TensorList state,
                                               at::TensorList constants, at::TensorList per_step,
-                                              int64_t steps, at::IntArrayRef every = {});
+                                              int64_t steps, at::IntArrayRef every = {},
+                                              std::optional<int64_t> memory = std::nullopt);
 
 using Tensors = std::vector<at::Tensor>;
 

@@ -35,14 +35,16 @@ def simulated_gpu(stand_in, tmp_path):
     """Within it, generated kernels compute evolve of CPU tensors, and leave their sources in
     `tmp_path`. The seed picks among the designs, and an even one prefers those that march."""
 
-    def evolve(*arguments, steps, every=()):
-        return stand_in.evolve(*arguments, steps, every)
+    def evolve(*arguments, steps, every=(), memory=None):
+        return stand_in.evolve(*arguments, steps, every, memory)
 
     @contextlib.contextmanager
     def using(seed):
         stand_in.configure(seed, str(tmp_path))
         with torch.library._scoped_library("cudacourse", "IMPL") as library:
             library.impl("evolve", evolve, "BackendSelect")
+            for name in ("_evolve_keeping", "_evolve_backward"):
+                library.impl(name, getattr(stand_in, name), "BackendSelect")
             yield
         assert list(tmp_path.glob("*.cu"))
 
