@@ -41,6 +41,7 @@ def evolve(
     steps: int,
     per_step: Tensor | Sequence[Tensor] = (),
     every: int | Sequence[int] = 1,
+    memory: int | float | None = None,
     progress: bool = False,
 ) -> Any:
     """Runs this loop with many steps fused, and returns the last state and then each output::
@@ -60,9 +61,11 @@ def evolve(
         per_step: Each has at least `steps` rows, and a step gets one row of each.
         every: An output is stacked after each multiple of this many steps. It is one number, or
             one for each output.
+        memory: A budget in bytes for a fused gradient, which computes again what it cannot keep.
+            Without one, it takes memory in proportion to the square root of `steps`.
         progress: Whether to show a progress bar, which waits for the GPU now and then.
     """
-    call = checked(step, state, constants, per_step, steps, every)
+    call = checked(step, state, constants, per_step, steps, every, memory)
     if torch.compiler.is_dynamo_compiling():
         from cudacourse._evolve.compiled import evolve as run_compiled
 

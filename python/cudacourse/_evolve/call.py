@@ -42,6 +42,7 @@ class Call(NamedTuple):
     per_step: tuple[Any, ...]
     steps: int
     every: int | tuple[int, ...]
+    memory: int | None = None
 
     def periods(self, outputs: int) -> tuple[int, ...]:
         """`every`, for each output."""
@@ -100,7 +101,15 @@ def _count(name: str, x: Any, least: int) -> int:
     return operator.index(x)
 
 
-def checked(step: Step, state: Any, constants: Any, per_step: Any, steps: Any, every: Any) -> Call:
+def checked(
+    step: Step,
+    state: Any,
+    constants: Any,
+    per_step: Any,
+    steps: Any,
+    every: Any,
+    memory: Any = None,
+) -> Call:
     if not callable(step):
         raise TypeError(f"evolve: step must be callable, not {type(step).__name__}")
     if not _group(state):
@@ -110,6 +119,8 @@ def checked(step: Step, state: Any, constants: Any, per_step: Any, steps: Any, e
         every = tuple(_count("every", n, 1) for n in every)
     else:
         every = _count("every", every, 1)
+    if memory is not None:
+        memory = _count("memory", int(memory) if isinstance(memory, float) else memory, 0)
     for k, p in enumerate(_group(per_step)):
         rows = (p.shape[0] if p.dim() else -1) if isinstance(p, Tensor) else len(p)
         if rows < steps:
@@ -117,4 +128,4 @@ def checked(step: Step, state: Any, constants: Any, per_step: Any, steps: Any, e
             raise ValueError(
                 f"evolve: per_step[{k}] needs a row for each of {steps} steps, but {has}"
             )
-    return Call(step, _group(state), _group(constants), _group(per_step), steps, every)
+    return Call(step, _group(state), _group(constants), _group(per_step), steps, every, memory)

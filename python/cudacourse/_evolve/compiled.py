@@ -32,7 +32,8 @@ def evolve(call: Call, progress: bool) -> Any:
     def body() -> Any:
         state, rows = _begin(call.state, call.per_step)
         new, outputs = call.split(call.step(*state, *call.constants, *rows))
-        results = _end(tuple(new), tuple(outputs), call.steps, call.periods(len(outputs)))
+        every = call.periods(len(outputs))
+        results = _end(tuple(new), tuple(outputs), call.steps, every, call.memory)
         comptime(_leave_unless_fused)
         return results
 
@@ -44,7 +45,13 @@ def _begin(state: Sequence[Tensor], per_step: Sequence[Tensor]) -> Any:
     return [x.clone() for x in state], [p.new_empty(p.shape[1:]) for p in per_step]
 
 
-def _end(new: Sequence[Tensor], outputs: Sequence[Tensor], steps: int, every: Sequence[int]) -> Any:
+def _end(
+    new: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    steps: int,
+    every: Sequence[int],
+    _memory: int | None,
+) -> Any:
     frames = [x.expand(steps // n, *x.shape) for x, n in zip(outputs, every, strict=True)]
     return [x.clone(memory_format=torch.contiguous_format) for x in (*new, *frames)]
 
@@ -62,7 +69,7 @@ def _call(graph: fx.Graph, module: torch.nn.Module, known: Callable[[fx.Node], A
     outside = {x: known(x) for x in read if x is not begin and x not in inside}
     tensors = [x for x, value in outside.items() if isinstance(value, Tensor)]
     state, per_step = fx.map_arg(begin.args, known)
-    steps, every = fx.map_arg(end.args[2:], known)
+    steps, every, memory = fx.map_arg(end.args[2:], known)
 
     def step(*arguments: Tensor) -> Any:
         rows = len(state) + len(tensors)
@@ -77,7 +84,8 @@ def _call(graph: fx.Graph, module: torch.nn.Module, known: Callable[[fx.Node], A
     numbers = [repr(value) for x, value in outside.items() if x not in tensors]
     constants = tuple(outside[x] for x in tensors)
     sealed = Sealed(step, (graph, *numbers))
-    return Call(sealed, tuple(state), constants, tuple(per_step), steps, tuple(map(int, every)))
+    every, memory = tuple(map(int, every)), memory and int(memory)
+    return Call(sealed, tuple(state), constants, tuple(per_step), steps, every, memory)
 
 
 def _leave_unless_fused(context: "ComptimeContext") -> None:

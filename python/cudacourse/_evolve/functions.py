@@ -21,6 +21,9 @@ _BUILDING = {"tensor", "as_tensor", "asarray", "new_tensor", "new", "__getitem__
 _READING = {"tolist", "item", "__float__", "__int__", "__index__", "__bool__", "tensor_split"}
 # These show Python a size.
 _MEASURING = {"shape", "size", "numel", "nelement", "__len__", "unbind", "split", "chunk"}
+# These stop a gradient, or let Python decide about it.
+_STEERING = {"detach", "detach_", "data", "requires_grad", "requires_grad_", "_set_grad_enabled"}
+_STEERING |= {"grad", "grad_fn", "register_hook", "retain_grad"}
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "pad": {"input": None, "pad": None, "mode": "constant", "value": None},
     "linear": {"input": None, "weight": None, "bias": None},
@@ -33,6 +36,7 @@ class FunctionWatch(TorchFunctionMode):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self.recorder = recorder
+        self.has_tangents = torch._C._is_fwd_grad_enabled()
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -43,6 +47,10 @@ class FunctionWatch(TorchFunctionMode):
             name = getattr(function.__self__, "__name__", "")
         if name in _SHARING:
             stop("uses a tensor outside torch's operators", name)
+        copies = name in ("tensor", "new_tensor") and len(tensors_in(args)) > (name != "tensor")
+        # Forward mode is off within an autograd.Function, which has a gradient of its own.
+        if name in _STEERING or copies or torch._C._is_fwd_grad_enabled() != self.has_tangents:
+            recorder.steer(name)
         if name in _MEASURING and recorder.is_ragged(args[0]):
             stop("reads a size that depends on the data", name)
         if name in _READING:

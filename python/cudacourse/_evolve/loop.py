@@ -23,19 +23,18 @@ def _copy(x: Any) -> Any:
     )
 
 
-class _Replay:
+class Replay:
     """A context in which the step finds in Python what it found during the forward pass."""
 
-    def __init__(self, around: Surroundings, copied: Sequence[object]) -> None:
+    def __init__(self, around: Surroundings, read: Sequence[Tensor]) -> None:
         self.then = Snapshot(around.watched)
-        shared = (x for x in around.tensors if all(x is not y for y in copied))
-        self.versions = [(x, x._version) for x in shared if not x.is_inference()]
+        self.versions = [(x, x._version) for x in read if not x.is_inference()]
 
     def __enter__(self) -> None:
         if any(x._version != version for x, version in self.versions):
             raise RuntimeError(
-                "evolve: a tensor that the step closes over was changed in place before the "
-                "backward pass, which runs the step again; pass it among the constants instead"
+                "evolve: a tensor that the step reads was changed in place before the backward "
+                "pass, which runs the step again; change a clone of it instead"
             )
         self.now = Snapshot(self.then.watched)
         self.then.restore()
@@ -62,7 +61,8 @@ class Loop:
         """Autograd keeps one state in sqrt(steps), and the backward pass steps on from it again."""
         from torch.utils.checkpoint import checkpoint
 
-        replay = _Replay(around, self.call.constants)
+        copied = set(map(id, self.call.constants))
+        replay = Replay(around, [x for x in around.tensors if id(x) not in copied])
         self._unbind(lambda p: True)
         state, frames, steps = [_copy(x) for x in self.call.state], [], self.call.steps
         for start in range(0, steps, length := math.isqrt(steps) + 1):

@@ -16,7 +16,7 @@ _PURE_STANDARD = {"builtins", "math", "cmath", "numbers", "fractions", "operator
 _PURE_STANDARD |= {"functools", "contextlib", "copy", "collections", "dataclasses", "enum"}
 _PURE_STANDARD |= {"types", "typing", "abc", "argparse"}
 IMPURE = {"print", "input", "open", "eval", "exec", "globals", "breakpoint", "__import__"}
-IMPURE |= {"random", "seed", "manual_seed", "set_rng_state", "set_default_dtype"}
+IMPURE |= {"random", "seed", "manual_seed", "set_rng_state", "set_default_dtype", "is_grad_enabled"}
 IMPURE |= {"load", "save", "savez", "loadtxt", "savetxt", "fromfile"}
 # Code that uses one of these may read any attribute.
 _REFLECTION = {"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "methodcaller"}

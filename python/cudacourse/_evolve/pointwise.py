@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from cudacourse._evolve.graph import Node, Unfusable
+from cudacourse._evolve.ties import extreme, share_of_first
 from cudacourse._evolve.values import (
     COMPARISONS,
     INTEGERS,
@@ -17,6 +18,7 @@ from cudacourse._evolve.values import (
     number,
     promote,
     stored_number,
+    surrogate,
     where,
 )
 
@@ -64,8 +66,15 @@ def _scaled(x: Value, factor: Value | None) -> Value:
 
 
 def _clamp(x: Value, low: Value | None = None, high: Value | None = None) -> Value:
-    x = x if low is None else apply("maximum", x, low)
-    return x if high is None else apply("minimum", x, high)
+    for operation, bound in (("maximum", low), ("minimum", high)):
+        if bound is not None:
+            x = extreme(operation, x, bound, share_of_first("clamp", bound.number is not None))
+    return x
+
+
+def _hardtanh(x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    x = extreme("maximum", x, low or number(-1, x.dtype), 0)
+    return extreme("minimum", x, high or number(1, x.dtype), 0)
 
 
 def _lerp(a: Value, b: Value, weight: Value) -> Value:
@@ -127,7 +136,14 @@ def _nan_to_num(
 
 
 def _ignoring_nan(operation: str, a: Value, b: Value) -> Value:
-    return where(_is_nan(a), b, where(_is_nan(b), a, apply(operation, a, b)))
+    either = extreme(operation, a, b, share_of_first("fmax"))
+    return where(_is_nan(a), b, where(_is_nan(b), a, either))
+
+
+def _xlogy(x: Value, y: Value) -> Value:
+    product, is_zero = x * apply("log", y), apply("eq", x, 0)
+    value = where(is_zero & apply("eq", y, y), 0, product)
+    return surrogate(value, where(y > 0, product, value))
 
 
 _FOR_FLOATS = (
@@ -163,7 +179,7 @@ FORMULAS: dict[str, Formula] = {
     "clamp": _clamp,
     "clamp_min": _clamp,
     "clamp_max": lambda x, high: _clamp(x, None, high),
-    "hardtanh": lambda x, low=-1, high=1: _clamp(x, low, high),
+    "hardtanh": _hardtanh,
     "fmin": partial(_ignoring_nan, "minimum"),
     "fmax": partial(_ignoring_nan, "maximum"),
     "lerp": _lerp,
@@ -174,11 +190,11 @@ FORMULAS: dict[str, Formula] = {
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
     "sinc": lambda x: where(apply("eq", x, 0), 1, apply("sin", x * math.pi) / (x * math.pi)),
-    "xlogy": lambda x, y: where(apply("eq", x, 0) & apply("eq", y, y), 0, x * apply("log", y)),
+    "xlogy": _xlogy,
     "logaddexp": _log_add_exp,
     "isnan": _is_nan,
     "isinf": _is_infinite,
-    "relu": lambda x: apply("maximum", x, 0),
+    "relu": lambda x: extreme("maximum", x, number(0, x.dtype), 0),
     "leaky_relu": lambda x, slope=0.01: where(x > 0, x, x * slope),
     "threshold": lambda x, threshold, value: where(apply("le", x, threshold), value, x),
     "sigmoid": _sigmoid,

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add, or_
@@ -13,17 +13,16 @@ from torch import Tensor
 
 from cudacourse._evolve import text
 from cudacourse._evolve.families import Families
-from cudacourse._evolve.graph import Node, Unfusable, Varies, View, put, view
+from cudacourse._evolve.graph import Node, Unfusable, Varies, View, ancestors, put, view
 from cudacourse._evolve.layout import InBatch, Layout, Revised
 from cudacourse._evolve.lower import Lowering
 from cudacourse._evolve.pointwise import filled
-from cudacourse._evolve.recipe import Recipe
+from cudacourse._evolve.recipe import Recipe, whole
 from cudacourse._evolve.results import Output, channels
 from cudacourse._evolve.tensors import Arrangement, Declared, Tensors
 from cudacourse._evolve.values import number
 from cudacourse._library import ops
 
-_evolve = ops.evolve.default
 # The period of an output that keeps no frames.
 _NEVER = 2**62
 
@@ -48,7 +47,8 @@ class _Frames(NamedTuple):
 
 
 class Program:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, wanted: Sequence[int], has_gradient: bool) -> None:
+        self._has_gradient = has_gradient
         if any(0 in x.shape for x in graph.state):
             raise Unfusable("the state is empty")
         devices = [x.device for x in graph.state]
@@ -68,8 +68,14 @@ class Program:
             except Revised:
                 pass
         grid, batch = [axis.size for axis in layout.grid], math.prod(a.size for a in layout.batch)
+        learned = {self._inputs[k] for k in wanted}
+        bits = sum(
+            1 << k
+            for k, x in enumerate(self._sources[:63])
+            if x.dtype.is_floating_point and not learned.isdisjoint(ancestors([x]))
+        )
         try:
-            self.plan: str = ops._evolve_plan(self.text, device, grid, batch)
+            self.plan: str = ops._evolve_plan(self.text, device, grid, batch, bits)
         except NotImplementedError as limit:
             raise Unfusable(
                 str(limit).splitlines()[0].removeprefix("cudacourse::evolve: ")
@@ -98,7 +104,7 @@ class Program:
         written += [declared for output in outputs for declared in output.declared]
         stand_ins = _stand_ins(tensors, written)
         self._unused = sum(declared.role == "output" for declared in stand_ins)
-        self.text, header = text.write(layout, [*written, *stand_ins])
+        self.text, header = text.write(layout, [*written, *stand_ins], self._has_gradient)
 
         groups = [
             [tensor.source for tensor in header if tensor.role in roles and tensor.source]
@@ -106,8 +112,9 @@ class Program:
         ]
         self._ends = list(itertools.accumulate(map(len, groups)))
         others = [*graph.fixed, *graph.per_step]
-        groups.append([_beyond(*limit) for limit in lowering.limits])
-        self._before = Recipe([*first, *others], [node for group in groups for node in group])
+        self._inputs, self._sources = [*first, *others], [x for group in groups for x in group]
+        checks = [_beyond(*limit) for limit in lowering.limits]
+        self._before = Recipe(self._inputs, [*self._sources, *checks])
         self._after = Recipe(last, results)
         self._outputs = [
             _Frames(node, len(each.frames), Recipe([*each.frames, *others], [node], each.instead))
@@ -121,15 +128,16 @@ class Program:
         per_step: Sequence[Tensor],
         steps: int,
         every: Sequence[int],
+        operator: Callable[..., list[Tensor]],
     ) -> list[Tensor]:
         """`per_step` have just `steps` rows, and `every` has a number for each output."""
         given, (a, b, c) = self._before([*state, *fixed, *per_step]), self._ends
         outputs = list(zip(every, self._outputs, strict=True))
         periods = [n for n, output in outputs for _ in range(output.parts)]
         periods += [_NEVER] * self._unused
-        found = _evolve(self.text, given[:a], given[a:b], given[b:c], steps=steps, every=periods)
+        found = operator(self.text, given[:a], given[a:b], given[b:c], steps=steps, every=periods)
         for strays in given[c:] + found[len(state) :][: self._marks_strays]:
-            torch._assert_async(~strays.any(), "evolve: an index is out of range")
+            torch._assert_async(whole(~strays.any()), "evolve: an index is out of range")
         results, rest = self._after(found[: len(state)]), iter(found[a:])
         for n, (node, parts, recipe) in outputs:
             rows = [p[n - 1 :: n] for p in per_step] if n > 1 else per_step

@@ -52,7 +52,13 @@ def _function(node: Node) -> Callable[..., Tensor]:
     assert node.run is not None
     # These take any leading dimensions as they are.
     plain = node.kind in ("view", "move") or isinstance(node.signature, Reshape)
-    return node.run if node.varies < Varies.STEP or plain else partial(_for_all_steps, node)
+    run = node.run if node.varies < Varies.STEP or plain else partial(_for_all_steps, node)
+    return run if plain else lambda *operands: run(*map(whole, operands))
+
+
+def whole(x: Tensor) -> Tensor:
+    """A DTensor stays sharded only through views. Anything else gathers it."""
+    return x if type(x) is Tensor else getattr(x, "full_tensor", lambda: x)()
 
 
 def _for_all_steps(node: Node, *operands: Tensor) -> Tensor:

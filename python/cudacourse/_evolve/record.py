@@ -70,6 +70,8 @@ class Recorder(TorchDispatchMode):
         # The tensors whose elements Python has seen.
         self.inspected: list[Node] = []
         self.paused = False
+        # The first thing that the step does to autograd. A program cannot say such things.
+        self.steering: Unfusable | None = None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -99,6 +101,10 @@ class Recorder(TorchDispatchMode):
                 stop("hands Python a value that changes from step to step", operation)
             if node.varies == Varies.CALL:
                 self.inspected.append(node)
+
+    def steer(self, operation: str) -> None:
+        reason = "changes how the gradient flows"
+        self.steering = self.steering or Unfusable(reason, _origin(operation))
 
     def _name(self, x: Tensor, alias: Alias) -> Alias:
         self.aliases[id(x)] = (weakref.ref(x), alias)

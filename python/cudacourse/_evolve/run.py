@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,7 +16,9 @@ from torch import Tensor
 from cudacourse._evolve.call import Call, Trace
 from cudacourse._evolve.graph import Unfusable
 from cudacourse._evolve.loop import Advance, Loop
+from cudacourse._evolve.second_order import with_second_order
 from cudacourse._evolve.surroundings import Surroundings
+from cudacourse._library import ops
 
 if TYPE_CHECKING:
     from cudacourse._evolve.program import Program
@@ -25,8 +28,11 @@ try:
 except (ImportError, AttributeError) as error:  # Tracing needs some of torch's private names.
     _LOST = f"cudacourse cannot trace with torch {torch.__version__}: {error!r}"
 
-    def find(call: Call) -> tuple[Trace, Surroundings | None]:
+    def find(call: Call, is_compiling: bool = True) -> tuple[Trace, Surroundings | None]:
         return Trace(refusal=_LOST), None
+
+
+_evolve = ops.evolve.default
 
 
 def evolve(call: Call, progress: bool = False) -> list[Any]:
@@ -34,9 +40,12 @@ def evolve(call: Call, progress: bool = False) -> list[Any]:
     if trace.program is not None and around is not None:
         every = call.periods(len(trace.outputs or ()))
         try:
-            if progress:
+            if progress and not trace.needs_gradient:
                 return _in_parts(trace.program, call, around.tensors, every)
-            return _fused(trace.program, call, around.tensors, every, call.state, 0, call.steps)
+            results = _fused(trace.program, call, around.tensors, every, call.state, 0, call.steps)
+            if trace.needs_gradient and call.steps and _is_real(call):
+                return with_second_order(results, call, around)
+            return results
         except Unfusable as refusal:
             trace = replace(trace, refusal=str(refusal))
     warnings.warn(f"evolve runs this step as a Python loop: {trace.refusal}", stacklevel=3)
@@ -72,7 +81,8 @@ def _fused(
     stop: int,
 ) -> list[Tensor]:
     rows = [p if p.shape[0] == stop - start else p[start:stop] for p in call.per_step]
-    return program.run(state, fixed, rows, stop - start, every)
+    operator = _evolve if call.memory is None else partial(_evolve, memory=call.memory)
+    return program.run(state, fixed, rows, stop - start, every, operator)
 
 
 def _in_parts(

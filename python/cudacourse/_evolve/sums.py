@@ -19,7 +19,8 @@ from cudacourse._evolve.graph import (
 )
 from cudacourse._evolve.moves import concatenate, roll
 from cudacourse._evolve.pointwise import converted, mapped, power
-from cudacourse._evolve.values import Value, apply, number
+from cudacourse._evolve.ties import first_extreme, shared_extreme
+from cudacourse._evolve.values import Value, apply, number, surrogate, where
 
 
 def fold(operation: str, terms: Sequence[Node], dtype: torch.dtype) -> Node:
@@ -51,6 +52,13 @@ def _reduce(
     )
 
 
+def _extreme(
+    operation: str, has_index: bool, out: Node, x: Node, dim: Any = None, keepdim: bool = False
+) -> Node:
+    rule = first_extreme if has_index and dim is not None else shared_extreme
+    return mapped(partial(rule, operation), out.dtype, *_terms(x, dim, keepdim))
+
+
 def _mean(out: Node, x: Node, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Node:
     terms = _terms(x, dim, keepdim)
     return mapped(lambda total: total / len(terms), out.dtype, fold("add", terms, out.dtype))
@@ -62,9 +70,10 @@ def _norm(
     def norm(*values: Value) -> Value:
         sizes = [value if ord == 2 else apply("abs", value) for value in values]
         if math.isinf(ord):
-            return reduce(partial(apply, "maximum" if ord > 0 else "minimum"), sizes)
+            return shared_extreme("maximum" if ord > 0 else "minimum", *sizes)
         total = reduce(Value.__add__, (power(size, number(ord, out.dtype)) for size in sizes))
-        return power(total, number(1 / ord, out.dtype))
+        root = power(total, number(1 / ord, out.dtype))
+        return surrogate(root, where(total > 0, root, 0))
 
     if ord == 0:
         raise Unfusable("counts what is not zero")
@@ -147,9 +156,10 @@ def _tensordot(out: Node, a: Node, b: Node, dims: Any = 2, **_: None) -> Node:
 
 
 _FOLDS = {"sum": "add", "prod": "mul", "any": "or", "all": "and"}
-_FOLDS |= {"amax": "maximum", "max": "maximum", "amin": "minimum", "min": "minimum"}
 SUMS: dict[str, Callable[..., Node]] = {
     **{name: partial(_reduce, operation) for name, operation in _FOLDS.items()},
+    **{f"a{name}": partial(_extreme, f"{name}imum", False) for name in ("min", "max")},
+    **{name: partial(_extreme, f"{name}imum", True) for name in ("min", "max")},
     **dict.fromkeys(["matmul", "__matmul__", "mm", "bmm", "mv", "dot"], _matmul),
     "mean": _mean,
     "linalg_vector_norm": _norm,

@@ -82,6 +82,7 @@ class Surroundings:
         self.tensors: list[Tensor] = []
         self.watched: list[Watched] = []
         self.has_cache = False
+        self.has_backward_hooks = False
         # From which mark on each name is being followed.
         self._origins: list[tuple[int, Origin]] = []
         self._seen: dict[int, tuple[int, object]] = {}
@@ -270,6 +271,8 @@ class Surroundings:
             self.watched.append((vars(x), None))
             of_torch = (*_OF_MODULES, *_OF_HOOKS) if isinstance(x, torch.nn.Module) else ()
             self._add_space(vars(x), vars(x) if unread else of_torch)
+            if of_torch and any((*x._get_backward_hooks(), x._get_backward_pre_hooks())):
+                self.has_backward_hooks = True
 
 
 @functools.lru_cache(1024)

@@ -142,7 +142,7 @@ class Tensors:
         device = self.device
 
         def run(tensor: Tensor) -> Tensor:
-            if type(tensor) is Tensor and tensor.is_cpu and not tensor.dim():
+            if type(tensor) is Tensor and tensor.is_cpu and not (tensor.dim() or learns(tensor)):
                 # A copy could not be captured in a CUDA graph.
                 return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
             # Pinned memory would be read after the call has returned.
@@ -150,6 +150,10 @@ class Tensors:
             return tensor.to(device, non_blocking=not waits)
 
         return x if x.device == device else Node("move", x.shape, x.dtype, device, (x,), run=run)
+
+
+def learns(x: Tensor) -> bool:
+    return x.requires_grad and torch.is_grad_enabled()
 
 
 def _gathered(x: Node, dim: int, elements: range, turn: int) -> Node:

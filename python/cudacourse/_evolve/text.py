@@ -108,7 +108,9 @@ def _bound(axis: Axis, position: int) -> str:
     return _from_end(axis, position) if position > 0.6 * axis.size else str(position)
 
 
-def write(layout: Layout, results: Sequence[Declared]) -> tuple[str, list[Declared]]:
+def write(
+    layout: Layout, results: Sequence[Declared], has_gradient: bool
+) -> tuple[str, list[Declared]]:
     """The text that sets those tensors, and all the tensors that it declares, in order."""
     Simplifier(layout).run(results)
     values = ancestors(value for result in results for value in result.values)
@@ -124,6 +126,7 @@ def write(layout: Layout, results: Sequence[Declared]) -> tuple[str, list[Declar
     lines = ["evolve 1", "grid " + " ".join(axis.name for axis in layout.grid)]
     if rings := [axis.name for axis in layout.grid if axis.ring]:
         lines.append("periodic " + " ".join(rings))
+    lines += [] if has_gradient else ["no_gradient"]
     for tensor in tensors:
         line = [tensor.role, channel(tensor, tensor.channels)]
         line += [_dtype(tensor.dtype)] * (tensor.role != "points") + ["batch"] * tensor.batched

@@ -28,32 +28,35 @@ _traces: dict[Hashable, Trace] = {}
 _lock = threading.Lock()
 
 
-def find(call: Call) -> tuple[Trace, Surroundings | None]:
+def find(call: Call, is_compiling: bool = True) -> tuple[Trace, Surroundings | None]:
+    """Fake tensors are taken for a compiler's, whose traces are not kept, unless it is told."""
     if (step := _uncompiled(call.step)) is not call.step:
         call = call._replace(step=step)
     try:
         around = Surroundings(call.step, *call.constants)
-        tensors = [*call.state, *call.per_step, *around.tensors]
+        tensors = [*call.state, *around.tensors, *call.per_step]
         real = _check_tensors(tensors)
     except Unfusable as refusal:
         return Trace(refusal=str(refusal)), None
     except Exception as error:
         return Trace(refusal=f"what the step can reach cannot be watched: {error!r}"), None
-    learns = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-    if not real:
+    wanted = tuple([k for k, x in enumerate(tensors) if x.requires_grad])
+    wanted = wanted if torch.is_grad_enabled() else ()
+    if not real and is_compiling:
         from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing  # slow to import
 
         with disable_proxy_modes_tracing():
-            return _trace(call, around, real, learns), around
+            return _trace(call, around, real, wanted), around
     key = (
         *around.marks,
         tuple([describe(x) for x in call.state]),
         tuple([(x.dtype, x.device, x.shape[1:]) for x in call.per_step]),
-        (len(call.constants), learns, torch.is_grad_enabled(), torch.get_default_dtype()),
+        (len(call.constants), wanted, torch.is_grad_enabled(), torch.get_default_dtype()),
+        around.has_backward_hooks,
     )
     trace = _traces.get(key)
     if trace is None or (trace.values and _inspect(trace, around.tensors) != trace.values):
-        trace = _trace(call, around, real, learns)
+        trace = _trace(call, around, real, wanted)
         with _lock:
             if trace.lasting:
                 _traces[key] = trace
@@ -89,7 +92,9 @@ def _inspect(trace: Trace, fixed: Sequence[Tensor]) -> list[Any]:
     return [repr(x.tolist()) for x in trace.inspect(fixed)]
 
 
-def _trace(call: Call, around: Surroundings, real: bool, learns: bool) -> Trace:
+def _trace(call: Call, around: Surroundings, real: bool, wanted: Sequence[int]) -> Trace:
+    """`wanted` are the places of the inputs that need a gradient, in the order of a Graph."""
+    learns = bool(wanted)
     trace, recorder = Trace(needs_gradient=learns), Recorder(real=real, adopts=around.has_cache)
     snapshot = Snapshot(around.watched)
     try:
@@ -102,17 +107,20 @@ def _trace(call: Call, around: Surroundings, real: bool, learns: bool) -> Trace:
             snapshot.restore()
         trace.repeatable, trace.lasting, trace.outputs = True, True, graph.outputs
         _watch(trace, graph, recorder.inspected, around.tensors)
-        if learns:
-            raise Unfusable("the call needs a gradient; if not, make it under torch.no_grad()")
+        steering = recorder.steering
+        if around.has_backward_hooks:
+            steering = Unfusable("a module of the step has a backward hook")
+        if learns and steering:
+            raise steering
         if hazard:
             raise hazard
         try:
-            trace.program = Program(graph)
+            trace.program = Program(graph, wanted, not steering)
         except Unfusable:
             if not (lists := _read_index_lists(graph, around.tensors)):
                 raise
             _watch(trace, graph, [*recorder.inspected, *lists], around.tensors)
-            trace.program = Program(graph)
+            trace.program = Program(graph, wanted, not steering)
     except Stop as stop:
         trace.refusal, trace.lasting = str(stop.args[0]), not recorder.inspected
     except Unfusable as refusal:

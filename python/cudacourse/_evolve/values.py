@@ -102,6 +102,11 @@ def where(condition: Value, a: Value | float, b: Value | float) -> Value:
     return Value("where", values[0].dtype, (condition, *values))
 
 
+def surrogate(x: Value, like: Value) -> Value:
+    """`x`, with the gradient of another formula."""
+    return Value("surrogate", x.dtype, (x, like)) if x.dtype.is_floating_point else x
+
+
 def cast(x: Value, dtype: torch.dtype) -> Value:
     """Rounds, if that is a half type."""
     return x if x.dtype == dtype else Value("cast", computed_as(dtype), (x,), dtype)

@@ -19,6 +19,7 @@ from cudacourse._evolve.graph import (
 from cudacourse._evolve.moves import pad, stack
 from cudacourse._evolve.pointwise import filled, mapped
 from cudacourse._evolve.sums import fold
+from cudacourse._evolve.ties import first_extreme
 from cudacourse._evolve.values import Value
 
 _MAX_PRODUCTS = 2048
@@ -94,7 +95,7 @@ def _max_pool(
 ) -> Node:
     lowest = -math.inf if x.dtype.is_floating_point else torch.iinfo(x.dtype).min
     taps = _taps(x, _each(kernel_size, axes), stride, padding, dilation, lowest)
-    return fold("maximum", taps, out.dtype)
+    return mapped(partial(first_extreme, "maximum"), out.dtype, *taps)
 
 
 WINDOWS: dict[str, Callable[..., Node]] = {

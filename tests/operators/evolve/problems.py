@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import torch
 from support import wide
@@ -67,6 +68,26 @@ def assert_within_rounding(found, exact, steps, dtype):
         )
 
 
+def assert_gradients_within_rounding(found, exact, steps, dtype):
+    """A step back has the roundings of the step, of its slopes and of their sum."""
+    eps = torch.finfo(dtype).eps
+    for i, (actual, expected) in enumerate(zip(found, exact, strict=True)):
+        assert actual.shape == expected.shape
+        if expected.numel():
+            allowed = 4 * ROUNDINGS * steps * eps * max(1.0, expected.abs().max().item())
+            error = (wide(actual) - wide(expected)).abs().max().item()
+            assert error <= allowed, f"gradient {i} of shape {list(actual.shape)} is off by {error}"
+
+
+class HypotWithoutNan(torch.overrides.TorchFunctionMode):
+    """At the origin, torch's gradient of hypot is NaN. That of its norm is 0, and so is ours."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.hypot:
+            return torch.stack(torch.broadcast_tensors(*args)).norm(dim=0)
+        return function(*args, **(kwargs or {}))
+
+
 @dataclass
 class Problem:
     step: Callable
@@ -74,11 +95,35 @@ class Problem:
     constants: tuple = ()
     per_step: tuple = ()
     every: int | tuple = 1
+    modules: tuple = ()  # that the step closes over
 
     def run(self, evolve, steps):
         """`evolve` is `loop`, `fused` or another function with their arguments."""
         options = {"steps": steps, "per_step": self.per_step, "every": self.every}
         return as_tuple(evolve(self.step, self.state, self.constants, **options))
+
+    def gradients(self, evolve, steps, wanted=lambda i: True):
+        """Of a seeded weighting of all results, for the `wanted` among the float inputs."""
+        inputs = [*self.state, *self.constants, *self.per_step]
+        inputs = [
+            x
+            for x in {id(x): x for x in inputs}.values()
+            if torch.is_tensor(x) and x.is_floating_point()
+        ]
+        inputs += [x for module in self.modules for x in module.parameters()]
+        inputs = [x for i, x in enumerate(inputs) if x.requires_grad_(wanted(i)).requires_grad]
+        generator, loss = torch.Generator().manual_seed(0), 0 * sum(x.sum() for x in inputs)
+        # Autograd could not go back through a loop that changes in place what it has saved.
+        with (
+            torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda x: x)
+            if evolve is loop
+            else nullcontext()
+        ):
+            results = self.run(evolve, steps)
+        for result in results:
+            weights = torch.randint(-4, 5, result.shape, generator=generator).to(result) / 4
+            loss = loss + (result * weights).sum()
+        return torch.autograd.grad(loss, inputs)
 
 
 class Grid:
@@ -88,7 +133,7 @@ class Grid:
         self.shape, self.batch, self.steps = tuple(shape), tuple(batch), steps
         self.rank, self.dims = len(shape), tuple(range(-len(shape), 0))
         self.dtype, self.device, self.exact = dtype, device, exact
-        self.generator = torch.Generator().manual_seed(0)
+        self.generator, self.modules = torch.Generator().manual_seed(0), []
 
     def tensor(self, values):
         """Floats get the grid's dtype."""
@@ -134,6 +179,7 @@ class Grid:
         for parameter in module.requires_grad_(False).parameters():
             bound = 1 / math.sqrt(parameter[0].numel() + 1)
             parameter.data = self.uniform(parameter.shape, -bound, bound)
+        self.modules.append(module)
         return module
 
 
@@ -144,13 +190,22 @@ class Equation:
     rank: int
     least: int = 1  # side that torch can run it on
 
-    def problem(self, shape, steps, batch=(), dtype=torch.float32, device="cpu"):
-        return self.make(Grid(shape, batch, steps, dtype, device))
+    def problem(self, shape, steps, batch=(), dtype=torch.float32, device="cpu", exact=False):
+        grid = Grid(shape, batch, steps, dtype, device, exact)
+        return replace(self.make(grid), modules=grid.modules)
 
     def check(self, shape, steps, batch=(), dtype=torch.float32, device="cpu", evolve=fused):
         problem = self.problem(shape, steps, batch, dtype, device)
         found = problem.run(evolve, steps)
         for new, old in zip(found, problem.state, strict=False):
             assert (new.dtype, new.device) == (old.dtype, old.device)
-        exact = self.make(Grid(shape, batch, steps, dtype, exact=True)).run(loop, steps)
+        exact = self.problem(shape, steps, batch, dtype, exact=True).run(loop, steps)
         assert_within_rounding(found, exact, steps, dtype)
+
+    def check_gradients(self, shape, steps, batch=(), dtype=torch.float64, device="cpu", **options):
+        found = self.problem(shape, steps, batch, dtype, device).gradients(fused, steps, **options)
+        with HypotWithoutNan():
+            exact = self.problem(shape, steps, batch, dtype, exact=True).gradients(
+                loop, steps, **options
+            )
+        assert_gradients_within_rounding(found, exact, steps, dtype)

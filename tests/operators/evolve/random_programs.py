@@ -19,6 +19,11 @@ class Value:
 
 
 class RandomProgram:
+    AT_POINTS = ("last", "sum")
+    JOINS = ("add", "add", "sub", "maximum", "minimum")
+    POINTS = (0, 1, 3, 40, 40, 9000)
+    COMPARES = 0.3  # the share of the values
+
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.generator = torch.Generator().manual_seed(seed)
@@ -34,10 +39,7 @@ class RandomProgram:
         self.sizes["batch"] = 2
         self.periodic = [axis for axis in self.axes if rng.random() < 0.3]
         self.steps = rng.randint(1, 19 if len(self.axes) < 3 else 7)
-        self.dtype = rng.choice(["uint8", "int32", "int64", "float32", "float64"])
-        self.stored = (
-            ["uint8"] * 3 + ["bool"] if self.dtype == "uint8" else DTYPES + [self.dtype] * 9
-        )
+        self.dtype, self.stored = self.choose_dtypes()
         self.lines = [
             "evolve 1",
             "grid " + " ".join(self.axes),
@@ -57,10 +59,17 @@ class RandomProgram:
         for target in self.targets:
             self.set(*target)
 
-    def run(self, device):
+    def choose_dtypes(self):
+        """That of the values, and those that tensors may have."""
+        dtype = self.rng.choice(["uint8", "int32", "int64", "float32", "float64"])
+        return dtype, ["uint8"] * 3 + ["bool"] if dtype == "uint8" else DTYPES + [dtype] * 9
+
+    def run(self, device, **options):
         text = "\n".join(self.lines)
         lists = ([x.to(device) for x in tensors] for tensors in self.tensors.values())
-        return torch.ops.cudacourse.evolve(text, *lists, steps=self.steps, every=self.every)
+        return torch.ops.cudacourse.evolve(
+            text, *lists, steps=self.steps, every=self.every, **options
+        )
 
     def define(self, *words):
         self.lines.append(f"v{len(self.lines)} = " + " ".join(map(str, words)))
@@ -87,7 +96,7 @@ class RandomProgram:
         self.tensors[role].append(tensor.to(getattr(torch, dtype)))
         for operand in operands:
             read = (
-                self.define("last" if dtype == "bool" else rng.choice(["last", "sum"]), operand)
+                self.define("last" if dtype == "bool" else rng.choice(self.AT_POINTS), operand)
                 if points
                 else operand
             )
@@ -95,7 +104,7 @@ class RandomProgram:
             self.values.append(Value(self.define("cast", self.dtype, read), varies))
 
     def add_points(self):
-        count = self.rng.choice([0, 1, 3, 40, 40, 9000])
+        count = self.rng.choice(self.POINTS)
         sizes = torch.tensor([self.sizes[d] for d in self.dims])[:, None]
         points = (torch.rand(len(sizes), count, generator=self.generator) * sizes).long()
         self.lines.append("points p")
@@ -124,16 +133,14 @@ class RandomProgram:
             )
             name = self.define("where", self.define("inside", axis, begin, end), first, second)
             varies |= {axis}
-        elif rng.random() < 0.3:
+        elif rng.random() < self.COMPARES:
             test = self.define(rng.choice(["eq", "ne", "lt", "le", "gt", "ge"]), first, b.name)
             other = self.define("not", self.define("cast", "bool", a.name))
             test = self.define(rng.choice(["and", "or", "xor"]), test, other)
             name = self.define("where", test, second, self.define("cast", self.dtype, other))
         else:
             scaled = self.define("mul", first, rng.randint(1, 3))
-            name = self.define(
-                rng.choice(["add", "add", "sub", "maximum", "minimum"]), scaled, second
-            )
+            name = self.define(rng.choice(self.JOINS), scaled, second)
         self.values.append(Value(name, varies))
 
     def set(self, operand, dtype, dims):
@@ -142,7 +149,42 @@ class RandomProgram:
         total = self.define("number", self.dtype, self.rng.randint(1, 9))
         for name in allowed[-self.rng.randint(1, 3) :]:
             total = self.define("add", total, name)
+        self.lines.append(f"set {operand} {self.bounded(total, dtype)}")
+
+    def bounded(self, value, dtype):
         if self.dtype.startswith("float"):
-            total = self.define("cast", "int32", total)
-        wrapped = self.define("cast", dtype, self.define("and", total, 63))
-        self.lines.append(f"set {operand} {wrapped}")
+            value = self.define("cast", "int32", value)
+        return self.define("cast", dtype, self.define("and", value, 63))
+
+
+class SmoothProgram(RandomProgram):
+    """It has a gradient everywhere, and its values are not whole numbers."""
+
+    AT_POINTS, JOINS, POINTS, COMPARES = ("sum",), ("add", "sub", "mul"), (0, 1, 3, 40), 0
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.steps = min(self.steps, 7)
+        for tensors in self.tensors.values():
+            tensors[:] = [x / 64 if x.is_floating_point() else x for x in tensors]
+        self.inputs = [x for xs in self.tensors.values() for x in xs if x.is_floating_point()]
+
+    def choose_dtypes(self):
+        return "float64", ["float64"]
+
+    def define(self, *words):
+        """Products of products would be too steep for differences to follow."""
+        name = super().define(*words)
+        return super().define("atan", name) if words[0] == "mul" else name
+
+    def bounded(self, value, dtype):
+        return self.define("atan", self.define("div", value, 8))
+
+    def loss(self, device="cpu", **options):
+        generator = torch.Generator().manual_seed(0)
+        results = [x.cpu() for x in self.run(device, **options)]
+        return sum((x * torch.rand(x.shape, generator=generator)).sum() for x in results)
+
+    def gradients(self, device="cpu", **options):
+        inputs = [x.requires_grad_() for x in self.inputs]
+        return torch.autograd.grad(self.loss(device, **options), inputs, materialize_grads=True)

@@ -302,7 +302,7 @@ def test_fields_that_come_to_share_memory():
 @quietly
 def test_the_loop_keeps_few_states_and_the_closure_of_its_forward_pass():
     def step(u):
-        return (rate * u.roll(1)).sin()
+        return (rate * u.roll(1)).sin() + u.mean()
 
     u, kept, rate = field(1000).requires_grad_(), [], 0.9
     (expected,) = torch.autograd.grad(loop(step, u, steps=100)[0].sum(), u)

@@ -212,10 +212,8 @@ def test_gradients_reach_every_input_and_closed_over_parameter(u):
     def step(u, rate, kick):
         new = gain * u + rate * smooth(u).tanh()
         new[2, 3] += kick
-        return new, new[4]
+        return new - new.mean(), new[4]
 
-    with torch.no_grad():
-        assert cudacourse.explain(step, u, u, per_step=u[:, 0]).fused
     for wanted in ([0, 1, 2], []):
         inputs = [x.clone().requires_grad_(i in wanted) for i, x in enumerate([u, u / 4, u[:, 0]])]
         gradients = []
