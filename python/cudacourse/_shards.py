@@ -23,3 +23,18 @@ def assemble(
     """Shards may be uneven, so the shape of the whole must be given."""
     whole = torch.empty(shape, device="meta")
     return DTensor.from_local(part, mesh, placements, shape=whole.shape, stride=whole.stride())
+
+
+def first_order_only(part: Tensor, name: str) -> Tensor:
+    """DTensor cuts the graph of a gradient where it leaves a shard, which would drop terms."""
+
+    def check(_: Tensor) -> None:
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                f"cudacourse::distributed.{name}: there is no second derivative, so create_graph "
+                "must be False"
+            )
+
+    if part.requires_grad:
+        part.register_hook(check)
+    return part

@@ -1,6 +1,6 @@
-"""A stencil on a grid that is sharded over several ranks."""
+"""Time steps on a grid that is sharded over several ranks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,13 @@ from torch.distributed import ProcessGroup
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 import cudacourse
+from cudacourse._evolve.call import checked
+from cudacourse._evolve.sharded import evolve_shards
+from cudacourse._halo import fetch, shard_rows, steps_between_exchanges
 from cudacourse._library import ops
-from cudacourse._shards import assemble, without_data
-from cudacourse._stencil.halo import fetch, shard_rows
+from cudacourse._shards import assemble, first_order_only, without_data
 
-__all__ = ["stencil"]
+__all__ = ["evolve", "stencil"]
 
 
 def _refusal(message: str) -> RuntimeError:
@@ -67,9 +69,7 @@ class _Axis:
     mode: str
 
     def default_steps(self) -> int:
-        """A halo of 1/32 of a shard costs little to compute. Small shards wait for messages."""
-        rows = len(self._shards()[0])
-        return max(1, min(rows, max(rows // 32, 8)) // max(1, self.window // 2))
+        return steps_between_exchanges(len(self._shards()[0]), self.window // 2)
 
     def fetch(self, part: Any, steps: int) -> Tensor:
         return fetch(part, self.dim, self.size, self._slabs(steps), self.group)
@@ -112,12 +112,6 @@ class _Axis:
             return range(max(own.start - reach, 0), min(own.stop + reach, self.size))
 
         return [slab(own) if own else own for own in self._shards(steps)]
-
-
-def _first_order_only(_: Tensor) -> None:
-    """DTensor cuts the graph of a gradient where it leaves a shard, which would drop terms."""
-    if torch.is_grad_enabled():
-        raise _refusal("there is no second derivative, so create_graph must be False")
 
 
 def stencil(
@@ -165,6 +159,25 @@ def stencil(
 
         part = axis.advance(part, run, steps, fused)
 
-    if part.requires_grad:
-        part.register_hook(_first_order_only)
-    return assemble(part, x.device_mesh, x.placements, shape)
+    return assemble(first_order_only(part, "stencil"), x.device_mesh, x.placements, shape)
+
+
+def evolve(
+    step: Callable[..., Any],
+    state: Tensor | Sequence[Tensor],
+    constants: Tensor | Sequence[Any] = (),
+    *,
+    steps: int,
+    per_step: Tensor | Sequence[Tensor] = (),
+    every: int | Sequence[int] = 1,
+    steps_per_exchange: int | None = None,
+) -> Any:
+    """`cudacourse.evolve` on a state that is sharded along its batch or its grid's first axis.
+
+    All ranks must call it, with a step that is written for the whole grid and that fuses. They
+    exchange a halo, and then take `steps_per_exchange` steps. Tensors are DTensors, or plain ones
+    that are the same on every rank. The results are DTensors.
+    """
+    call = checked(step, state, constants, per_step, steps, every)
+    results = evolve_shards(call, steps_per_exchange)
+    return results[0] if isinstance(state, Tensor) and len(results) == 1 else tuple(results)

@@ -34,6 +34,11 @@ def shard_rows(size: int, ranks: int) -> list[range]:
     return [range(min(rank * most, size), min((rank + 1) * most, size)) for rank in range(ranks)]
 
 
+def steps_between_exchanges(rows: int, reach: int) -> int:
+    """A halo of 1/32 of a shard costs little to compute. Small shards wait for messages."""
+    return max(1, min(rows, max(rows // 32, 8)) // max(1, reach))
+
+
 def _pieces(wanted: range, shards: Sequence[range]) -> Iterator[tuple[int, int, int]]:
     """The rows as runs on one rank each: its number, where in its shard, and how many."""
     position = wanted.start
