@@ -1,5 +1,6 @@
 # make demo [IMAGE=photo.jpg]   find the edges of a photograph, beside torch
 # make waves [ARGS=--help]      a wave through a lens, beside torch.compile
+# make invert [ARGS=--help]     recover the speeds under the ground from echoes
 # make heat [ARGS=--help]       heat on a plate, beside torch.compile
 # make calibrate [ARGS=--help]  percentiles of a network's activations, beside torch
 # make returns [ARGS=--help]    returns and advantages of episodes, beside a Python loop
@@ -32,7 +33,7 @@ SANITIZED = tests/operators tests/contract/test_values.py --ignore=tests/operato
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give \
               or promotion_follows_the_expression or stop_the_gpu or ctrl_c or is_quick
 
-EXAMPLES = waves heat calibrate returns grpo route_tokens register_images big_file
+EXAMPLES = waves invert heat calibrate returns grpo route_tokens register_images big_file
 
 .PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench bench-cpu lessons lint build clean
 
