@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 import cudacourse
 from benchmarks import report
-from benchmarks.cases import density, first_call, host, per_call, sweep
+from benchmarks.cases import budgets, density, first_call, host, per_call, sweep
 from benchmarks.cases.gpu import CASES, Case
 from benchmarks.harness import cub, timer
 from benchmarks.harness.job import Run
@@ -41,7 +41,7 @@ def measure(case: Case, bytes_per_microsecond: float) -> dict[str, Any]:
         "peers": job.time_peers(_time),
         **{name: _time(run) for name, run in job.baselines.items()},
         **(
-            {"megabytes": {"cudacourse": peak(job.ours), **job.time_peers(peak)}}
+            {"megabytes": {"cudacourse": peak(job.ours), **job.time_peers(peak, but="JAX")}}
             if job.shows_memory
             else {}
         ),
@@ -95,7 +95,8 @@ def main() -> None:
     calls = [name for name in per_call.CALLS if wanted in f"{name} per call"]
     panels = [name for name in sweep.PANELS if wanted in f"{name} sweep"]
     curves = [name for name in density.PANELS if wanted in f"{name} density"]
-    if not (cases or calls or panels or curves or wanted in host.NAME or wanted in first_call.NAME):
+    others = [part for part in (host, first_call, budgets) if wanted in part.NAME]
+    if not (cases or calls or panels or curves or others):
         sys.exit(f"No case has '{wanted}' in its name. Try one of: {', '.join(per_call.CALLS)}.")
     if not (torch.cuda.is_available() and cudacourse.built_with_cuda()):
         sys.exit("The benchmark needs a GPU and a CUDA build of cudacourse.")
@@ -109,8 +110,9 @@ def main() -> None:
         "per_call": per_call.measure(calls, "cuda"),
         "sweep": {name: sweep.measure(name) for name in tqdm(panels, unit="sweep")},
         "density": {name: density.measure(name) for name in tqdm(curves, unit="curve")},
-        "host": host.measure() if wanted in host.NAME else None,
-        "first_call": first_call.measure("cuda") if wanted in first_call.NAME else None,
+        "host": host.measure() if host in others else None,
+        "first_call": first_call.measure("cuda") if first_call in others else None,
+        "budgets": budgets.measure() if budgets in others else None,
         "cases": [],
     }
     suffix = f".only-{slug(wanted)}" if wanted else ""

@@ -121,7 +121,7 @@ def _case_table(title: str, cases: list[Row]) -> str:
 
 
 def _time_steps_section(cases: list[Row]) -> str:
-    text = _case_table("time steps", cases)
+    text = _case_table("time steps (peak MB)", cases)
     leads = [c["peers"]["torch.compile"] / c["cudacourse"] for c in cases if not c["target"]]
     if leads:
         lead = statistics.geometric_mean(leads)
@@ -141,9 +141,18 @@ def _first_call_table(times: Row) -> str:
     return table(["evolve on the host", "time", "target"], rows)
 
 
+def _budgets_table(rows: list[Row]) -> str:
+    cells = [
+        [f"{row['gigabytes']} GB" if row["gigabytes"] else "default"]
+        + [f"{row[key]:,.0f}" for key in ("megabytes", "milliseconds")]
+        for row in rows
+    ]
+    return table(["memory, for the gradient of 10,000 steps", "peak MB", "ms"], cells)
+
+
 def tables(results: Row) -> str:
-    training = [case for case in results["cases"] if "megabytes" in case]
     time_steps = [case for case in results["cases"] if case["name"].startswith("evolve")]
+    training = [c for c in results["cases"] if "megabytes" in c and c not in time_steps]
     calls = [
         [
             call["name"],
@@ -162,6 +171,7 @@ def tables(results: Row) -> str:
             ),
             *([_case_table("case (peak MB)", training)] if training else []),
             *([_time_steps_section(time_steps)] if time_steps else []),
+            *([_budgets_table(results["budgets"])] if results.get("budgets") else []),
             *([_first_call_table(results["first_call"])] if results.get("first_call") else []),
             *([results["remark"] + "\n"] if "remark" in results else []),
             table(["one call on 1,024 elements", *COLUMNS, "target"], calls),

@@ -299,4 +299,18 @@ CASES = [
     ),
     _extra("evolve level set f32 {}, 24 steps", evolving(simulations.level_set, 24), SQUARE),
     _extra("evolve Runge-Kutta 3D f32 {}, 6 steps", evolving(simulations.runge_kutta, 6), CUBE),
+    *_pair(
+        "evolve gradient of wave 2D order 2 f32 {}, 200 steps",
+        0.50,
+        WAVE(2, 200, learns=True),
+        (4096, 4096),
+        (4001, 4095),
+    ),
+    *_pair(
+        "evolve gradient of shots order 4 f32 {}, 200 steps",
+        1.00,
+        evolving(simulations.shots, 4, 200, learns=True),
+        (16, 1024, 1024),
+        (15, 1001, 1023),
+    ),
 ]

@@ -32,10 +32,9 @@ class Simulation:
     per_step: Fields = ()
     portable: Callable[..., Any] | None = None  # the step, with a keyword for its array library
 
-    def evolve(self) -> Any:
-        return cudacourse.evolve(
-            self.step, self.state, self.constants, steps=self.steps, per_step=self.per_step
-        )
+    def evolve(self, memory: int | None = None) -> Any:
+        options: dict[str, Any] = {"steps": self.steps, "per_step": self.per_step, "memory": memory}
+        return cudacourse.evolve(self.step, self.state, self.constants, **options)
 
     def loop(self, step: Step | None = None) -> Fields:
         """With its own step, or a compiled form of that."""

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from benchmarks.cases.simulations import Simulation
 from benchmarks.harness.job import Job, Run, launch_bound_as_graph
@@ -17,7 +18,7 @@ ERROR_PER_STEP = 1e-5  # some twenty roundings of the largest values, which are 
 UNROLLS = (1, 2)  # two steps to a turn spare XLA the copy of a field that changes places
 
 
-def _with_jax(simulation: Simulation) -> dict[str, Run]:
+def _with_jax(simulation: Simulation, learns: bool = False) -> dict[str, Run]:
     """The whole loop as one `lax.scan`, if JAX is installed for this device."""
     if not (simulation.portable and importlib.util.find_spec("jax")):
         return {}
@@ -40,9 +41,15 @@ def _with_jax(simulation: Simulation) -> dict[str, Run]:
         last, outputs = jax.lax.scan(turn, state, per_step, simulation.steps, unroll=unroll)
         return *last, *outputs
 
+    def slope(unroll: int, state: Any, constants: Any, per_step: Any) -> Any:
+        def loss(first: Any) -> Any:
+            return (scan(unroll, state, (first, *constants[1:]), per_step)[-1] ** 2).sum() / 2
+
+        return (jax.grad(loss)(constants[0]),)
+
     tensors = simulation.state, simulation.constants, simulation.per_step
     arrays = jax.tree.map(jax.numpy.from_dlpack, tensors)
-    compiled = jax.jit(scan, static_argnums=0)
+    compiled = jax.jit(slope if learns else scan, static_argnums=0)
 
     def run(unroll: int) -> Any:
         # JAX has its own stream, which the timer's events do not wait for.
@@ -64,6 +71,33 @@ def job(simulation: Simulation) -> Job:
     )
 
 
-def evolving(make: Callable[..., Simulation], *arguments: int) -> Callable[..., Job]:
+def gradient(simulation: Simulation, run: Callable[[], Any]) -> Tensor:
+    """Of half the last result's sum of squares, for the first constant."""
+    learned = simulation.constants[0].requires_grad_()
+    with torch.autograd.set_multithreading_enabled(False):
+        last = run()[-1]
+        return torch.autograd.grad(last, learned, last.detach())[0]
+
+
+def gradient_job(simulation: Simulation) -> Job:
+    """Its floor is three times the forward one: a step, its recomputation and its adjoint."""
+    with_jax = _with_jax(simulation, learns=True)
+    loops = {"eager": simulation.loop}
+    if simulation.state[0].is_cuda:
+        compiled = torch.compile(simulation.step, dynamic=False, fullgraph=True)
+        loops["torch.compile"] = partial(simulation.loop, compiled)
+    ours = partial(gradient, simulation, simulation.evolve)
+    return Job(
+        3 * simulation.bytes_per_step * simulation.steps,
+        ours,
+        {name: partial(gradient, simulation, run) for name, run in loops.items()} | with_jax,
+        ERROR_PER_STEP / 5 * simulation.steps * ours().abs().max().item(),
+        shows_memory=True,
+    )
+
+
+def evolving(
+    make: Callable[..., Simulation], *arguments: int, learns: bool = False
+) -> Callable[..., Job]:
     """`make` takes these arguments, and then the shape."""
-    return lambda *shape: job(make(*arguments, *shape))
+    return lambda *shape: (gradient_job if learns else job)(make(*arguments, *shape))

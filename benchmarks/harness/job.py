@@ -52,11 +52,12 @@ class Job:
             ):
                 raise AssertionError(f"{name} disagrees with eager torch")
 
-    def time_peers(self, time: Callable[[Run], float]) -> dict[str, float]:
+    def time_peers(self, time: Callable[[Run], float], but: str = "") -> dict[str, float]:
         """Each peer's time is that of its fastest form."""
         times: dict[str, list[float]] = {}
         for name, run in self.peers.items():
-            times.setdefault(name.partition("/")[0], []).append(time(run))
+            if (peer := name.partition("/")[0]) != but:
+                times.setdefault(peer, []).append(time(run))
         return {name: min(forms) for name, forms in times.items()}
 
 

@@ -57,8 +57,10 @@ def test_time_steps_and_first_calls_are_judged():
     results = {"card": "card", "versions": {}, "copy_gb_per_s": 1, "per_call": [], "cases": cases}
     times = first_call.measure("cpu")
     assert min(times.values()) > 0
+    results["budgets"] = [{"gigabytes": None, "megabytes": 4500.2, "milliseconds": 30}]
     page = report.tables(results | {"first_call": times | {"later_us": 250}})
-    assert "| time steps | cudacourse | torch.compile | JAX |" in page
+    assert "| default | 4,500 | 30 |" in page
+    assert "| time steps (peak MB) | cudacourse | torch.compile | JAX |" in page
     assert "4.0 x in the geometric mean: 6 x is missed" in page
     assert "| a later call, µs | **250** | 200, missed |" in page
 
