@@ -249,7 +249,7 @@ class Parser {
       if (!has(program_.axes, axis)) continue;
       const int64_t offset = line_.integer(line_.word("an offset"), -kMostBound, kMostBound);
       if (!has(program_.nodes[a].varies, axis)) continue;
-      check_limit(std::abs(offset) <= 2 * kMostReach, "the step looks", kMostReach,
+      check_limit(std::abs(offset) <= 2L * kMostReach, "the step looks", kMostReach,
                   " positions away");
       node.shift[axis] = static_cast<int>(offset);
     }

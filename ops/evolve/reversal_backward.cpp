@@ -81,7 +81,7 @@ class Reversal::Backward {
   // In no particular shape.
   Tensor gradient(int a) {
     const Array& array = arrays_[a];
-    const Tensor sum = std::move(sums_[a]);
+    Tensor sum = std::move(sums_[a]);
     if (array.role == Role::kPerStep) return sum;
     if (array.points >= 0)
       return gather(sum, gradient_of(a), forward_.whole_.tensors[array.points]);

@@ -11,7 +11,6 @@ add_library(simulated_gpu MODULE main.cpp ${planner} ${root}/ops/evolve/problem.
             ${root}/ops/common/checks.cpp ${root}/ops/common/runtime.cpp)
 set_target_properties(simulated_gpu PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_include_directories(simulated_gpu PRIVATE ${root})
-target_compile_definitions(simulated_gpu PRIVATE ROOT="${root}" COMPILER="${CMAKE_CXX_COMPILER}")
 target_link_libraries(simulated_gpu PRIVATE cudacourse::cudacourse ${CMAKE_DL_LIBS})
 
 # NVRTC needs no GPU either.

@@ -26,6 +26,7 @@ extern "C" void run(simulated::Calls& block, const void* arguments) {
 
 int seed = 0;
 int configurations = 0;  // so far. Each is a new card, for which nothing is remembered.
+std::string compiler;    // a command, up to its files
 std::string folder;      // for the sources, which stay there
 
 struct SimulatedGpu : OnCpu {
@@ -54,12 +55,7 @@ struct SimulatedGpu : OnCpu {
     if (!std::ifstream(stem + ".so")) {
       std::ofstream(stem + ".cu") << source;
       std::ofstream(stem + ".cpp") << source << kEntry;
-      const std::string command =
-          c10::str("'" COMPILER
-                   "' -std=c++20 -shared -fPIC -fno-gnu-unique -ffp-contract=off -w "
-                   "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error "
-                   "'-I" ROOT "/tests/simulated_gpu' '-I" ROOT "' '",
-                   stem, ".cpp' -o '", stem, ".so'");
+      const std::string command = c10::str(compiler, " '", stem, ".cpp' -o '", stem, ".so'");
       TORCH_CHECK(std::system(command.c_str()) == 0, command);  // NOLINT(*-command-processor)
     }
     void* library = dlopen((stem + ".so").c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -89,9 +85,10 @@ TORCH_LIBRARY(simulated_gpu, m) {
   m.def("evolve", Evolve<SimulatedGpu>::evolve);
   m.def("_evolve_keeping", Evolve<SimulatedGpu>::keeping);
   m.def("_evolve_backward", Evolve<SimulatedGpu>::backward);
-  m.def("configure", [](int64_t given_seed, std::string given_folder) {
+  m.def("configure", [](int64_t given_seed, std::string given_compiler, std::string given_folder) {
     ++configurations;
     seed = static_cast<int>(given_seed);
+    compiler = std::move(given_compiler);
     folder = std::move(given_folder);
   });
 }

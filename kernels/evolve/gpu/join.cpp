@@ -85,6 +85,12 @@ class Builder {
   std::map<Key, int> known_;
 };
 
+// With each operand at the place that it has `moved` to.
+Node rewired(Node node, const std::vector<int>& moved) {
+  for (int& operand : node.operands) operand = operand < 0 ? operand : moved[operand];
+  return node;
+}
+
 AxisSet with_y_as_z(AxisSet axes) {
   return (axes & ~(1 << kY)) | has(axes, kY) << kZ;
 }
@@ -167,8 +173,7 @@ class Preparer {
   int rewrite(const Node& given) {
     if (given.op == Op::kNumber) return number(given.dtype, given.number);
     if (given.op == Op::kInside) return inside(given.axis, given.begin, given.end);
-    Node node = given;
-    for (int& operand : node.operands) operand = operand < 0 ? operand : moved_[operand];
+    const Node node = rewired(given, moved_);
     if (node.op != Op::kFunction || !is_float(node.dtype)) return built_.add(node);
 
     // As torch does on a GPU, multiply by the reciprocal of a number.
@@ -244,6 +249,18 @@ std::vector<Source> sources(const Program& program) {
   return all;
 }
 
+// Whether all steps use one copy of it. Keeping that costs registers only if it varies along z.
+bool is_shared(const Node& node, Source source, const Joining& joining) {
+  if (source == Source::kTime) return false;
+  if (!has(node.varies, kZ)) return true;
+  return source == Source::kConstants && (joining.keeps_derived || node.op == Op::kRead);
+}
+
+bool is_stored(const Array& array, int step, const Joining& joining) {
+  if (array.role == Role::kState) return step == joining.steps - 1;
+  return !joining.is_inner || array.points < 0;
+}
+
 }  // namespace
 
 Step prepare(const Program& program, const Sizes& sizes, bool y_is_z) {
@@ -267,22 +284,15 @@ Program join(const Step& step, const Joining& joining) {
     if (joining.is_inner && node.op == Op::kInside)
       return built.literal(node.dtype, step.mostly[node.array]);
     if (joining.is_inner && is_at_points(node)) return built.literal(node.dtype, 0);
-    // Nodes of different steps stay apart unless they have the same `step`. Keeping one for later
-    // steps costs registers only if it varies along z.
-    const bool is_kept =
-        source[n] == Source::kConstants && (joining.keeps_derived || node.op == Op::kRead);
-    node.step = is_kept || (source[n] != Source::kTime && !has(node.varies, kZ)) ? 0 : t;
-    for (int& operand : node.operands) operand = operand < 0 ? operand : moved[operand];
-    return built.add(node);
+    node.step = is_shared(node, source[n], joining) ? 0 : t;
+    return built.add(rewired(node, moved));
   };
   for (int t = 0; t < joining.steps; ++t) {
     for (size_t n = 0; n < moved.size(); ++n) moved[n] = copy(n, t);
     for (const Result& result : program.results) {
       const Array& array = program.arrays[result.array];
       if (array.role == Role::kState) state[{result.array, result.channel}] = moved[result.node];
-      const bool is_stored = array.role == Role::kState ? t == joining.steps - 1
-                                                        : !joining.is_inner || array.points < 0;
-      if (is_stored)
+      if (is_stored(array, t, joining))
         built.program.results.push_back({result.array, result.channel, moved[result.node], t});
     }
   }

@@ -50,6 +50,55 @@ int most_temporaries(const Turn& turn, const Patch& patch) {
   return most;
 }
 
+// For a tensor that a march reads: its addresses, and the planes in flight.
+double registers_to_read(const Kernel& kernel, const Array& array) {
+  const bool is_packed = kernel.is_packed(array);
+  const double each =
+      is_packed ? static_cast<double>(size_of(array.dtype)) / 4 : words(array.dtype);
+  return (is_packed || !has(array.axes, kX) ? 2 : 2 + kernel.patch.columns) +
+         kernel.planes_ahead * kernel.patch.points(array.axes) * each;
+}
+
+double registers_of(const Kernel& kernel, const Turn& turn) {
+  const Patch& patch = kernel.patch;
+  const Program& program = turn.program;
+  std::set<int> from_before;  // computed once, and used in every turn
+  for_each_use(program, [&](int task, const Use& use) {
+    const bool repeats = task >= std::ssize(program.nodes) || turn.repeats[task];
+    if (repeats && !turn.repeats[use.node] && program.nodes[use.node].varies != 0)
+      from_before.insert(use.node);
+  });
+  double total = 36 + 2 * patch.rows + most_temporaries(turn, patch);
+  for (int n = 0; n < std::ssize(program.nodes); ++n) {
+    const Node& node = program.nodes[n];
+    total +=
+        patch.count(node.varies) * words(node.dtype) * (turn.ages[n] + from_before.contains(n));
+    if (node.op == Op::kRead && turn.repeats[n] && turn.marches())
+      total += registers_to_read(kernel, program.arrays[node.array]);
+  }
+  for (const Result& result : program.results)
+    total += turn.marches() && is_frame(program.arrays[result.array]) ? 6 : 2;
+  // For unpacking pairs, and for dealing out rows that are not packed.
+  if (patch.has_pairs) total += patch.columns;
+  if (patch.warps == 1 && kernel.staging_bytes() > 0) total += 10 * patch.columns;
+  return total;
+}
+
+// In each turn, to read or write a plane of that array.
+int instructions_to_move(const Kernel& kernel, int index, int for_each_element) {
+  const Patch& patch = kernel.patch;
+  const Array& array = kernel.step.program.arrays[index];
+  const bool marches = kernel.fusion->general.marches();
+  if (!marches && array.role == Role::kState) return 0;
+  // A march meets points in few of its turns.
+  if (array.points >= 0 || array.role == Role::kPoints)
+    return marches ? 0 : 30 + 2 * patch.rows * patch.columns;
+  const int row =
+      3 + (kernel.is_packed(array) ? 0 : for_each_element * patch.points(array.axes & 1 << kX));
+  const int converting = size_of(array.dtype) < 4 ? 2 * patch.points(array.axes) : 0;
+  return 4 + patch.height(array.axes) * row + converting;
+}
+
 }  // namespace
 
 Kernel::Kernel(const Design& design, int steps)
@@ -77,7 +126,7 @@ int Kernel::staging_bytes() const {
     const Array& array = step.program.arrays[result.array];
     if (array.points < 0 && !is_packed(array)) widest = std::max(widest, size_of(array.dtype));
   }
-  return static_cast<int>(kWarpSize * patch.columns * widest);
+  return static_cast<int>(widest * kWarpSize * patch.columns);
 }
 
 int Kernel::exchange_bytes() const {
@@ -109,35 +158,8 @@ int Kernel::unroll(const Turn& turn) const {
 }
 
 int Kernel::registers() const {
-  int most = 0;
-  for (const Turn* turn : {&fusion->general, &fusion->inner}) {
-    const std::vector<Node>& nodes = turn->program.nodes;
-    std::set<int> from_before;  // computed once, and used in every turn
-    for_each_use(turn->program, [&](int task, const Use& use) {
-      const bool repeats = task >= std::ssize(nodes) || turn->repeats[task];
-      if (repeats && !turn->repeats[use.node] && nodes[use.node].varies != 0)
-        from_before.insert(use.node);
-    });
-    double total =
-        36 + 2 * patch.rows + 2 * turn->program.results.size() + most_temporaries(*turn, patch);
-    for (int n = 0; n < std::ssize(nodes); ++n) {
-      const Node& node = nodes[n];
-      const int count = patch.count(node.varies);
-      total += count * words(node.dtype) * (turn->ages[n] + from_before.contains(n));
-      if (node.op != Op::kRead || !turn->repeats[n] || !turn->marches()) continue;
-      const Array& array = step.program.arrays[node.array];
-      const double each = is_packed(array) ? size_of(array.dtype) / 4.0 : words(array.dtype);
-      total += (is_packed(array) || !has(array.axes, kX) ? 2 : 2 + patch.columns) +
-               planes_ahead * patch.points(node.varies) * each;
-    }
-    // For unpacking pairs, for dealing out rows that are not packed, and for frames.
-    if (patch.has_pairs) total += patch.columns;
-    if (patch.warps == 1 && staging_bytes() > 0) total += 10 * patch.columns;
-    for (const Result& result : turn->program.results)
-      total += turn->marches() && is_frame(step.program.arrays[result.array]) ? 4 : 0;
-    most = std::max(most, static_cast<int>(total));
-  }
-  return most;
+  return static_cast<int>(
+      std::max(registers_of(*this, fusion->general), registers_of(*this, fusion->inner)));
 }
 
 int Kernel::blocks_by_registers() const {
@@ -151,15 +173,6 @@ int Kernel::most_registers() const {
 }
 
 double Kernel::instructions(const Turn& turn) const {
-  const auto to_move = [&](const Array& array, int for_each_element) {
-    // A march meets points in few of its turns.
-    if (array.points >= 0 || array.role == Role::kPoints)
-      return turn.marches() ? 0 : 30 + 2 * patch.rows * patch.columns;
-    const int row =
-        3 + (is_packed(array) ? 0 : for_each_element * patch.points(array.axes & 1 << kX));
-    const int converting = size_of(array.dtype) < 4 ? 2 * patch.points(array.axes) : 0;
-    return 4 + patch.height(array.axes) * row + converting;
-  };
   double total = 4 + 4 * turn.barriers;
   for (size_t n = 0; n < turn.program.nodes.size(); ++n) {
     const Node& node = turn.program.nodes[n];
@@ -171,14 +184,10 @@ double Kernel::instructions(const Turn& turn) const {
     if (!only_at_points)
       total += (turn.is_mask[n] ? 1 : patch.count(node.varies)) *
                instructions_for_a_value(turn.program, node);
-    if (!is_from_memory(node)) continue;
-    const Array& array = step.program.arrays[node.array];
-    if (turn.marches() || array.role != Role::kState) total += to_move(array, 2);
+    if (is_from_memory(node)) total += instructions_to_move(*this, node.array, 2);
   }
-  for (const Result& result : turn.program.results) {
-    const Array& array = step.program.arrays[result.array];
-    if (turn.marches() || array.role != Role::kState) total += to_move(array, 3);
-  }
+  for (const Result& result : turn.program.results)
+    total += instructions_to_move(*this, result.array, 3);
   for (const auto& [plane, reach] : turn.neighbours) {
     if (!turn.repeats[plane.node]) continue;
     const Node& node = turn.program.nodes[plane.node];
@@ -212,14 +221,14 @@ Pass Kernel::pass(int64_t resident_blocks) const {
   // Along z, short tiles repeat more planes, and long ones leave the card idle at the end.
   const int64_t across = blocks(pass);
   const int extra = fusion->general.extra_turns + planes_ahead;
+  const double idle = has_inner_tiles() ? 0.5 : 0.2;
   double best = 0;
   for (int64_t waves = 1; waves <= 16; ++waves) {
     const int64_t parts = std::max(waves * resident_blocks / across, ceil_div(whole[kZ], 1 << 20));
     const int64_t planes = ceil_div(whole[kZ], parts);
     const int64_t tiles = ceil_div(whole[kZ], planes);
-    const double time =
-        (ceil_div(tiles * across, resident_blocks) + (has_inner_tiles() ? 0.5 : 0.2)) *
-        (planes + extra);
+    const auto rounds = static_cast<double>(ceil_div(tiles * across, resident_blocks));
+    const double time = (rounds + idle) * static_cast<double>(planes + extra);
     if (best > 0 && time >= best) continue;
     best = time;
     pass.owned[kZ] = static_cast<int>(planes);

@@ -22,7 +22,7 @@ std::vector<Patch> patches(const Program& program) {
     if (has(array.axes, kX)) widest = std::max(widest, size_of(array.dtype));
   }
   std::vector<Patch> all;
-  for (int columns = 1; columns <= 16 && columns * widest <= 2 * kPackBytes; columns *= 2) {
+  for (int columns = 1; columns <= 16 && columns * widest <= 2L * kPackBytes; columns *= 2) {
     if (!has(program.axes, kY)) all.push_back({columns});
     for (int rows = 1; has(program.axes, kY) && rows <= 8 && rows * columns <= 32; rows *= 2) {
       for (const int warps : {4, 8, 16, 32}) all.push_back({columns, rows, warps});
@@ -104,7 +104,8 @@ void add_designs(const std::shared_ptr<const Step>& step, bool keeps_derived, co
   const bool marches = has(step->program.axes, kZ);
   std::shared_ptr<const Fusion> fusion;
   for (const int depth : kDepths) {
-    if (marches && (depth > 16 || depth * std::ssize(step->program.nodes) > 2 * kMostNodes)) return;
+    if (marches && (depth > 16 || depth * std::ssize(step->program.nodes) > 2L * kMostNodes))
+      return;
     if (marches || !fusion) fusion = std::make_shared<Fusion>(*step, Joining{depth, keeps_derived});
     const size_t before = all.size();
     for (const Patch& patch : patches(fusion->general.program)) {

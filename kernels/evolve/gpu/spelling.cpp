@@ -69,7 +69,7 @@ std::string Spelling::operation(int n, const std::vector<std::string>& operands)
 
 std::string Spelling::of_points(const Node& node, const std::string& operands) const {
   if (node.op == Op::kCast) {
-    const std::string converted = text("convert<", type_of(node.dtype), ">(", operands, ")");
+    std::string converted = text("convert<", type_of(node.dtype), ">(", operands, ")");
     if (node.through == node.dtype) return converted;
     return text("float(", type_of(node.through), "(", converted, "))");
   }

@@ -94,14 +94,9 @@ class _Run:
         return shard_rows(size, self.mesh.size(m))[self.mesh.get_local_rank(m)]
 
     def _placements(self, line: Line, lacking: Placement) -> list[Placement]:
-        return [
-            Shard(line.dims.index(cut))
-            if cut and cut in line.dims
-            else lacking
-            if cut
-            else Replicate()
-            for cut in self.cuts
-        ]
+        """`lacking` is for a cut along a dimension that the tensor does not have."""
+        known: dict[str, Placement] = {dim: Shard(d) for d, dim in enumerate(line.dims)}
+        return [known.get(cut, lacking) if cut else Replicate() for cut in self.cuts]
 
     def _part(self, line: Line, x: Tensor) -> Tensor:
         """Ranks that share a tensor add their gradients."""
@@ -182,18 +177,23 @@ class _Run:
         fixed = [(line.role, self._fixed(line, x)) for line, x in given[self.fields :]]
         constants = [x for role, x in fixed if role != "per_step"]
         per_step = [x for role, x in fixed if role == "per_step"]
+        starts = range(0, max(steps, 1), self.fused)
+        pieces = {t: _pieces(t, min(t + self.fused, steps), every) for t in starts}
+        # The rows are split once, since each slice would have a gradient as large as the whole.
+        lengths = {first: stop - first for own in pieces.values() for first, stop in own}
+        rows = [dict(zip(lengths, p.split([*lengths.values()]), strict=True)) for p in per_step]
 
         def rounds(starts: Sequence[int], *parts: Tensor) -> Any:
             frames = []
             for start in starts:
                 slabs = list(map(self._widened, lines, parts))
-                for first, stop in _pieces(start, min(start + self.fused, steps), every):
+                for first, stop in pieces[start]:
                     count = stop - first
                     found = ops.evolve(
                         self.text,
                         slabs,
                         constants,
-                        [p[first:stop] for p in per_step],
+                        [p[first] for p in rows],
                         steps=count,
                         every=[1 if n == 1 else max(count + (stop % n > 0), 1) for n in every],
                     )
@@ -203,7 +203,7 @@ class _Run:
             return parts, frames
 
         # A gradient keeps the state of each round, so it is told to keep those of few.
-        starts, frames = range(0, max(steps, 1), self.fused), []
+        frames = []
         learns = torch.is_grad_enabled() and any(x.requires_grad for x in self.inputs)
         length = math.isqrt(len(starts)) if learns and len(starts) > 16 else len(starts)
         for k in range(0, len(starts), length):

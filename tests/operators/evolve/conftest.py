@@ -1,6 +1,8 @@
 """Fixtures that run the GPU's side of evolve without a GPU. They build tests/simulated_gpu."""
 
 import contextlib
+import os
+import shlex
 
 import pytest
 import torch
@@ -8,6 +10,12 @@ from support import ROOT, run
 
 import cudacourse
 from scripts.native import find_cmake
+
+COMPILER = [
+    *(os.environ.get("CXX", "c++"), "-std=c++20", "-shared", "-fPIC", "-fno-gnu-unique", "-w"),
+    *("-ffp-contract=off", "-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"),
+    *(f"-I{ROOT}/tests/simulated_gpu", f"-I{ROOT}"),
+]
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +48,7 @@ def simulated_gpu(stand_in, tmp_path):
 
     @contextlib.contextmanager
     def using(seed):
-        stand_in.configure(seed, str(tmp_path))
+        stand_in.configure(seed, shlex.join(COMPILER), str(tmp_path))
         with torch.library._scoped_library("cudacourse", "IMPL") as library:
             library.impl("evolve", evolve, "BackendSelect")
             for name in ("_evolve_keeping", "_evolve_backward"):

@@ -72,6 +72,26 @@ def test_nvrtc_is_quick_with_long_chains_of_integers(name, simulated_gpu, nvrtc,
     assert run("timeout", "120", nvrtc, "90", *tmp_path.glob("*.cu"))
 
 
+def check_empty_tensors(device):
+    """A slab may lie beyond the end of a tensor."""
+    lines = ["evolve 1", "grid y x", "state u float32 y x", "state strip float32 y-9 x"]
+    lines += ["constant c float32 y-9 x", "a = add u strip", "b = add a c", "new = add b 1"]
+    text = "\n".join([*lines, "set u new", "set strip u"])
+    u, empty = torch.zeros(9, 200, device=device), torch.zeros(0, 200, device=device)
+    last, strip = torch.ops.cudacourse.evolve(text, [u, empty], [empty], [], steps=5)
+    assert torch.equal(last, u + 5) and strip.shape == empty.shape
+
+
+def test_empty_tensors(device):
+    check_empty_tensors(device)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_empty_tensors_on_the_stand_in(seed, simulated_gpu):
+    with simulated_gpu(seed):
+        check_empty_tensors("cpu")
+
+
 def test_no_name_or_number_reaches_the_source(simulated_gpu, tmp_path):
     text = "evolve 1\ngrid x\nstate secret float32 x\nhidden = mul secret 0.8125\nset secret hidden"
     with simulated_gpu(0):
