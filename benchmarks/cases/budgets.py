@@ -22,7 +22,7 @@ def measure(steps: int = 10_000, side: int = 2048) -> list[dict[str, Any]]:
             continue
         memory = int(gigabytes * 1e9) if gigabytes else None
         run = partial(gradient, wave, partial(wave.evolve, memory=memory))
-        found = run()
+        (found,) = run()
         if not torch.equal(found, expected := found if expected is None else expected):
             raise AssertionError(f"the gradient has other bits at {gigabytes} GB")
         rows.append(

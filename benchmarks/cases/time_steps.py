@@ -71,12 +71,12 @@ def job(simulation: Simulation) -> Job:
     )
 
 
-def gradient(simulation: Simulation, run: Callable[[], Any]) -> Tensor:
+def gradient(simulation: Simulation, run: Callable[[], Any]) -> tuple[Tensor, ...]:
     """Of half the last result's sum of squares, for the first constant."""
     learned = simulation.constants[0].requires_grad_()
     with torch.autograd.set_multithreading_enabled(False):
         last = run()[-1]
-        return torch.autograd.grad(last, learned, last.detach())[0]
+        return torch.autograd.grad(last, learned, last.detach())
 
 
 def gradient_job(simulation: Simulation) -> Job:
@@ -91,7 +91,7 @@ def gradient_job(simulation: Simulation) -> Job:
         3 * simulation.bytes_per_step * simulation.steps,
         ours,
         {name: partial(gradient, simulation, run) for name, run in loops.items()} | with_jax,
-        ERROR_PER_STEP / 5 * simulation.steps * ours().abs().max().item(),
+        ERROR_PER_STEP / 5 * simulation.steps * ours()[0].abs().max().item(),
         shows_memory=True,
     )
 
