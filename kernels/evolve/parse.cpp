@@ -35,9 +35,10 @@ class Parser {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // a byte order mark
     int statements = 0;
     for (int number = 1; !text.empty(); ++number) {
-      const size_t end = std::min(text.find('\n'), text.size() - 1);
-      line_ = Line(text.substr(0, end + (text[end] == '\n' ? 0 : 1)), number);
-      text.remove_prefix(end + 1);
+      const size_t comment = text.substr(0, text.find_first_of(";\n")).find('#');
+      const size_t end = text.find_first_of(comment == std::string_view::npos ? ";\n" : "\n");
+      line_ = Line(text.substr(0, end), number);
+      text.remove_prefix(std::min(end, text.size() - 1) + 1);
       if (line_.is_done()) continue;
       statement(statements++);
       line_.require(line_.is_done(), "'", line_.peek(), "' was not expected");

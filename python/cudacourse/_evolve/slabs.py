@@ -24,7 +24,7 @@ class Slabs:
     """It reads texts as text.py writes them."""
 
     def __init__(self, text: str) -> None:
-        self._lines = [line.split() for line in text.splitlines()]
+        self._lines = [line.split() for line in text.split(";") if line.strip()]
         self.axis = self._lines[1][1]
         self.ring = self._lines[2][:2] == ["periodic", self.axis]
         self.tensors = [self._declared(words) for words in self._lines if words[0] in _ROLES]

@@ -64,9 +64,10 @@ def wave_inputs(device="cpu", source=((3,), (4,))):
     [
         WAVE,
         "\ufeff" + WAVE.replace("\n", "\r\n"),
-        WAVE.replace(" ", " \t").replace("\n", "# é\n\n"),
+        WAVE.replace(" ", " \t").replace("\n", "# é; and more\n\n"),
+        WAVE.replace("\n", "; "),
     ],
-    ids=["plain", "windows", "spaces and comments"],
+    ids=["plain", "windows", "spaces and comments", "one line"],
 )
 def test_the_manuals_wave_however_it_is_saved(text, device):
     traces = evolve(text, *wave_inputs(device), steps=3)[2]
@@ -90,7 +91,7 @@ def test_the_operator_traces(device):
         (HEAD, "u or one of its channels is never set"),
         (HEAD + "set u u\nset u u", "line 5 .* set twice"),
         (HEAD + "state u int8", "u is already defined"),
-        (HEAD + "state a;b int8", "'a;b' cannot be a name"),
+        (HEAD + "state a,b int8", "'a,b' cannot be a name"),
         (HEAD + "state v complex64", "'complex64' is no dtype"),
         (HEAD + "state v int8 x y", "'y' was not expected"),
         (HEAD + "state v[0] int8", "'0' must be an integer from 1"),

@@ -75,7 +75,7 @@ class Survey(torch.nn.Module):
 def test_inside_torch_compile(dynamic, device):
     torch.compiler.reset()
     survey = Survey(waves(device).step)
-    backend = "inductor" if device == "cuda" else "aot_eager"
+    backend = "inductor" if device == "cuda" or not dynamic else "aot_eager"
     compiled = torch.compile(survey, fullgraph=True, dynamic=dynamic, backend=backend)
     for shape in [(20, 40), (23, 44)]:
         problem = waves(device, shape)
