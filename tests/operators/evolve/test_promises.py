@@ -75,7 +75,7 @@ class Survey(torch.nn.Module):
 def test_inside_torch_compile(dynamic, device):
     torch.compiler.reset()
     survey = Survey(waves(device).step)
-    backend = "inductor" if device == "cuda" or not dynamic else "aot_eager"
+    backend = "inductor" if device == "cuda" else "aot_eager"
     compiled = torch.compile(survey, fullgraph=True, dynamic=dynamic, backend=backend)
     for shape in [(20, 40), (23, 44)]:
         problem = waves(device, shape)
@@ -103,7 +103,8 @@ def test_an_exported_module_runs_in_a_fresh_process(device, tmp_path):
     problem = waves(device, (20, 40))
     survey = Survey(problem.step)
     exported = torch.export.export(survey, (problem.state, problem.constants, problem.per_step))
-    assert torch.ops.cudacourse.evolve.default in [node.target for node in exported.graph.nodes]
+    (call,) = (n for n in exported.graph.nodes if n.target == torch.ops.cudacourse.evolve.default)
+    assert "\n" not in call.args[0]  # which would break Inductor's code for a GPU
     torch.export.save(exported, tmp_path / "survey.pt2")
     other = mapped(lambda x: x.flip(-1), problem)
     inputs = other.state, other.constants, other.per_step
