@@ -64,7 +64,8 @@ class Loop:
         copied = set(map(id, self.call.constants))
         replay = Replay(around, [x for x in around.tensors if id(x) not in copied])
         self._unbind(lambda p: True)
-        state, frames, steps = [_copy(x) for x in self.call.state], [], self.call.steps
+        state: Sequence[Any] = [_copy(x) for x in self.call.state]
+        frames, steps = [], self.call.steps
         for start in range(0, steps, length := math.isqrt(steps) + 1):
             times = range(start, min(start + length, steps))
             state, more = checkpoint(

@@ -9,7 +9,7 @@ from equations import EQUATIONS
 from problems import as_tuple, fused
 from random_steps import random_equation
 from ranks import Collectives, shard
-from test_gradients import LEARNING
+from test_adjoints import LEARNING
 from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.testing import assert_close
 
