@@ -11,7 +11,6 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 
 import cudacourse
 from cudacourse._evolve.call import checked
-from cudacourse._evolve.sharded import evolve_shards
 from cudacourse._halo import fetch, shard_rows, steps_between_exchanges
 from cudacourse._library import ops
 from cudacourse._shards import assemble, first_order_only, without_data
@@ -178,6 +177,9 @@ def evolve(
     exchange a halo, and then take `steps_per_exchange` steps. Tensors are DTensors, or plain ones
     that are the same on every rank. The results are DTensors.
     """
+    # It needs private names of torch, whose loss must not cost `stencil`.
+    from cudacourse._evolve.sharded import evolve_shards
+
     call = checked(step, state, constants, per_step, steps, every)
     results = evolve_shards(call, steps_per_exchange)
     return results[0] if isinstance(state, Tensor) and len(results) == 1 else tuple(results)
