@@ -10,7 +10,7 @@ from torch.distributed import ProcessGroup
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 import cudacourse
-from cudacourse._evolve.call import checked
+from cudacourse._evolve.call import checked, returned
 from cudacourse._halo import fetch, shard_rows, steps_between_exchanges
 from cudacourse._library import ops
 from cudacourse._shards import assemble, first_order_only, without_data
@@ -182,4 +182,4 @@ def evolve(
 
     call = checked(step, state, constants, per_step, steps, every)
     results = evolve_shards(call, steps_per_exchange)
-    return results[0] if isinstance(state, Tensor) and len(results) == 1 else tuple(results)
+    return returned(state, results)

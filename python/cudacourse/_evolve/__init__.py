@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cudacourse._evolve.call import checked
+from cudacourse._evolve.call import checked, returned
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +74,7 @@ def evolve(
         from cudacourse._evolve import run
 
         results = run.evolve(call, progress)
-    return results[0] if isinstance(state, Tensor) and len(results) == 1 else tuple(results)
+    return returned(state, results)
 
 
 def explain(

@@ -129,3 +129,8 @@ def checked(
                 f"evolve: per_step[{k}] needs a row for each of {steps} steps, but {has}"
             )
     return Call(step, _group(state), _group(constants), _group(per_step), steps, every, memory)
+
+
+def returned(state: Any, results: Sequence[Any]) -> Any:
+    """A lone state with no outputs comes back as a lone tensor."""
+    return results[0] if isinstance(state, Tensor) and len(results) == 1 else tuple(results)

@@ -47,7 +47,8 @@ class FunctionWatch(TorchFunctionMode):
             name = getattr(function.__self__, "__name__", "")
         if name in _SHARING:
             stop("uses a tensor outside torch's operators", name)
-        copies = name in ("tensor", "new_tensor") and len(tensors_in(args)) > (name != "tensor")
+        # These two detach what they copy.
+        copies = name in ("tensor", "new_tensor") and tensors_in(args[name == "new_tensor" :])
         # Forward mode is off within an autograd.Function, which has a gradient of its own.
         if name in _STEERING or copies or torch._C._is_fwd_grad_enabled() != self.has_tangents:
             recorder.steer(name)

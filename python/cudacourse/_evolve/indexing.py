@@ -89,9 +89,10 @@ def _checked(
             lowering.limits[index, size] = None
         values.append(value := lowering.read(index, site.broadcast(index.shape, shape)))
         if index.varies == Varies.STATE:
-            partly = [(a, span) for a, span in site.box if a.name or len(span) < a.size]
             conditions = (
-                inside(site, a, span) for a, span in partly if len(span) < a.size or not a.ring
+                inside(site, axis, span)
+                for axis, span in site.box
+                if len(span) < axis.size or (axis.name and not axis.ring)
             )
             lowering.strays.append(
                 reduce(Value.__and__, conditions, (value < -size) | (value > size - 1))

@@ -81,7 +81,7 @@ class Program:
                 str(limit).splitlines()[0].removeprefix("cudacourse::evolve: ")
             ) from None
         # Inductor writes the text into a comment, which a line break would end.
-        self._given = self.text if graph.real else self.text.replace("\n", "; ")
+        self._passed_text = self.text if graph.real else self.text.replace("\n", "; ")
         self._homes = [x.device for x in (*graph.state, *graph.outputs)]
 
     def _write(self, graph: Graph, lowering: Lowering) -> None:
@@ -137,7 +137,9 @@ class Program:
         outputs = list(zip(every, self._outputs, strict=True))
         periods = [n for n, output in outputs for _ in range(output.parts)]
         periods += [_NEVER] * self._unused
-        found = operator(self._given, given[:a], given[a:b], given[b:c], steps=steps, every=periods)
+        found = operator(
+            self._passed_text, given[:a], given[a:b], given[b:c], steps=steps, every=periods
+        )
         for strays in given[c:] + found[len(state) :][: self._marks_strays]:
             torch._assert_async(whole(~strays.any()), "evolve: an index is out of range")
         results, rest = self._after(found[: len(state)]), iter(found[a:])

@@ -1,4 +1,9 @@
-"""Runs a program on DTensors. Each rank steps a slab, whose deep halo spoils from the edges."""
+"""Runs a program on DTensors.
+
+Each rank steps a slab: its own rows, and a halo from its neighbours. The rows at a cut edge lack a
+neighbour and go wrong. That error moves inwards at each step, and the halo is deep enough that it
+stops short of the rank's own rows until the next exchange.
+"""
 
 import itertools
 import math
@@ -16,6 +21,7 @@ from cudacourse._evolve import run
 from cudacourse._evolve.call import Call
 from cudacourse._evolve.graph import Unfusable
 from cudacourse._evolve.slabs import Line, Slabs
+from cudacourse._evolve.tensors import learns
 from cudacourse._halo import fetch, shard_rows, steps_between_exchanges
 from cudacourse._library import ops
 from cudacourse._shards import assemble, first_order_only
@@ -122,9 +128,9 @@ class _Run:
 
     def _points(self, name: str, points: Tensor) -> Tensor:
         """Those in the slab. It notes where each is in the list, and which the rank owns."""
-        turns, row = self.slabs.turns(self.slab, self.size), int("batch" in self.sizes)
-        count, copies = points.shape[1], points.repeat(1, len(turns))
-        copies[row] += points.new_tensor(turns).repeat_interleave(count)
+        laps, row = self.slabs.laps(self.slab, self.size), int("batch" in self.sizes)
+        count, copies = points.shape[1], points.repeat(1, len(laps))
+        copies[row] += points.new_tensor(laps).repeat_interleave(count)
         batch = self._own("batch", self.sizes.get("batch", 1))
         held = self.slabs.rows(self.longest - self.size, self.slab, self.size)
 
@@ -148,7 +154,7 @@ class _Run:
         return self._widened(line, part)
 
     def _whole(self, line: Line, part: Tensor) -> Tensor:
-        """What several ranks have, one gives, so that its gradient counts once."""
+        """As a DTensor. One rank contributes each element, so its gradient counts once."""
         placements = self._placements(line, Partial())
         nothing = part.new_full((), -0.0)  # which changes no bit of a sum
         if line.dims and line.dims[-1] in self.listed:
@@ -202,10 +208,10 @@ class _Run:
                 parts = tuple(map(self._narrowed, lines, slabs))
             return parts, frames
 
-        # A gradient keeps the state of each round, so it is told to keep those of few.
+        # Autograd would keep the state at every exchange, so a long run is checkpointed.
         frames = []
-        learns = torch.is_grad_enabled() and any(x.requires_grad for x in self.inputs)
-        length = math.isqrt(len(starts)) if learns and len(starts) > 16 else len(starts)
+        is_long = len(starts) > 16 and any(map(learns, self.inputs))
+        length = math.isqrt(len(starts)) if is_long else len(starts)
         for k in range(0, len(starts), length):
             some = starts[k : k + length]
             if length < len(starts):

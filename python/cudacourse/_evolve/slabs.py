@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-_ROLES = ("state", "points", "constant", "per_step", "output")
+from cudacourse._evolve.text import ROLES
 
 
 class Line(NamedTuple):
@@ -21,13 +21,13 @@ def _split(word: str) -> tuple[str, int]:
 
 
 class Slabs:
-    """It reads texts as text.py writes them."""
+    """It reads a traced text in its one-line form, with a `;` after each line."""
 
     def __init__(self, text: str) -> None:
         self._lines = [line.split() for line in text.split(";") if line.strip()]
         self.axis = self._lines[1][1]
         self.ring = self._lines[2][:2] == ["periodic", self.axis]
-        self.tensors = [self._declared(words) for words in self._lines if words[0] in _ROLES]
+        self.tensors = [self._declared(words) for words in self._lines if words[0] in ROLES]
         # How far a step looks along the axis, either way.
         reaches: dict[str, int] = {}
         for name, _, operation, *operands in (w for w in self._lines if w[1:2] == ["="]):
@@ -45,14 +45,14 @@ class Slabs:
         return Line(role, name, rows + dims, own.get(self.axis, 0))
 
     def rows(self, excess: int, slab: range, size: int) -> range:
-        """What a slab holds of a tensor. `size` is the grid's, and the last slab has any more."""
+        """What a slab holds of a tensor. The slab at the grid's end also has any rows past that."""
         if self.ring:
             return slab
         return range(
             slab.start, size + excess if slab.stop == size else min(slab.stop, size + excess)
         )
 
-    def turns(self, slab: range, size: int) -> range:
+    def laps(self, slab: range, size: int) -> range:
         """The positions at which the grid begins. A slab of a ring may go round it."""
         return range(slab.start // size * size, slab.stop, size) if self.ring else range(1)
 
@@ -61,7 +61,7 @@ class Slabs:
         for words in self._lines:
             if words[0] == "periodic":
                 words = [word for word in words if word != self.axis]
-            elif words[0] in _ROLES:
+            elif words[0] in ROLES:
                 words = [*words[:3], *(self._size(word, slab, size) for word in words[3:])]
             elif words[1:4] == ["=", "inside", self.axis]:
                 lines += self._inside(words[0], words[4:], slab, size)
@@ -77,8 +77,8 @@ class Slabs:
     def _inside(self, name: str, bounds: list[str], slab: range, size: int) -> list[str]:
         begin, end = (size + _split(b)[1] if b[0] == self.axis else int(b) for b in bounds)
         first, *others = (
-            f"inside {self.axis} {begin + turn - slab.start} {end + turn - slab.start}"
-            for turn in self.turns(slab, size)
+            f"inside {self.axis} {begin + lap - slab.start} {end + lap - slab.start}"
+            for lap in self.laps(slab, size)
         )
         lines = []
         for k, other in enumerate(others):

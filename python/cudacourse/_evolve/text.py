@@ -10,7 +10,7 @@ from cudacourse._evolve.layout import Axis, Layout
 from cudacourse._evolve.tensors import Declared
 from cudacourse._evolve.values import Value
 
-_ROLES = ("state", "points", "constant", "per_step", "output")
+ROLES = ("state", "points", "constant", "per_step", "output")
 _AT_POINTS = ("listed", "last", "sum")
 
 
@@ -117,7 +117,7 @@ def write(
     read = [v.detail[0] for v in values if v.operation == "tensor"]
     read += [v.detail for v in values if v.operation in _AT_POINTS]
     used = ancestors([*results, *read], lambda tensor: [tensor.points] if tensor.points else [])
-    tensors = sorted(used, key=lambda tensor: _ROLES.index(tensor.role))
+    tensors = sorted(used, key=lambda tensor: ROLES.index(tensor.role))
     names = {tensor: f"{tensor.role}{k}" for k, tensor in enumerate(tensors)}
 
     def channel(tensor: Declared, k: int) -> str:

@@ -29,7 +29,7 @@ _lock = threading.Lock()
 
 
 def find(call: Call, is_compiling: bool = True) -> tuple[Trace, Surroundings | None]:
-    """Fake tensors are taken for a compiler's, whose traces are not kept, unless it is told."""
+    """A trace on fake tensors is remembered only if they are not a compiler's."""
     if (step := _uncompiled(call.step)) is not call.step:
         call = call._replace(step=step)
     try:

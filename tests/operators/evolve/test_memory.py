@@ -9,7 +9,7 @@ from assertions import assert_same_bits
 from equations import EQUATIONS
 from problems import fused
 from random_programs import SmoothProgram
-from torch.profiler import ProfilerActivity, profile
+from timing import peak_bytes
 
 import cudacourse
 
@@ -56,19 +56,6 @@ def test_generated_kernels_have_the_same_bits_at_any_budget(simulated_gpu):
         assert_same_at_any_budget(
             lambda memory: problem.gradients(partial(fused, memory=memory), 14)
         )
-
-
-def peak_bytes(function, device):
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        function()
-        return torch.cuda.max_memory_allocated() - before
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        function()
-    events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
-    changes = [e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]
-    return torch.tensor(changes).cumsum(0).max().item()
 
 
 def test_the_peak_keeps_to_the_budget_or_else_to_the_root_of_the_steps(device):
