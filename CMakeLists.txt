@@ -24,7 +24,7 @@ if(NOT CUDACOURSE_WITH_CUDA)
   list(FILTER op_sources EXCLUDE REGEX "/cuda[a-z_]*\\.cpp$")
 endif()
 # The CPU runs evolve's programs too.
-file(GLOB program_sources kernels/evolve/*.cpp kernels/evolve/gradient/*.cpp)
+file(GLOB program_sources CONFIGURE_DEPENDS kernels/evolve/*.cpp kernels/evolve/gradient/*.cpp)
 list(APPEND op_sources ${program_sources})
 list(REMOVE_ITEM kernel_sources ${program_sources})
 

@@ -178,7 +178,9 @@ class Parser {
     const Array& array = program_.arrays[index];
     line_.require(array.role != Role::kOutput && array.role != Role::kPoints && array.points < 0,
                   array.name, " cannot be an operand");
-    return values_[word] = add({.op = Op::kRead,
+    const auto [found, is_new] = reads_.try_emplace({index, channel});
+    if (!is_new) return found->second;
+    return found->second = add({.op = Op::kRead,
                                 .dtype = value_dtype(array.dtype),
                                 .varies = array.axes,
                                 .array = index,
@@ -310,7 +312,7 @@ class Parser {
         if (has(array.axes, axis))
           program_.excess[axis] = std::max(program_.excess[axis], array.excess[axis]);
       }
-      for (int channel = 0; channel < std::max(array.channels, 1); ++channel)
+      for (int channel = 0; channel < channels_of(array); ++channel)
         require(set_.contains({a, channel}), array.name + " or one of its channels is never set");
     }
     require(of_states != 0 && of_states == program_.axes,
@@ -329,6 +331,7 @@ class Parser {
   Line line_{"", 0};
   Program program_;
   std::map<std::string_view, int> values_;
+  std::map<std::pair<int, int>, int> reads_;  // one node for each array and channel
   std::map<std::string_view, int> arrays_;
   std::set<std::pair<int, int>> set_;  // arrays and channels
 };

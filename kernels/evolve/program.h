@@ -44,6 +44,10 @@ struct Array {
   int points = -1;   // the kPoints array that it has a value for each point of
 };
 
+inline int channels_of(const Array& array) {
+  return std::max(array.channels, 1);
+}
+
 // A position along an axis, which may be counted from the grid's size.
 struct Bound {
   int64_t offset = 0;

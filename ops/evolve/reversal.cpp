@@ -62,7 +62,7 @@ Reversal::Reversal(std::string_view text, Evolution whole, int64_t steps,
       steps_(steps),
       wanted_(wanted),
       run_(std::move(run)),
-      recalled_(find_adjoint(text, wanted)->recalled) {
+      adjoint_(find_adjoint(text, wanted)) {
   whole_.sizes = concrete_sizes(whole_);
   if (steps == 0) return;
   schedule_ = choose_schedule(steps, footprint(), memory);
@@ -70,10 +70,11 @@ Reversal::Reversal(std::string_view text, Evolution whole, int64_t steps,
               schedule_.bytes, " bytes for this gradient, but is ", memory.value_or(0));
 }
 
-at::DimVector Reversal::shape_of(const Array& array, std::optional<int64_t> rows) const {
+at::DimVector Reversal::shape_of(const Array& array, std::optional<int64_t> rows,
+                                 bool broadcasts) const {
   at::DimVector shape;
   if (rows) shape.push_back(*rows);
-  const AxisSet axes = array.points < 0 ? whole_.program->axes : 0;
+  const AxisSet axes = array.points < 0 && broadcasts ? whole_.program->axes : array.axes;
   if (has(axes, kBatch)) shape.push_back(has(array.axes, kBatch) ? whole_.sizes.batch : 1);
   if (array.channels > 0) shape.push_back(array.channels);
   for (const int axis : {kZ, kY, kX}) {
@@ -85,21 +86,20 @@ at::DimVector Reversal::shape_of(const Array& array, std::optional<int64_t> rows
 }
 
 Footprint Reversal::footprint() const {
-  const auto adjoint = find_adjoint(text_, wanted_);
-  const auto bytes = [&](int a) {
-    const Array& array = adjoint->program.arrays[a];
+  const auto bytes = [&](size_t a) {
+    const Array& array = adjoint_->program.arrays[a];
     return c10::multiply_integers(shape_of(array)) * size_of(array.dtype);
   };
   // A run holds each of its states up to three times: the first, the last and the next.
   Footprint total;
   for (int a = 0; a < std::ssize(arrays_); ++a) {
     total.checkpoint += is_state(a) ? bytes(a) : 0;
-    total.frame += is_recalled(a) ? bytes(a) : 0;
-    if (arrays_[a].role == Role::kOutput && contains(adjoint->follows, a)) total.row += bytes(a);
-    const int gradient = adjoint->gradients[a];
+    if (arrays_[a].role == Role::kOutput && contains(adjoint_->follows, a)) total.row += bytes(a);
+    const int gradient = adjoint_->gradients[a];
     if (gradient >= 0 && arrays_[a].role != Role::kPerStep) total.working += 3 * bytes(gradient);
     if (gradient >= 0 && is_summed_by_rows(a)) total.row += bytes(gradient);
   }
+  for (const size_t a : frame_arrays()) total.frame += bytes(a);
   total.working += 2 * total.checkpoint;
   return total;
 }
@@ -119,15 +119,16 @@ Evolution Reversal::part(std::shared_ptr<const Program> program, int64_t first, 
 void Reversal::advance(Tensors& state, int64_t first, int64_t end, bool has_outputs,
                        const Tensors& frames) const {
   if (whole_.steps == 0 || first == end) return;
-  static Memo<std::tuple<std::shared_ptr<const Program>, bool, ArraySet>, Program> known(256);
-  const ArraySet framed = frames.empty() ? 0 : recalled_;
-  Evolution run = part(known.find(std::tuple(whole_.program, has_outputs, framed),
-                                  [&] { return replay(*whole_.program, has_outputs, framed); }),
+  static Memo<std::pair<std::shared_ptr<const Adjoint>, ArraySet>, Program> known(256);
+  const ArraySet own = (ArraySet{2} << (arrays_.size() - 1)) - 1;
+  const ArraySet outputs = (has_outputs ? own : 0) | (frames.empty() ? 0 : ~own);
+  Evolution run = part(known.find(std::pair(adjoint_, outputs),
+                                  [&] { return with_outputs(adjoint_->replay, outputs); }),
                        first, end);
   run.steps_before = first;
-  for (size_t a = 0, next = arrays_.size(); a < arrays_.size(); ++a) {
+  for (size_t a = arrays_.size(); a < frames.size(); ++a) run.tensors[a] = frames[a];
+  for (size_t a = 0; a < arrays_.size(); ++a) {
     if (is_state(a)) run.tensors[a] = std::move(state[a]);
-    if (contains(framed, a)) run.tensors[next++] = frames[a];
     if (arrays_[a].role != Role::kOutput || !has_outputs) continue;
     run.every[a] = whole_.every[a];
     run.tensors[a] = whole_.tensors[a].slice(0, first / run.every[a]);
@@ -138,15 +139,14 @@ void Reversal::advance(Tensors& state, int64_t first, int64_t end, bool has_outp
   }
 }
 
+Tensor Reversal::empty(const Array& array, std::optional<int64_t> rows) const {
+  return at::empty(shape_of(array, rows, false),
+                   whole_.tensors[0].options().dtype(to_torch(array.dtype)));
+}
+
 Reversal::Tensors Reversal::new_frames(int64_t count) const {
-  Tensors frames(arrays_.size());
-  for (size_t a = 0; a < arrays_.size(); ++a) {
-    if (!is_recalled(a)) continue;
-    at::DimVector shape{count};
-    for (const c10::SymInt& size : whole_.tensors[a].sym_sizes())
-      shape.push_back(size.guard_int(__FILE__, __LINE__));
-    frames[a] = at::empty(shape, whole_.tensors[a].options());
-  }
+  Tensors frames(adjoint_->replay.arrays.size());
+  for (const size_t a : frame_arrays()) frames[a] = empty(adjoint_->replay.arrays[a], count);
   return frames;
 }
 
@@ -154,7 +154,7 @@ std::vector<Tensor> Reversal::forward() const {
   Tensors state = whole_.tensors;
   std::vector<Tensor> kept;
   const int64_t end = schedule_.framed_from;
-  const int64_t stride = recalled_ != 0 ? schedule_.stride(schedule_.levels) : end;
+  const int64_t stride = frame_arrays().empty() ? end : schedule_.stride(schedule_.levels);
   for (int64_t first = 0; first < end; first += stride) {
     for (size_t a = 0; a < arrays_.size() && first > 0; ++a) {
       if (is_state(a)) kept.push_back(state[a]);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <ranges>
 
 #include "kernels/evolve/gradient/adjoint.h"
 #include "kernels/evolve/gradient/schedule.h"
@@ -38,21 +39,26 @@ class Reversal {
 
   kernels::evolve::Footprint footprint() const;
   bool is_state(size_t array) const { return arrays_[array].role == kernels::evolve::Role::kState; }
-  bool is_recalled(size_t array) const { return kernels::evolve::contains(recalled_, array); }
+  // Those arrays of the adjoint, and of its replay.
+  auto frame_arrays() const {
+    return std::views::iota(arrays_.size(), adjoint_->replay.arrays.size());
+  }
   // Whether it is a per-step tensor that lacks an axis, along which its gradient must be summed.
   bool is_summed_by_rows(size_t array) const {
     const kernels::evolve::Array& own = arrays_[array];
     return own.role == kernels::evolve::Role::kPerStep && own.points < 0 &&
            own.axes != whole_.program->axes;
   }
-  // With a size of 1 for each axis that it lacks.
+  // If it `broadcasts`, with a size of 1 for each axis that it lacks.
   at::DimVector shape_of(const kernels::evolve::Array& array,
-                         std::optional<int64_t> rows = std::nullopt) const;
+                         std::optional<int64_t> rows = std::nullopt, bool broadcasts = true) const;
+  Tensor empty(const kernels::evolve::Array& array,
+               std::optional<int64_t> rows = std::nullopt) const;
 
   // A run of those steps, with the call's constants and its rows of the per-step tensors.
   Evolution part(std::shared_ptr<const kernels::evolve::Program> program, int64_t first,
                  int64_t end) const;
-  // Moves the state on, and fills any `frames` with the states before each step.
+  // Moves the state on, and fills any `frames`.
   void advance(Tensors& state, int64_t first, int64_t end, bool has_outputs,
                const Tensors& frames = {}) const;
   Tensors new_frames(int64_t count) const;
@@ -63,7 +69,7 @@ class Reversal {
   int64_t steps_;
   int64_t wanted_;
   Run run_;
-  kernels::evolve::ArraySet recalled_;
+  std::shared_ptr<const kernels::evolve::Adjoint> adjoint_;  // with every result seeded
   kernels::evolve::Schedule schedule_;
 };
 

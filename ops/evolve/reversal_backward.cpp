@@ -60,20 +60,20 @@ class Reversal::Backward {
 
   void run(at::TensorList kept) {
     const int64_t end = schedule_.framed_from;
-    if (forward_.recalled_ == 0) return undo(0, end, Tensors(arrays_.size()));
-    const auto next_kept = [&](auto is_meant) {
-      Tensors some(arrays_.size());
-      for (size_t a = 0; a < some.size(); ++a) {
-        if (!(forward_.*is_meant)(a)) continue;
-        some[a] = laid_out(kept.at(0));
-        kept = kept.slice(1);
-      }
-      return some;
-    };
+    if (forward_.frame_arrays().empty()) return undo(0, end, {});
+    size_t next = 0;
     std::vector<Tensors> checkpoints;
-    for (int64_t step = 0; step < end; step += schedule_.stride(schedule_.levels))
-      checkpoints.push_back(step == 0 ? forward_.whole_.tensors : next_kept(&Reversal::is_state));
-    if (end < forward_.steps_) undo(end, forward_.steps_, next_kept(&Reversal::is_recalled));
+    for (int64_t step = 0; step < end; step += schedule_.stride(schedule_.levels)) {
+      Tensors& state = checkpoints.emplace_back(forward_.whole_.tensors);
+      for (size_t a = 0; a < state.size() && step > 0; ++a) {
+        if (forward_.is_state(a)) state[a] = laid_out(kept.at(next++));
+      }
+    }
+    if (end < forward_.steps_) {
+      Tensors frames(adjoint_->replay.arrays.size());
+      for (const size_t a : forward_.frame_arrays()) frames[a] = laid_out(kept.at(next++));
+      undo(end, forward_.steps_, frames);
+    }
     if (end > 0) frames_ = forward_.new_frames(schedule_.segment);
     undo_from(std::move(checkpoints), 0, end, schedule_.levels);
   }
@@ -94,8 +94,7 @@ class Reversal::Backward {
   }
 
   Tensor zeros(const Array& array, std::optional<int64_t> rows = std::nullopt) const {
-    return at::zeros(forward_.shape_of(array, rows),
-                     forward_.whole_.tensors[0].options().dtype(to_torch(array.dtype)));
+    return forward_.empty(array, rows).zero_();
   }
 
   // The checkpoints are those of that level, from `first` on.
@@ -128,8 +127,9 @@ class Reversal::Backward {
       const int64_t start = (end - 1) / schedule_.segment * schedule_.segment;
       Evolution run = forward_.part({adjoint_, &adjoint_->program}, start, end);
       run.is_reversed = true;
+      for (const size_t a : forward_.frame_arrays())
+        run.tensors[a] = frames[a].slice(0, start - first);
       for (size_t a = 0; a < arrays_.size(); ++a) {
-        if (frames[a].defined()) run.tensors[a] = frames[a].slice(0, start - first);
         if (arrays_[a].role == Role::kOutput && given_[a].defined())
           run.tensors[a] = seeds(a, start, end);
         if (const int g = adjoint_->gradients[a]; g >= 0) run.tensors[g] = lend(a, start, end);
@@ -201,10 +201,14 @@ std::vector<Tensor> Reversal::backward(at::TensorList inputs, at::TensorList kep
     if (!contains(wanted_, i++)) continue;
     Tensor gradient = by_array[a];
     if (backward) gradient = backward->gradient(a).reshape(whole_.tensors[a].sizes());
+    if (backward && gradient.sizes() == input.sizes()) {
+      found.push_back(gradient.to(input.scalar_type()).contiguous());
+      continue;
+    }
     // A per-step tensor may have more rows than there are steps.
-    const Tensor whole = at::zeros_symint(input.sym_sizes(), input.options());
-    if (gradient.defined() && !only_checks(input)) corner(whole, gradient.sizes()).copy_(gradient);
-    found.push_back(whole);
+    found.push_back(at::zeros_symint(input.sym_sizes(), input.options()));
+    if (gradient.defined() && !only_checks(input))
+      corner(found.back(), gradient.sizes()).copy_(gradient);
   }
   return found;
 }

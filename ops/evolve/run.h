@@ -36,8 +36,9 @@ struct Evolve {
   static Tensors backward(std::string_view program, at::TensorList inputs, c10::SymInt steps,
                           at::IntArrayRef every, std::optional<int64_t> memory, int64_t wanted,
                           at::TensorList kept, at::TensorList gradients, int64_t given) {
-    return reversal(program, inputs, steps, every, memory, wanted, false)
-        .backward(inputs, kept, gradients, given);
+    return each_its_own(reversal(program, inputs, steps, every, memory, wanted, false)
+                            .backward(inputs, kept, gradients, given),
+                        {});
   }
 
  private:
@@ -50,10 +51,10 @@ struct Evolve {
             memory, wanted,           [inputs](Evolution& part) { Device(inputs[0]).run(part); }};
   }
 
-  // Copies what is one of the inputs, or is there twice.
+  // Copies what shares its memory with an input, or with an earlier result.
   static Tensors each_its_own(Tensors results, at::TensorList inputs) {
     for (auto result = results.begin(); result != results.end(); ++result) {
-      const auto is_it = [&](const Tensor& other) { return other.is_same(*result); };
+      const auto is_it = [&](const Tensor& other) { return other.is_alias_of(*result); };
       if (only_checks(*result)) {
         *result = empty_result(result->sym_sizes(), result->options());
       } else if (std::ranges::any_of(inputs, is_it) ||

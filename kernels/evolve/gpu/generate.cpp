@@ -44,9 +44,9 @@ std::string constants(const Kernel& kernel) {
 std::string layouts(const Kernel& kernel) {
   std::string source;
   for (int a = 0; const Array& array : kernel.step.program.arrays) {
-    source += text("[[maybe_unused]] constexpr Layout kLayout", a++, "{", int{array.axes}, ", ",
-                   braced(array.excess), ", ", std::max(array.channels, 1), ", ",
-                   kernel.is_packed(array), "};\n");
+    source +=
+        text("[[maybe_unused]] constexpr Layout kLayout", a++, "{", int{array.axes}, ", ",
+             braced(array.excess), ", ", channels_of(array), ", ", kernel.is_packed(array), "};\n");
   }
   return source;
 }

@@ -5,58 +5,43 @@
 #include <map>
 
 #include "kernels/evolve/gradient/chain_rule.h"
+#include "kernels/evolve/gradient/frames.h"
+#include "kernels/evolve/gradient/sum.h"
 
 namespace cudacourse::kernels::evolve {
 namespace {
 
 constexpr int kMostSums = 128;  // fields that add up the gradients of constants
 
-int channels_of(const Array& array) {
-  return std::max(array.channels, 1);
-}
-
-// At points, an input is added and an output is listed.
-Term read(Program& program, int index, int channel) {
-  const Array& array = program.arrays[index];
-  return {&program, append(program, {.op = array.points < 0 ? Op::kRead : Op::kSum,
-                                     .dtype = value_dtype(array.dtype),
-                                     .varies = array.points < 0 ? array.axes : program.axes,
-                                     .array = index,
-                                     .channel = channel})};
-}
-
 class Differentiator {
  public:
-  Differentiator(const Program& forward, ArraySet wanted)
+  Differentiator(const Program& forward, ArraySet wanted, const Frames& frames)
       : forward_(forward), program_(adjoint_.program), sums_(forward.nodes.size()) {
     program_ = forward;
-    program_.results.clear();
     find_active(wanted);
     for (int n = 0; n < std::ssize(forward.nodes); ++n) {
       Node& node = program_.nodes[n];
       for (int& operand : node.operands) operand = operand < 0 ? operand : values_[operand].node;
       values_.push_back({&program_, node.op == Op::kSurrogate ? node.operands[0] : n});
     }
+    for (Result& result : program_.results) result.node = values_[result.node].node;
+    adjoint_.replay = storing(program_, frames);
+    read_from(frames, program_);
+    program_.results.clear();
     find_margin();
     for (size_t a = 0; a < forward.arrays.size(); ++a) declare(a);
   }
 
+  // Its program still starts with all the forward nodes.
   Adjoint finish(ArraySet seeded) {
     for (const Result& result : forward_.results) seed(result, seeded);
     for (auto n = static_cast<int>(sums_.size()) - 1; n >= 0; --n) {
-      if (const auto gradient = sums_[n]) pass_on(n, *gradient);
+      if (const auto gradient = sums_[n].total()) pass_on(n, *gradient);
     }
     for (int a = 0; a < std::ssize(forward_.arrays); ++a) {
       for (int c = 0; adjoint_.gradients[a] >= 0 && c < channels_of(forward_.arrays[a]); ++c)
         set_gradient(a, c);
     }
-    prune(program_);
-    for (const Node& node : program_.nodes) {
-      const bool is_forward = node.op == Op::kRead && node.array < std::ssize(forward_.arrays);
-      if (is_forward && forward_.arrays[node.array].role == Role::kState)
-        adjoint_.recalled |= ArraySet{1} << node.array;
-    }
-    check_limits();
     return std::move(adjoint_);
   }
 
@@ -133,26 +118,24 @@ class Differentiator {
     program_.arrays.push_back(std::move(gradient));
   }
 
-  static void add_to(std::optional<Term>& sum, Term more) { sum = sum ? *sum + more : more; }
-
   void seed(const Result& result, ArraySet seeded) {
     const Array& array = forward_.arrays[result.array];
     if (!active_[result.node]) return;
     if (array.role == Role::kState) {
       const Term stored = read(program_, adjoint_.gradients[result.array], result.channel);
-      add_to(sums_[result.node], stored.shift(offsets_of(array), 1));
+      sums_[result.node].add(stored.shift(offsets_of(array), 1));
     } else if (contains(seeded, result.array)) {
-      add_to(sums_[result.node], read(program_, result.array, result.channel));
+      sums_[result.node].add(read(program_, result.array, result.channel));
     }
   }
 
   void pass_on(int n, Term gradient) {
     const Node& node = forward_.nodes[n];
-    if (is_from_memory(node)) return add_to(of_inputs_[{node.array, node.channel}], gradient);
+    if (is_from_memory(node)) return of_inputs_[{node.array, node.channel}].add(gradient);
     for (int i = 0; i < 3; ++i) {
       const int operand = node.operands[i];
       if (operand < 0 || !active_[operand]) continue;
-      if (const auto part = to_operand(n, i, gradient)) add_to(sums_[operand], *part);
+      if (const auto part = to_operand(n, i, gradient)) sums_[operand].add(*part);
     }
   }
 
@@ -168,7 +151,8 @@ class Differentiator {
     // Where no gradient comes, none goes on. A step computes many a value that it does not use,
     // beyond the walls for one, and a slope there need not be finite.
     const auto part = chain_rule(node.function, i == 0, g, values_[n], a, b);
-    return !part || has_finite_slope(node, i) ? part : part->where(g.differs(0), 0);
+    if (!part || has_finite_slope(node, i)) return part;
+    return part->where((g.is(Function::k_neg) ? g.operands()[0] : g).differs(0), 0);
   }
 
   bool has_finite_slope(const Node& node, int i) const {
@@ -185,24 +169,13 @@ class Differentiator {
   void set_gradient(int a, int channel) {
     const Array& array = forward_.arrays[a];
     const int index = adjoint_.gradients[a];
-    std::optional<Term> sum = of_inputs_[{a, channel}];
-    if (sum) sum = sum->shift(offsets_of(array), -1);
-    if (array.role == Role::kConstant) add_to(sum, read(program_, index, channel));
+    Sum all;
+    if (const auto of_step = of_inputs_[{a, channel}].total())
+      all.add(of_step->shift(offsets_of(array), -1));
+    if (array.role == Role::kConstant) all.add(read(program_, index, channel));
+    const std::optional<Term> sum = all.total();
     const Node zero{.op = Op::kNumber, .dtype = value_dtype(array.dtype)};
     program_.results.push_back({index, channel, sum ? sum->node : append(program_, zero)});
-  }
-
-  void check_limits() const {
-    int sums = 0;
-    for (size_t a = 0; a < forward_.arrays.size(); ++a) {
-      const Array& array = forward_.arrays[a];
-      if (array.role != Role::kState && adjoint_.gradients[a] >= 0) sums += channels_of(array);
-    }
-    check_limit(sums <= kMostSums, "the gradient is for", kMostSums, " coefficients");
-    check_limit(program_.arrays.size() <= kMostArrays, "the gradient takes", kMostArrays,
-                " tensors");
-    check_limit(program_.nodes.size() <= kMostNodes, "the gradient has", kMostNodes, " values");
-    check_reach(program_, "the gradient looks");
   }
 
   const Program& forward_;
@@ -212,33 +185,39 @@ class Differentiator {
   Reach margin_;
   std::vector<bool> active_;  // these three by forward node
   std::vector<Term> values_;
-  std::vector<std::optional<Term>> sums_;                         // of the gradients from its users
-  std::map<std::pair<int, int>, std::optional<Term>> of_inputs_;  // by array and channel
+  std::vector<Sum> sums_;                         // of the gradients from its users
+  std::map<std::pair<int, int>, Sum> of_inputs_;  // by array and channel
 };
+
+void check_limits(const Program& forward, const Adjoint& adjoint) {
+  int sums = 0;
+  for (size_t a = 0; a < forward.arrays.size(); ++a) {
+    const Array& array = forward.arrays[a];
+    if (array.role != Role::kState && adjoint.gradients[a] >= 0) sums += channels_of(array);
+  }
+  const Program& program = adjoint.program;
+  check_limit(sums <= kMostSums, "the gradient is for", kMostSums, " coefficients");
+  check_limit(program.arrays.size() <= kMostArrays, "the gradient takes", kMostArrays, " tensors");
+  check_limit(program.nodes.size() <= kMostNodes, "the gradient has", kMostNodes, " values");
+  check_reach(program, "the gradient looks");
+}
 
 }  // namespace
 
 Adjoint differentiate(const Program& forward, ArraySet wanted, ArraySet seeded) {
   if (!forward.has_gradient) throw TooLarge("the program says that it has no gradient");
-  return Differentiator(forward, wanted).finish(seeded);
+  const Adjoint trial = Differentiator(forward, wanted, {}).finish(~ArraySet{0});
+  const Frames frames = choose_frames(forward, trial.program);
+  Adjoint adjoint = Differentiator(forward, wanted, frames).finish(seeded);
+  prune(adjoint.program);
+  check_limits(forward, adjoint);
+  return adjoint;
 }
 
-Program replay(const Program& forward, bool has_outputs, ArraySet recalled) {
-  Program program = forward;
-  program.results.clear();
-  for (Result result : forward.results) {
-    const Array& array = forward.arrays[result.array];
-    if (array.role == Role::kState && array.dtype != value_dtype(array.dtype))
-      result.node = Term{&program, result.node}.cast(array.dtype).node;
-    if (array.role == Role::kState || has_outputs) program.results.push_back(result);
-  }
-  for (int a = 0; a < std::ssize(forward.arrays); ++a) {
-    if (!contains(recalled, a)) continue;
-    const int frames = static_cast<int>(program.arrays.size());
-    program.arrays.emplace_back(forward.arrays[a]).role = Role::kOutput;
-    for (int c = 0; c < channels_of(forward.arrays[a]); ++c)
-      program.results.push_back({frames, c, read(program, a, c).node});
-  }
+Program with_outputs(Program program, ArraySet outputs) {
+  std::erase_if(program.results, [&](const Result& result) {
+    return program.arrays[result.array].role == Role::kOutput && !contains(outputs, result.array);
+  });
   prune(program);
   return program;
 }
