@@ -40,6 +40,7 @@ def measure(case: Case, bytes_per_microsecond: float) -> dict[str, Any]:
         "cudacourse": _time(job.ours),
         "peers": job.time_peers(_time),
         **{name: _time(run) for name, run in job.baselines.items()},
+        **({"hard": hard} if (hard := {n: _time(r) for n, r in job.hard_inputs.items()}) else {}),
         **(
             {"megabytes": {"cudacourse": peak(job.ours), **job.time_peers(peak, but="JAX")}}
             if job.shows_memory

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.cases.per_call import COLUMNS
-from benchmarks.harness.job import BASELINES, PEERS
+from benchmarks.harness.job import BASELINES, HARD_INPUTS, PEERS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 RESULTS = Path(__file__).resolve().parent / "results"
@@ -42,6 +42,8 @@ def verdict(case: Row) -> str:
         limits["floor"] = case["target"] * case["floor"]
     limits |= {name: most * case[name] for name, most in BASELINES.items() if name in case}
     missed = [name for name, limit in limits.items() if case["cudacourse"] > NOISE * limit]
+    most = NOISE * HARD_INPUTS * case["cudacourse"]
+    missed += [name for name, time in case.get("hard", {}).items() if time > most]
     return "missed: " + ", ".join(missed) if missed else "met"
 
 
@@ -102,21 +104,24 @@ def _host_section(host: Row) -> str:
 def _case_table(title: str, cases: list[Row]) -> str:
     """It has a column for each peer that ran, and any peak memory follows its time."""
     peers = [peer for peer in PEERS if any(peer in case["peers"] for case in cases)]
+    hard = list(dict.fromkeys(name for case in cases for name in case.get("hard", {})))
 
     def cells(case: Row) -> list[str]:
-        times = {peer: f"{time:,.0f}" for peer, time in case["peers"].items()}
+        times = {
+            peer: f"{time:,.0f}" for peer, time in (case["peers"] | case.get("hard", {})).items()
+        }
         times["cudacourse"] = f"**{case['cudacourse']:,.0f}**"
         for name, peak in case.get("megabytes", {}).items():
             times[name] += f" ({peak:,.0f})"
         return [
             case["name"],
-            *(times.get(name, "-") for name in ("cudacourse", *peers)),
+            *(times.get(name, "-") for name in ("cudacourse", *hard, *peers)),
             f"{case['floor']:,.0f}",
             f"{case['cudacourse'] / case['floor']:.2f}",
             _goal(case) + verdict(case),
         ]
 
-    header = [title, "cudacourse", *peers, "floor", "÷ floor", "target"]
+    header = [title, "cudacourse", *hard, *peers, "floor", "÷ floor", "target"]
     return table(header, [cells(case) for case in cases])
 
 
@@ -131,6 +136,13 @@ def _time_steps_section(cases: list[Row]) -> str:
             f"in the geometric mean: {LEAD_TARGET} x is {judged}.\n"
         )
     return text
+
+
+def _selection_section(cases: list[Row]) -> str:
+    lead = statistics.geometric_mean(c["peers"]["eager"] / c["cudacourse"] for c in cases)
+    return _case_table("selection", cases) + (
+        f"\nThese lead eager torch by {lead:.1f} x in the geometric mean.\n"
+    )
 
 
 def _first_call_table(times: Row) -> str:
@@ -153,6 +165,8 @@ def _budgets_table(rows: list[Row]) -> str:
 def tables(results: Row) -> str:
     time_steps = [case for case in results["cases"] if case["name"].startswith("evolve")]
     training = [c for c in results["cases"] if "megabytes" in c and c not in time_steps]
+    selections = [case for case in results["cases"] if "hard" in case]
+    others = [case for case in results["cases"] if case not in training + time_steps + selections]
     calls = [
         [
             call["name"],
@@ -166,10 +180,9 @@ def tables(results: Row) -> str:
         [
             f"Microseconds on an {results['card']}, with {versions}.\n"
             f"A copy ran at {results['copy_gb_per_s']:,.0f} GB/s.\n",
-            _case_table(
-                "case", [case for case in results["cases"] if case not in training + time_steps]
-            ),
+            _case_table("case", others),
             *([_case_table("case (peak MB)", training)] if training else []),
+            *([_selection_section(selections)] if selections else []),
             *([_time_steps_section(time_steps)] if time_steps else []),
             *([_budgets_table(results["budgets"])] if results.get("budgets") else []),
             *([_first_call_table(results["first_call"])] if results.get("first_call") else []),

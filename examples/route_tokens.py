@@ -1,8 +1,9 @@
 """Routes a padded batch of tokens to experts and back, as one CUDA graph.
 
-`compact` drops the padding, `group_by_key` brings each expert's tokens together, and `uncompact`
-puts the results back. No size depends on the data, so the graph serves every batch. Plain torch
-waits for the GPU to learn how many tokens there are, and cannot be captured.
+`topk` picks each token's expert, `compact` drops the padding, `group_by_key` brings each expert's
+tokens together, and `uncompact` puts the results back. No size depends on the data, so the graph
+serves every batch. Plain torch waits for the GPU to learn how many tokens there are, and cannot be
+captured.
 """
 
 import argparse
@@ -20,7 +21,7 @@ BATCHES = 3
 
 class Batch(NamedTuple):
     tokens: Tensor  # [slots, width]
-    experts: Tensor  # [slots]: the router's choices
+    scores: Tensor  # [slots, experts]: the router's
     is_token: Tensor  # [slots]: false for padding
 
 
@@ -28,7 +29,7 @@ def make_batch(sequences: int, width: int, experts: int, device: str) -> Batch:
     with torch.device(device):
         is_token = torch.arange(SEQUENCE) < torch.randint(1, SEQUENCE + 1, (sequences, 1))
         tokens = torch.randn(is_token.numel(), width, dtype=torch.bfloat16)
-        return Batch(tokens, torch.randint(experts, (len(tokens),)), is_token.flatten())
+        return Batch(tokens, torch.randn(len(tokens), experts), is_token.flatten())
 
 
 def run_experts(grouped: Tensor, offsets: Tensor, gains: Tensor) -> Tensor:
@@ -38,7 +39,8 @@ def run_experts(grouped: Tensor, offsets: Tensor, gains: Tensor) -> Tensor:
 
 
 def with_cudacourse(batch: Batch, gains: Tensor) -> Tensor:
-    (experts,), index, _ = cudacourse.compact([batch.experts], batch.is_token)
+    choices = cudacourse.topk(batch.scores, 1).indices[:, 0]
+    (experts,), index, _ = cudacourse.compact([choices], batch.is_token)
     # Unused rows get a key out of range, so they come last. Their index of -1 then drops them.
     order, offsets = cudacourse.group_by_key(torch.where(index < 0, -1, experts), len(gains))
     slots = index[order]
@@ -48,7 +50,7 @@ def with_cudacourse(batch: Batch, gains: Tensor) -> Tensor:
 
 def with_torch(batch: Batch, gains: Tensor) -> Tensor:
     index = batch.is_token.nonzero()[:, 0]
-    experts, order = batch.experts[index].sort(stable=True)
+    experts, order = batch.scores.argmax(1)[index].sort(stable=True)
     offsets = torch.searchsorted(experts, torch.arange(len(gains) + 1, device=gains.device))
     slots = index[order]
     results = run_experts(batch.tokens[slots], offsets, gains)

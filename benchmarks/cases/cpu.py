@@ -78,6 +78,23 @@ CASES: dict[str, list[str]] = {
         "np.logaddexp.accumulate(x, 1)",
     ],
     "linear_scan x dim 1": ["c.linear_scan(0.5, x, 1)", "", "signal.lfilter([1], [1, -0.5], x)"],
+    **{
+        f"topk {x} k={k}": [f"{f}({x}, {k})[0]" for f in ("c.topk", "torch.topk", "greatest")]
+        for x, k in (("x", 8), ("x", 256), ("flat", 1000), ("narrow", 2))
+    },
+    **{
+        f"median {_named(x, dim)}": [
+            *(f"{module}.median({x}, {dim})[0]" for module in ("c", "torch")),
+            f"np.quantile({x}, 0.5, {dim}, method='lower')",
+        ]
+        for x, dim in (("flat", 0), ("x", 0), ("x", 1), ("narrow", 1))
+    },
+    **{
+        f"quantile {_named(x, dim)}, 3 levels": [
+            f"{module}.quantile({x}, levels, {dim})" for module in ("c", "torch", "np")
+        ]
+        for x, dim in (("flat", 0), ("x", 1))
+    },
     "bincount labels": ["c.bincount(labels, 256)", "torch.bincount(labels)", "np.bincount(labels)"],
     "bincount u8": ["c.bincount(u8, 256)", "torch.bincount(u8)", "np.bincount(u8)"],
     "bincount labels weighted": [
@@ -168,6 +185,13 @@ CASES: dict[str, list[str]] = {
 }
 
 
+def _greatest(x: Any, k: int) -> tuple[Any, Any]:
+    """The values and the indices of the first k along the last axis, in order."""
+    indices = np.argpartition(x, -k)[..., -k:]
+    indices = np.take_along_axis(indices, np.argsort(-np.take_along_axis(x, indices, -1)), -1)
+    return np.take_along_axis(x, indices, -1), indices
+
+
 def _placed(values: np.ndarray, index: np.ndarray) -> np.ndarray:
     result = np.zeros_like(values)
     result[index] = values[: len(index)]
@@ -215,6 +239,7 @@ def scopes(side: int) -> list[dict[str, Any]]:
         "rows": rows,
         "kept": rows.nonzero()[:, 0],
         "edges": torch.linspace(-2, 2, 257).sinh(),
+        "levels": torch.tensor([0.01, 0.5, 0.999]),
         "taps": imaging.gaussian(),
         "cube": torch.randn(3, 3, 3),
         "image": image,
@@ -230,5 +255,5 @@ def scopes(side: int) -> list[dict[str, Any]]:
     }
     in_numpy: dict[str, Any] = {name: tensor.numpy() for name, tensor in tensors.items()}
     in_numpy |= {"np": np, "ndimage": scipy.ndimage, "signal": scipy.signal}
-    in_numpy |= {"special": scipy.special, "placed": _placed}
+    in_numpy |= {"special": scipy.special, "placed": _placed, "greatest": _greatest}
     return [in_torch, in_torch, in_numpy | {"similarity": _similarity, "resampled": _resampled}]

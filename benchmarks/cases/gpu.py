@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.cases import simulations, training
+from benchmarks.cases import selection, simulations, training
 from benchmarks.cases.compaction import Keep, group, normal_above_one
 from benchmarks.cases.elementwise import (
     add_dense,
@@ -262,6 +262,41 @@ CASES = [
         (4096, 16384),
         (4001, 16383),
     ),
+    *_pair("topk f32 {} k=50", 3.2, partial(selection.topk, 50, F32), (64, 2**17), (63, 131071)),
+    _extra("topk f32 {} k=50", partial(selection.topk, 50, F32), (1, 151936)),
+    *_pair(
+        "topk bf16 {} k=2048",
+        4.0,
+        partial(selection.topk, 2048, BF16),
+        (4096, 32768),
+        (4001, 32767),
+    ),
+    *_pair("topk f32 {} k=8", 2.0, partial(selection.topk, 8, F32), (2**18, 256), (250_003, 255)),
+    *_pair("topk f32 {} k=1000", 2.3, partial(selection.topk, 1000, F32), (2**27,), (125_000_003,)),
+    *_pair(
+        "quantile f32 {}, 3 levels", 4.0, partial(selection.quantile, 0), (2**24,), (16_000_003,)
+    ),
+    *_pair(
+        "quantile f32 {} dim1, 3 levels",
+        5.0,
+        partial(selection.quantile, 1),
+        (4096, 4096),
+        (4001, 4095),
+    ),
+    *_pair(
+        "quantile f32 {} dim0, 3 levels",
+        8.0,
+        partial(selection.quantile, 0),
+        (16384, 1024),
+        (16001, 1023),
+    ),
+    *_pair("median f32 {}", 2.4, partial(selection.median, None), (2**27,), (125_000_003,)),
+    *_pair("median f32 {} dim1", 2.5, partial(selection.median, 1), (32, 2**22), (31, 4_000_003)),
+    *_pair("median f32 {} dim0", 1.4, partial(selection.median, 0), (15, 2**23), (15, 8_000_003)),
+    *_pair(
+        "sample top-k top-p f32 {}", 3.8, partial(selection.sample, 50), (64, 2**17), (63, 131071)
+    ),
+    *_pair("sample top-p f32 {}", 5.0, partial(selection.sample, 0), (128, 2**17), (127, 131071)),
     *_pair("evolve wave 2D order 2 f32 {}, 48 steps", 0.18, WAVE(2, 48), *SQUARES),
     *_pair("evolve wave 2D order 8 f32 {}, 48 steps", 0.52, WAVE(8, 48), *SQUARES),
     *_pair(

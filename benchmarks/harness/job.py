@@ -17,6 +17,7 @@ BASELINES = {
     "uniform": 1.3,  # the same without skew in the data
     "default": 3.0,  # the same without deterministic algorithms
 }
+HARD_INPUTS = 2.0  # the most time that a job may take on one of those, as a multiple of its own
 
 
 def stacked(result: Tensor | tuple[Tensor | list[Tensor], ...]) -> Tensor:
@@ -40,12 +41,14 @@ class Job:
     # Easier jobs of ours, which limit this one's time. The names are those of BASELINES.
     baselines: dict[str, Run] = field(default_factory=dict)
     shows_memory: bool = False  # whether each contender's peak is measured too
+    hard_inputs: dict[str, Run] = field(default_factory=dict)  # the same job on other values
+    compared: Callable[[Tensor], Tensor] = torch.as_tensor  # what must agree, of a result
 
     def check(self) -> None:
         """Every contender must agree with eager torch."""
-        expected = stacked(self.peers["eager"]())
+        expected = self.compared(stacked(self.peers["eager"]()))
         for name, run in {"cudacourse": self.ours, **self.peers}.items():
-            result = stacked(run()).to(expected.dtype)
+            result = self.compared(stacked(run())).to(expected.dtype)
             if (
                 result.shape != expected.shape
                 or not ((result - expected).abs() <= self.tolerance).all()

@@ -73,7 +73,10 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream, co
   config.stream = stream;
   cudaLaunchAttribute attributes[2]{};
   config.attrs = attributes;
-  if (grid.is_dependent && prepared.is_for_hopper) {
+  if (grid.is_cooperative) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeCooperative;
+    attributes[config.numAttrs++].val.cooperative = 1;
+  } else if (grid.is_dependent && prepared.is_for_hopper) {
     attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
   }

@@ -52,3 +52,11 @@ def refuse_bool(name: str, dim: object) -> None:
         return
     if type(dim) is bool or (isinstance(dim, (list, tuple)) and bool in map(type, dim)):
         raise TypeError(f"cudacourse::{name}: dim must be an integer, but is {dim}")
+
+
+def listed(name: str, dim: Dims) -> object:
+    """The dispatcher takes a NumPy integer, or a symbolic one, only inside a list."""
+    if dim is None or (type(dim) is int and not is_dynamo_compiling()):
+        return dim
+    refuse_bool(name, dim)
+    return [dim] if isinstance(dim, Integral) else dim

@@ -17,6 +17,7 @@ FAMILIES = (
     "pipeline",
     "reduce",
     "scan",
+    "selection",
     "spread",
     "stencil",
 )

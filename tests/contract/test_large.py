@@ -65,6 +65,18 @@ def test_compaction(marked):
 
 
 @pytest.mark.gpu
+def test_selection(marked):
+    assert cudacourse.topk(marked, 3).indices.tolist() == [N - 1, 0, 1]
+    assert cudacourse.topk(marked, 9000).indices[[0, -1]].tolist() == [N - 1, 8998]
+    assert cudacourse.median(marked, 0).indices == N // 2 + 1
+    assert cudacourse.kthvalue(marked, N - 2).indices == N - 2
+    assert cudacourse.quantile(marked, [0.5, 1 - 0.5 / N]).tolist() == pytest.approx([0, 1.5], 1e-5)
+    assert cudacourse.topk(marked[1:].view(-1, 20), 1).indices[-2:].tolist() == [[0], [19]]
+    logits = marked[1:].half().view(-1, 1300)
+    assert cudacourse.sample(logits, top_k=1)[-2:].tolist() == [0, 1299]
+
+
+@pytest.mark.gpu
 def test_group_by_key(marked):
     if torch.cuda.mem_get_info()[0] < 9 * N:
         pytest.skip("needs 40 GiB of free GPU memory")

@@ -78,7 +78,8 @@ def test_vmap_over_any_of_the_tensors(operator, device):
     assert torch._C._dispatch_has_kernel_for_dispatch_key(
         operator.overload.name(), "FuncTorchBatched"
     )
-    dtype = torch.float64 if operator.has_gradient else torch.int64
+    is_float = operator.has_gradient or torch.int64 not in operator.dtypes
+    dtype = torch.float64 if is_float else torch.int64
     draws = [
         operator.calls(device, dtype, 5)
         + [sample.to(device) for sample in operator.degenerate(dtype) if not sample.host]

@@ -4,7 +4,6 @@ import sys
 
 import calibrate
 import pytest
-import torch
 
 
 def run(monkeypatch, *arguments):
@@ -12,23 +11,19 @@ def run(monkeypatch, *arguments):
     calibrate.main()
 
 
-def test_it_matches_the_torch_loop(monkeypatch, capsys):
+def test_it_matches_torchs_sort(monkeypatch, capsys):
     run(monkeypatch)
     printed = capsys.readouterr().out
     assert "The percentiles match" in printed
     assert printed.count("% of its peak") == len(calibrate.WIDTHS)
 
 
-def test_the_bin_holds_the_true_percentile_over_all_batches(device):
-    network, batches = calibrate.make_network(device), calibrate.make_batches(3, 4, 40, device)
-    layers = zip(*(calibrate.activations(network, batch) for batch in batches), strict=True)
-    values = [torch.cat(layer).double() for layer in layers]
-    peaks = torch.cat([x.amax(0) for x in values])
-    exact = torch.cat([x.kthvalue(len(x) * 3 // 4, 0).values for x in values])
-    observe = calibrate.ours(peaks, 64)
-    counts, _ = calibrate.accumulate(network, observe, batches, graph=device == "cuda")
-    found = calibrate.bin_of_percentile(counts, 75)
-    assert ((found * peaks / 64 <= exact) & (exact <= (found + 1) * peaks / 64)).all()
+def test_each_bound_clips_no_more_than_the_percentile_allows(device):
+    layers = calibrate.activations(calibrate.make_pictures(5, 40, device))
+    bounds = calibrate.with_cudacourse(layers, 0.75)[0].split(calibrate.WIDTHS)
+    for x, bound in zip(layers, bounds, strict=True):
+        assert ((x > bound[:, None, None]).double().mean((0, 2, 3)) <= 0.25).all()
+        assert ((x >= bound[:, None, None]).double().mean((0, 2, 3)) >= 0.25).all()
 
 
 def test_a_percentile_out_of_range_is_refused(monkeypatch, capsys):

@@ -21,7 +21,7 @@ def test_every_batch_matches_torch(experts, monkeypatch, capsys):
 def test_each_token_meets_its_expert_and_padding_is_zero(device):
     batch = route_tokens.make_batch(2, 3, 5, device)
     gains = torch.arange(1, 6, dtype=torch.bfloat16, device=device)
-    expected = batch.tokens * (gains[batch.experts] * batch.is_token)[:, None]
+    expected = batch.tokens * (gains[batch.scores.argmax(1)] * batch.is_token)[:, None]
     assert torch.equal(route_tokens.with_cudacourse(batch, gains), expected)
 
 

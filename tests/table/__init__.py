@@ -2,10 +2,32 @@
 
 import pytest
 
-from table import compact, elementwise, histogram, image, reduce, scan, spread, stencil, tokens
+from table import (
+    compact,
+    elementwise,
+    histogram,
+    image,
+    reduce,
+    scan,
+    selection,
+    spread,
+    stencil,
+    tokens,
+)
 from table.row import call
 
-FAMILIES = (elementwise, compact, reduce, tokens, spread, scan, histogram, stencil, image)
+FAMILIES = (
+    elementwise,
+    compact,
+    reduce,
+    tokens,
+    spread,
+    scan,
+    selection,
+    histogram,
+    stencil,
+    image,
+)
 OPERATORS = [row for family in FAMILIES for row in family.OPERATORS]
 ROWS = {row.name: row for row in OPERATORS}
 # The operators that can be called as f(x, dim).

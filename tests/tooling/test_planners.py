@@ -50,6 +50,16 @@ KINDS = {
         "short rows",
         "stretch",
     ],
+    "selection": [
+        "long head",
+        "long head in teams",
+        "parts",
+        "ranks",
+        "ranks in teams",
+        "short",
+        "sort",
+        "warp",
+    ],
     "spread": ["columns", "rows", "rows in a cluster", "rows in parts", "too long"],
     "stencil": [
         "arms",

@@ -5,6 +5,7 @@
 // device of the input. Nothing waits for it.
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 
 #include <concepts>
@@ -12,6 +13,7 @@
 #include <optional>
 #include <string_view>
 #include <tuple>
+#include <variant>
 #include <vector>
 
 #define CUDACOURSE_API __attribute__((visibility("default")))
@@ -136,6 +138,60 @@ CUDACOURSE_API at::Tensor linear_scan(const at::Tensor& a, const at::Tensor& b, 
                                       bool reverse = false,
                                       const std::optional<at::Tensor>& offsets = std::nullopt,
                                       std::optional<at::ScalarType> dtype = std::nullopt);
+
+// The first `k` values of a stable sort along `dim`, and their indices. NaN is the greatest value,
+// and -0 equals 0. The results are sorted whatever `sorted` says.
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> topk(const at::Tensor& x, c10::SymInt k,
+                                                       int64_t dim = -1, bool largest = true,
+                                                       bool sorted = true);
+
+// Likewise the k-th least, counted from 1.
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> kthvalue(const at::Tensor& x, c10::SymInt k,
+                                                           int64_t dim = -1, bool keepdim = false);
+
+// The lower median of everything, or along `dim` with its index. It is NaN if any value is, but the
+// `nan` forms skip those.
+CUDACOURSE_API at::Tensor median(const at::Tensor& x);
+CUDACOURSE_API at::Tensor nanmedian(const at::Tensor& x);
+
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> median(const at::Tensor& x, int64_t dim,
+                                                         bool keepdim = false);
+
+CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> nanmedian(const at::Tensor& x, int64_t dim,
+                                                            bool keepdim = false);
+
+// Likewise quantiles. A 1-D `q` gives the result a first dimension. `interpolation` is linear,
+// lower, higher, midpoint or nearest.
+CUDACOURSE_API at::Tensor quantile(const at::Tensor& x, double q,
+                                   at::OptionalIntArrayRef dim = std::nullopt, bool keepdim = false,
+                                   std::string_view interpolation = "linear");
+
+CUDACOURSE_API at::Tensor quantile(const at::Tensor& x, const at::Tensor& q,
+                                   at::OptionalIntArrayRef dim = std::nullopt, bool keepdim = false,
+                                   std::string_view interpolation = "linear");
+
+CUDACOURSE_API at::Tensor nanquantile(const at::Tensor& x, double q,
+                                      at::OptionalIntArrayRef dim = std::nullopt,
+                                      bool keepdim = false,
+                                      std::string_view interpolation = "linear");
+
+CUDACOURSE_API at::Tensor nanquantile(const at::Tensor& x, const at::Tensor& q,
+                                      at::OptionalIntArrayRef dim = std::nullopt,
+                                      bool keepdim = false,
+                                      std::string_view interpolation = "linear");
+
+// Each tensor broadcasts to the rows of the logits.
+struct SampleOptions {
+  std::variant<double, at::Tensor> temperature = 1.0;
+  std::variant<int64_t, at::Tensor> top_k = 0;
+  std::variant<double, at::Tensor> top_p = 1.0;
+  std::variant<double, at::Tensor> min_p = 0.0;
+  std::optional<at::Tensor> uniform{};  // without it, `generator` or torch's own draws one
+  std::optional<at::Generator> generator{};
+};
+
+// A token from each row of logits, or -1 if the row has a NaN or nothing but -inf.
+CUDACOURSE_API at::Tensor sample(const at::Tensor& logits, const SampleOptions& options = {});
 
 // Counts each label in [0, bins), or adds up its weights; other labels are skipped. With `dim`,
 // each slice along it gets its own histogram.

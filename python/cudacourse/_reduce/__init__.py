@@ -4,13 +4,12 @@ Over a last dimension of stride 1, a row's result has the same bits in any batch
 """
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from cudacourse._arguments import Dims, Number, as_tensor, is_variable, plain, refuse_bool
+from cudacourse._arguments import Dims, Number, as_tensor, is_variable, listed, plain, refuse_bool
 from cudacourse._library import Op, ops
 from cudacourse._reduce.rules import index_reduction, reduction
 
@@ -43,14 +42,6 @@ class TokenStats(NamedTuple):
     entropy: Tensor
 
 
-def _listed(name: str, dim: Dims) -> object:
-    """The dispatcher takes a NumPy integer only inside a list."""
-    if dim is None or type(dim) is int:
-        return dim
-    refuse_bool(name, dim)
-    return [dim] if isinstance(dim, Integral) else dim
-
-
 @reduction
 def sum(
     x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
@@ -62,7 +53,7 @@ def sum(
     """
     if dim is None and not keepdim and dtype is None:
         return _sum(x)
-    return _sum(x, _listed("sum", dim), keepdim, dtype=dtype)
+    return _sum(x, listed("sum", dim), keepdim, dtype=dtype)
 
 
 @reduction
@@ -72,19 +63,19 @@ def mean(
     """The mean over `dim`, or over everything. Integers and bool need a float `dtype`."""
     if dim is None and not keepdim and dtype is None:
         return _mean(x)
-    return _mean(x, _listed("mean", dim), keepdim, dtype=dtype)
+    return _mean(x, listed("mean", dim), keepdim, dtype=dtype)
 
 
 @reduction
 def amax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The greatest value over `dim`, or over everything. NaN propagates."""
-    return _amax(x) if dim is None and not keepdim else _amax(x, _listed("amax", dim), keepdim)
+    return _amax(x) if dim is None and not keepdim else _amax(x, listed("amax", dim), keepdim)
 
 
 @reduction
 def amin(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The least value over `dim`, or over everything. NaN propagates."""
-    return _amin(x) if dim is None and not keepdim else _amin(x, _listed("amin", dim), keepdim)
+    return _amin(x) if dim is None and not keepdim else _amin(x, listed("amin", dim), keepdim)
 
 
 @reduction
@@ -92,7 +83,7 @@ def aminmax(x: Tensor, dim: Dims = None, keepdim: bool = False) -> MinMax:
     """`amin` and `amax`, for one read of `x`."""
     if dim is None and not keepdim:
         return tuple.__new__(MinMax, _aminmax(x))
-    return tuple.__new__(MinMax, _aminmax(x, _listed("aminmax", dim), keepdim))
+    return tuple.__new__(MinMax, _aminmax(x, listed("aminmax", dim), keepdim))
 
 
 @index_reduction
@@ -125,7 +116,7 @@ def var_mean(
     if type(dim) is bool and is_usual:
         correction, is_usual = int(dim), dim
         dim = None
-    dims = _listed("var_mean", dim)
+    dims = listed("var_mean", dim)
     if is_usual and not keepdim:
         return tuple.__new__(VarMean, _var_mean(x, dims))
     if not is_variable(correction):
@@ -145,7 +136,7 @@ def logsumexp(
 
     `dtype` sets the result's, such as float32 for half input, and costs no copy.
     """
-    return _logsumexp(x, _listed("logsumexp", dim), keepdim, dtype=dtype)
+    return _logsumexp(x, listed("logsumexp", dim), keepdim, dtype=dtype)
 
 
 def dot(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:

@@ -1,0 +1,83 @@
+// A merge sort for the codes that have been selected. No two are equal, so in a run of 16 each
+// finds its place by counting those that are less. Runs are then merged in pairs, along the merge
+// path: a thread makes 8 codes of the result, and a binary search tells it where in each run to
+// start.
+#pragma once
+
+#include "kernels/common/portable.h"
+
+namespace cudacourse::kernels::selection {
+
+constexpr int kFirstRun = 16;
+constexpr int kPiece = 8;
+
+// How many codes pass a test that holds only up to some place.
+template <class Code, class Test>
+__device__ int count_while(const Code* codes, int count, const Test& holds) {
+  int passed = 0;
+  for (int step = 1 << (31 - __clz(count | 1)); step > 0; step /= 2)
+    passed += passed + step <= count && holds(codes[passed + step - 1]) ? step : 0;
+  return passed;
+}
+
+// Calls put(place, code) for the piece from `first` on. `run` is a power of two.
+template <class Code, class Index, class Put>
+__device__ void merge_piece(const Code* codes, Index first, Index run, Index count,
+                            const Put& put) {
+  const Index start = first & -(2 * run);
+  const Index middle = min(start + run, count);
+  const Index end = min(middle + run, count);
+  // Earlier pieces take the first run up to `a`, and so the second up to `sum - a`.
+  const Index sum = first + middle;
+  Index a = max(start, sum - end);
+  for (Index most = min(first, middle); a < most;) {
+    const Index guess = (a + most) >> 1;
+    if (codes[guess] < codes[sum - 1 - guess])
+      a = guess + 1;
+    else
+      most = guess;
+  }
+  Index b = sum - a;
+#pragma unroll
+  for (int i = 0; i < kPiece; ++i) {
+    const Code of_a = a < middle ? codes[a] : ~Code{0};
+    const Code of_b = b < end ? codes[b] : ~Code{0};
+    const bool takes_a = of_a < of_b;
+    if (first + i < end) put(first + i, takes_a ? of_a : of_b);
+    a += takes_a;
+    b += !takes_a;
+  }
+}
+
+// All threads must call this, after a barrier, and it ends with one. It returns whichever of the
+// two buffers in shared memory has the result.
+template <class Code>
+__device__ const Code* block_sort(Code* codes, Code* spare, int count) {
+#pragma unroll 1
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    const Code code = codes[i];
+    const int start = i & -kFirstRun;
+    int place = start;
+    if (start + kFirstRun <= count) {
+#pragma unroll
+      for (int j = 0; j < kFirstRun; ++j) place += codes[start + j] < code;
+    } else {
+#pragma unroll 1
+      for (int j = start; j < count; ++j) place += codes[j] < code;
+    }
+    spare[place] = code;
+  }
+  __syncthreads();
+  for (int run = kFirstRun; run < count; run *= 2) {
+    Code* const runs = spare;
+    spare = codes;
+    codes = runs;
+#pragma unroll 1
+    for (int first = kPiece * threadIdx.x; first < count; first += kPiece * blockDim.x)
+      merge_piece(runs, first, run, count, [&](int place, Code code) { spare[place] = code; });
+    __syncthreads();
+  }
+  return spare;
+}
+
+}  // namespace cudacourse::kernels::selection
