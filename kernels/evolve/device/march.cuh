@@ -74,6 +74,9 @@ CUDACOURSE_INLINE void march(int turns, const Meets& meets_points, const Body& b
   for (int first = 0; first < turns;) {
     if (kHasPoints && any_in_block(meets_points(first, first + kUnroll))) {
       body(first++, kHasPoints);
+      // If a branch around a last store ended at the loop's end, the compiler would take `first` to
+      // differ among lanes, and give up its uniform registers.
+      sync_warp();
       continue;
     }
     CUDACOURSE_EACH(k, kUnroll) body(first + k, false);
