@@ -2,7 +2,7 @@
 # make waves [ARGS=--help]      a wave through a lens, beside torch.compile
 # make invert [ARGS=--help]     recover the speeds under the ground from echoes
 # make heat [ARGS=--help]       heat on a plate, beside torch.compile
-# make calibrate [ARGS=--help]  percentiles of a network's activations, beside torch
+# make calibrate [ARGS=--help]  exact percentiles of a network's activations, beside torch
 # make returns [ARGS=--help]    returns and advantages of episodes, beside a Python loop
 # make grpo [ARGS=--help]       a policy loss over a large vocabulary, beside torch.compile
 # make route_tokens             tokens to experts and back in one CUDA graph, beside torch

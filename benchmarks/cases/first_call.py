@@ -13,23 +13,40 @@ import time
 from pathlib import Path
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 
-from benchmarks.cases import simulations
+import cudacourse
 
 NAME = "evolve first call"
 STEPS, SIDE, LATER_CALLS = 16, 512, 101
 
 
+def _wave(
+    u: Tensor, before: Tensor, c2: Tensor, source: Tensor, receivers: Tensor, kick: Tensor
+) -> tuple[Tensor, ...]:
+    p = functional.pad(u, (1, 1, 1, 1))
+    new = 2 * u - before + c2 * (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * u)
+    new = new.index_put((source[0], source[1]), kick, accumulate=True)
+    return new, u, new[4, receivers]
+
+
 def _time_here(device: str) -> list[float]:
     """The seconds until the first result is ready, and those in which a later call returns."""
     with torch.device(device):
-        wave = simulations.shots(2, STEPS, 1, SIDE, SIDE)
+        u, before, c2 = (
+            torch.zeros(SIDE, SIDE),
+            torch.zeros(SIDE, SIDE),
+            torch.full((SIDE, SIDE), 0.1),
+        )
+        constants = c2, torch.full((2, 1), SIDE // 2), torch.arange(0, SIDE, 2)
+        wavelet = torch.randn(STEPS, 1)
     wait = torch.get_device_module(device).synchronize
 
     def seconds(waits: bool) -> float:
         wait()
         start = time.perf_counter()
-        wave.evolve()
+        cudacourse.evolve(_wave, (u, before), constants, steps=STEPS, per_step=wavelet)
         if waits:
             wait()
         return time.perf_counter() - start

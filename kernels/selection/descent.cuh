@@ -67,8 +67,9 @@ class Descent {
   __device__ Weight total() const { return total_; }
   __device__ int64_t nans() const { return census().nans; }
 
-  // Each of the first threads brings the rank of a slot. This goes on until `suffices` holds of the
-  // Bucket of each, or that is a single code. It returns the rank within the bucket.
+  // Each of the first threads brings the rank of a slot. This goes on until suffices(bucket, the
+  // last code that it could have) holds for each, or that is a single code. It returns the rank
+  // within it.
   template <class Suffices>
   __device__ Weight follow(Weight rank, const Suffices& suffices) {
     const bool has_rank = threadIdx.x < slots_;
@@ -85,7 +86,8 @@ class Descent {
     for (bool is_first = true;; is_first = false) {
       if (has_rank) lows_[place] = low_;
       const bool is_single = open_ == coding().template spare_bits<Code>();
-      if (__syncthreads_and(!has_rank || suffices(bucket)) || is_single) return bucket.rank;
+      if (__syncthreads_and(!has_rank || suffices(bucket, low_ + span())) || is_single)
+        return bucket.rank;
       // Masses cannot tell whether the list has room, so there it takes one failure to know.
       if constexpr (std::is_same_v<Adder, Counter<Weight>>) {
         const Weight kept = bucket.weight + (kKeepsHead ? rank - bucket.rank : 0);
@@ -106,8 +108,9 @@ class Descent {
   // Follows the ranks to their codes. Once the buckets hold two for each thread, they are sorted.
   __device__ Code find(Weight rank) {
     const int most = 2 * blockDim.x;
-    rank =
-        follow(rank, [&](const Bucket<Weight>& bucket) { return bucket.weight <= most / slots_; });
+    rank = follow(rank, [&](const Bucket<Weight>& bucket, auto /*last*/) {
+      return bucket.weight <= most / slots_;
+    });
     Code* codes = shared_at<Code>(0);
     const int own = source_.gather(codes, most, in_buckets([](Code, int, Code) {}));
     const int count = team_.pool(codes, own);
@@ -226,7 +229,7 @@ template <class Weight, class Source>
 __device__ auto bound_of_head(Source& source, const Stage& stage, Team& team, Weight count,
                               Weight surplus) {
   Descent<Source, Counter<Weight>, true> descent(source, stage, team);
-  descent.follow(count - 1, [&](const Bucket<Weight>& bucket) {
+  descent.follow(count - 1, [&](const Bucket<Weight>& bucket, auto /*last*/) {
     return bucket.weight - 1 - bucket.rank <= surplus;
   });
   return descent.bound();

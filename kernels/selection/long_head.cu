@@ -47,7 +47,7 @@ __device__ void put(const Selection& selection, int64_t task, int64_t place, int
 template <class Stored, class Code>
 __global__ void __launch_bounds__(kSortTile)
     sort_tiles(const __grid_constant__ Selection selection, Divider tiles, Code* heads) {
-  __shared__ Code codes[2][kSortTile];
+  alignas(kPackBytes) __shared__ Code codes[2][kSortTile];
   int64_t task = blockIdx.x;
   const int64_t first = tiles.divmod(task) * kSortTile;
   const int count = least(kSortTile, selection.results - first);
@@ -64,10 +64,12 @@ __global__ void merge_runs(const __grid_constant__ Selection selection, Divider 
   int64_t task = global_thread();
   const int64_t first = pieces.divmod(task) * kPiece;
   if (task >= selection.lines.count) return;
-  merge_piece(runs + task * selection.results, first, run, selection.results,
-              [&](int64_t place, Code code) {
-                put<Stored>(selection, task, place, 2 * run, code, merged);
-              });
+  const auto piece = merged_piece(runs + task * selection.results, first, run, selection.results);
+#pragma unroll
+  for (int i = 0; i < kPiece; ++i) {
+    if (first + i < selection.results)
+      put<Stored>(selection, task, first + i, 2 * run, piece[i], merged);
+  }
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ namespace {
 
 constexpr int64_t kLeastShare = 4096;  // of a line, for a block that does not have all of it
 constexpr int64_t kMostRoom = 8192;    // for the codes that a block sorts
-constexpr int kReserved = 2048;        // bytes, that each block needs beside those that it asks for
+constexpr int kReserved = 3072;        // bytes, that each block needs beside those that it asks for
 
 class Planner {
  public:
@@ -64,10 +64,11 @@ class Planner {
       const int64_t parts = least(resident / lines_, length_ / share);
       if (parts <= 1) return {Method::kSort, sorting(threads, few, 1)};
       if (parts * k <= most_room()) {
-        Stage joining =
-            lay_out(threads_for(parts * k, 4, 2 * k), lines_, 1, 1, parts * k * code_bytes_);
-        joining.room = joining.given = static_cast<int>(parts * k);
-        joining.grid.shared_bytes = joining.list_at + parts * k * code_bytes_;
+        const int64_t room = round_up(parts * k, kPiece);
+        Stage joining = lay_out(threads_for(room, 4, 2 * k), lines_, 1, 1, room * code_bytes_);
+        joining.room = static_cast<int>(room);
+        joining.given = static_cast<int>(parts * k);
+        joining.grid.shared_bytes = joining.list_at + room * code_bytes_;
         Plan plan{Method::kParts, sorting(narrow, few, static_cast<int>(parts)), joining};
         plan.scratch_bytes = lines_ * parts * k * code_bytes_;
         return plan;
@@ -76,7 +77,7 @@ class Planner {
     const int64_t room = least(length_, k + k / 4 + 32);
     if (room <= most_room() && team_blocks(lines_) == 1) {
       const int64_t wider = least(most_room(), least(length_, room + length_ / 32));
-      return {Method::kSort, sorting(threads_for(length_, 64, k / 8), wider, 1)};
+      return {Method::kSort, sorting(threads_for(length_, 128, k / kPiece), wider, 1)};
     }
     Plan plan = teams(Method::kLongHead, lines_, 1, k);
     plan.scratch_bytes += (k > kSortTile ? 2 : 1) * lines_ * k * code_bytes_;
@@ -129,6 +130,7 @@ class Planner {
   }
 
   Stage sorting(int threads, int64_t room, int blocks) const {
+    room = round_up(room, kPiece);
     return finish(lay_out(threads, lines_, blocks, 1, room * code_bytes_), room);
   }
 

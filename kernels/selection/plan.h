@@ -14,6 +14,7 @@ constexpr int kNeighbours = 8;        // strided lines that a cluster copies tog
 constexpr int kMostBlocks = 1 << 30;  // of a launch
 constexpr int kCounterBytes = 64;     // of a block's histogram, for each thread
 constexpr int kTallyBytes = 32;       // what a team shares beside its histograms
+constexpr int kPiece = 8;             // the codes that a thread makes of each merge
 constexpr int kSortTile = 1024;  // the codes that a block orders, of a head that is too long for it
 
 enum class Method : uint8_t {

@@ -4,9 +4,11 @@
 //   top_p    likewise, but a code weighs its mass, and the rank is that share of the total
 //   the draw likewise, but in the order of the indices
 //
-// The first read finds the best token, which every mass depends on. With a small top_k it is the
-// only whole one, since the threads' minima then say which few codes to list and sort. A top_p
-// alone takes three.
+// The first read finds the best token, which every mass depends on. It also suggests a bound that
+// few codes pass, and the rest works on a list of those. For a small top_k the threads' minima give
+// that bound, and memory is read about once. For top_p a histogram of the first digit does, and a
+// second read adds up the masses that are left out. If the list would be too long, each step reads
+// the row.
 #include "kernels/common/types.cuh"
 #include "kernels/selection/descent.cuh"
 #include "kernels/selection/minima.cuh"
@@ -50,36 +52,112 @@ __device__ int64_t draw(const Source& source, const Stage& stage, int64_t length
   return first;
 }
 
-// The last code that top_k and top_p keep, if the list has at most one for each thread.
-template <class Source, class Mass>
-__device__ auto end_of_few(const Source& source, int k, const Mass& mass, double top_p) {
+// All three steps, if the list has at most one code for each thread. Sorting it settles the first
+// two.
+template <class Source, class Masses>
+__device__ int64_t sample_few(const Source& source, int k, const Masses& masses,
+                              const double* settings) {
   using Code = Source::Code;
-  __shared__ Code last;
+  struct Kept {
+    uint64_t mass;
+    uint64_t index;
+  };
+  __shared__ int64_t token;
   Code* codes = shared_at<Code>(0);
+  Kept* kept = reinterpret_cast<Kept*>(codes + 2 * blockDim.x);
   source.for_each([&](Code code) { codes[threadIdx.x] = code; });
   __syncthreads();
   const Code code = block_sort(codes, codes + blockDim.x, source.listed())[min(threadIdx.x, k - 1)];
-  const uint64_t own = threadIdx.x < k ? mass(code) : 0;
-  const auto [before, total] = block_scan(own, Sum<uint64_t>{}, blockDim.x);
-  if (last_of_nucleus(top_p, total) - before < own) last = code;
+  Kept own{threadIdx.x < k ? masses(key_of(code)) : 0, source.coding().index_of(code)};
+  const auto better = block_scan(own.mass, Sum<uint64_t>{}, blockDim.x);
+  if (better.before > last_of_nucleus(settings[kTopP], better.total) ||
+      own.mass < masses.least(settings[kMinP]))
+    own.mass = 0;
+  kept[threadIdx.x] = own;
   __syncthreads();
-  return last;
+  uint64_t before = 0;
+  uint64_t total = 0;
+  for (int i = 0; own.mass > 0 && i < k; ++i) {
+    before += kept[i].index < own.index ? kept[i].mass : 0;
+    total += kept[i].mass;
+  }
+  if (own.mass > 0 && drawn(settings[kUniform], total) - before < own.mass) token = own.index;
+  __syncthreads();
+  return token;
+}
+
+// From counts of the first digit: a code that probably lies past the nucleus, or 0 if the list has
+// no room for all up to it. A bucket is given the mass of its middle, and the margin allows for
+// that.
+template <class Code, class Masses>
+__device__ Code guess_nucleus(const Stage& stage, int shift, Count<Code> best, const Masses& masses,
+                              double top_p) {
+  constexpr double kMargin = 0.3;  // of the mass that is dropped
+  __shared__ Code guess;
+  const Buckets<uint64_t> buckets(stage);
+  const bool all_fit = buckets.scan() <= stage.room;
+  const int too_many = threadIdx.x > 0 || all_fit ? buckets.size() : buckets.find(stage.room).digit;
+  __syncthreads();
+  for (Count<Code> digit = threadIdx.x; digit < buckets.size(); digit += blockDim.x) {
+    uint64_t& counter = buckets.counters()[digit];
+    if (counter > 0) counter *= masses(max((2 * digit + 1) << (shift - 1), best));
+  }
+  __syncthreads();
+  const uint64_t total = buckets.scan();
+  if (threadIdx.x == 0) {
+    const uint64_t rank = last_of_nucleus(top_p + kMargin * (1 - top_p), total);
+    const int digit = total > 0 ? buckets.find(rank).digit : too_many;
+    guess = digit < too_many ? (Code(digit + 1) << shift << kHalfBits<Code>)-1 : 0;
+  }
+  __syncthreads();
+  return guess;
+}
+
+// Lists the codes up to a bound, and returns the mass of the others.
+template <class Source, class Masses>
+__device__ uint64_t list_up_to(Source& source, typename Source::Code bound, const Masses& masses) {
+  uint64_t rest = 0;
+  const auto passes = [&](auto code) {
+    rest += code > bound ? masses(key_of(code)) : 0;
+    return code <= bound;
+  };
+  source.sift(sieve(passes, up_to(bound).keeps));
+  return block_all_reduce(rest, Sum<uint64_t>{}, blockDim.x);
 }
 
 template <class Float, class Stored, class Code>
-__device__ int64_t sample_row(const Sampling& sampling, const Stage& stage) {
-  __shared__ double settings[kSettings];
-  if (const int which = threadIdx.x; which < kSettings) {
-    settings[which] = sampling.setting<Types>(which, sampling.rows.offsets(stage.task()));
-    assert(is_allowed(which, settings[which]) && "cudacourse::sample: a setting is out of range");
-  }
+__device__ __forceinline__ int64_t sample_row(const Sampling& sampling, const Stage& stage,
+                                              const double* settings) {
   Source<Stored, Code> source(sampling, stage,
                               [&](int64_t task) { return sampling.rows.offsets(task)[kSettings]; });
-  const Code own = least_of_thread(source);
+  const int64_t k = sampling.kept(settings[kTemperature], settings[kTopK]);
+  const bool guesses = settings[kTopP] < 1 && k == sampling.length() && !suits_minima(k);
+  const int shift = 8 * sizeof(Stored) - Buckets<uint64_t>::bits();  // to a key's first digit
+  Code own = ~Code{0};
+  if (guesses) {
+    Buckets<uint64_t>::clear();
+    __syncthreads();
+    source.for_each([&](Code code) {
+      atomicAdd(shared_at<uint32_t>(0) + 2 * (key_of(code) >> shift), 1);
+      own = key_of(code) < key_of(own) ? code : own;
+    });
+  } else {
+    own = least_of_thread(source);
+  }
   const auto best = block_all_reduce(key_of(own), CodeExtreme<Count<Code>, true>{}, blockDim.x);
-  __syncthreads();
   const Masses<Float, Stored> masses(sampling.coding, best, settings[kTemperature]);
-  if (!masses.exist()) return -1;
+  if (__syncthreads_or(!masses.exist())) return -1;
+
+  uint64_t unlisted = 0;
+  if (suits_minima(k)) {
+    const Code loose = bound_from_minima(own, k);
+    source.sift(up_to(loose), own <= loose);
+    if (source.is_listed() && source.listed() <= blockDim.x)
+      return sample_few(source, k, masses, settings);
+  } else if (guesses) {
+    const Code loose = guess_nucleus<Code>(stage, shift, best, masses, settings[kTopP]);
+    if (loose > 0) unlisted = list_up_to(source, loose, masses);
+  }
 
   Team alone;
   Code bound = ~Code{0};
@@ -88,22 +166,19 @@ __device__ int64_t sample_row(const Sampling& sampling, const Stage& stage) {
     const uint64_t whole = masses(key_of(code));
     return code <= bound && whole >= least_mass ? whole : 0;
   };
-  const int64_t k = sampling.kept(settings[kTemperature], settings[kTopK]);
-  if (suits_minima(k)) {
-    const Code loose = bound_from_minima(own, k);
-    source.sift(up_to(loose), own <= loose);
-  }
-  if (source.is_listed() && source.listed() <= blockDim.x) {
-    bound = end_of_few(source, k, mass, settings[kTopP]);
-  } else {
-    if (k < sampling.length()) bound = bound_of_head<uint32_t>(source, stage, alone, k, 0);
-    if (settings[kTopP] < 1) {
-      Descent<decltype(source), Weighing<decltype(mass)>, true> descent(source, stage, alone,
-                                                                        {mass});
-      descent.follow(last_of_nucleus(settings[kTopP], descent.total()),
-                     [](const auto& /*bucket*/) { return false; });
-      bound = descent.bound();
-    }
+  if (k < sampling.length()) bound = bound_of_head<uint32_t>(source, stage, alone, k, 0);
+  // If the guess fell short, this starts again from the whole row.
+  for (; settings[kTopP] < 1; unlisted = 0, source.forget_list()) {
+    Descent<decltype(source), Weighing<decltype(mass)>, true> descent(source, stage, alone, {mass});
+    const uint64_t rank = last_of_nucleus(settings[kTopP], descent.total() + unlisted);
+    if (rank >= descent.total()) continue;
+    // A bucket that is too light for two tokens has only one.
+    descent.follow(rank, [&](const Bucket<uint64_t>& bucket, Code last) {
+      const uint64_t lightest = masses(key_of(last));
+      return lightest <= bucket.weight && bucket.weight - lightest < lightest - lightest / 8;
+    });
+    bound = CodeExtreme<Code, true>{}(bound, descent.bound());
+    break;
   }
   least_mass = masses.least(settings[kMinP]);
   return draw(source, stage, sampling.length(), mass, settings[kUniform]);
@@ -112,8 +187,21 @@ __device__ int64_t sample_row(const Sampling& sampling, const Stage& stage) {
 template <class Float, class Stored, class Code>
 __global__ void __launch_bounds__(kMostThreads)
     sample_rows(const __grid_constant__ Sampling sampling, const __grid_constant__ Stage stage) {
+  __shared__ double settings[kSettings];
   await_earlier_kernels();
-  const int64_t token = sample_row<Float, Stored, Code>(sampling, stage);
+  const auto row = sampling.rows.offsets(stage.task());
+  bool are_allowed = true;
+#pragma unroll
+  for (int which = 0; which < kSettings; ++which) {
+    const double value = sampling.setting<Types>(which, row);
+    are_allowed = are_allowed && is_allowed(which, value);
+    if (threadIdx.x == 0) settings[which] = value;
+  }
+  if (__syncthreads_or(!are_allowed)) {
+    assert(threadIdx.x != 0 && "cudacourse::sample: a setting is out of range");
+    return;
+  }
+  const int64_t token = sample_row<Float, Stored, Code>(sampling, stage, settings);
   if (threadIdx.x == 0) sampling.tokens[stage.task()] = token;
 }
 

@@ -4,12 +4,12 @@
 // start.
 #pragma once
 
-#include "kernels/common/portable.h"
+#include "kernels/common/pack.cuh"
+#include "kernels/selection/plan.h"
 
 namespace cudacourse::kernels::selection {
 
 constexpr int kFirstRun = 16;
-constexpr int kPiece = 8;
 
 // How many codes pass a test that holds only up to some place.
 template <class Code, class Test>
@@ -20,10 +20,10 @@ __device__ int count_while(const Code* codes, int count, const Test& holds) {
   return passed;
 }
 
-// Calls put(place, code) for the piece from `first` on. `run` is a power of two.
-template <class Code, class Index, class Put>
-__device__ void merge_piece(const Code* codes, Index first, Index run, Index count,
-                            const Put& put) {
+// The piece from `first` on. `run` is a power of two. Codes past `count` mean nothing.
+template <class Code, class Index>
+__device__ std::array<Code, kPiece> merged_piece(const Code* codes, Index first, Index run,
+                                                 Index count) {
   const Index start = first & -(2 * run);
   const Index middle = min(start + run, count);
   const Index end = min(middle + run, count);
@@ -38,19 +38,21 @@ __device__ void merge_piece(const Code* codes, Index first, Index run, Index cou
       most = guess;
   }
   Index b = sum - a;
+  std::array<Code, kPiece> piece;
 #pragma unroll
   for (int i = 0; i < kPiece; ++i) {
     const Code of_a = a < middle ? codes[a] : ~Code{0};
     const Code of_b = b < end ? codes[b] : ~Code{0};
     const bool takes_a = of_a < of_b;
-    if (first + i < end) put(first + i, takes_a ? of_a : of_b);
+    piece[i] = takes_a ? of_a : of_b;
     a += takes_a;
     b += !takes_a;
   }
+  return piece;
 }
 
 // All threads must call this, after a barrier, and it ends with one. It returns whichever of the
-// two buffers in shared memory has the result.
+// two buffers in shared memory has the result. Each has room for whole pieces.
 template <class Code>
 __device__ const Code* block_sort(Code* codes, Code* spare, int count) {
 #pragma unroll 1
@@ -73,8 +75,11 @@ __device__ const Code* block_sort(Code* codes, Code* spare, int count) {
     spare = codes;
     codes = runs;
 #pragma unroll 1
-    for (int first = kPiece * threadIdx.x; first < count; first += kPiece * blockDim.x)
-      merge_piece(runs, first, run, count, [&](int place, Code code) { spare[place] = code; });
+    for (int first = kPiece * threadIdx.x; first < count; first += kPiece * blockDim.x) {
+      using Packs = std::array<uint4, kPiece / kPackSize<Code>>;
+      *reinterpret_cast<Packs*>(spare + first) =
+          same_bits<Packs>(merged_piece(runs, first, run, count));
+    }
     __syncthreads();
   }
   return spare;

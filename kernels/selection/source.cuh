@@ -76,6 +76,8 @@ class Source {
   __device__ bool is_listed() const { return listed_ >= 0; }
   __device__ int listed() const { return listed_; }
 
+  __device__ void forget_list() { listed_ = -1; }
+
   // Makes these codes the list.
   __device__ void hold(const Code* codes, int count) {
 #pragma unroll 4

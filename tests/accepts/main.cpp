@@ -42,6 +42,9 @@ int main() {
   ask(x, complex, [&](Given a) { cc::nonzero(a); });
   ask(x, complex, [&](Given a) { cc::stencil(a, window); });
   ask(x, complex, [&](Given a) { cc::ssim(a, x); });
+  ask(x, complex, [&](Given a) { cc::topk(a, 5); });
+  ask(x, complex, [&](Given a) { cc::quantile(a, 0.5); });
+  ask(0.9, 9.0, [&](double top_p) { cc::sample(x, {.top_p = top_p}); });
   ask(mask, x, [&](Given a) { cc::masked_select(x, a); });
   ask(mask, x, [&](Given a) { cc::bincount(a, 2); });
   ask(window.slice(0, 1), window, [&](Given matrix) { cc::warp_affine(x, matrix); });
@@ -51,5 +54,8 @@ int main() {
   ask(1, -1, [&](int size) { cc::uncompact(x, at::ones({1}, at::kLong), size); });
 
   TORCH_CHECK(cc::sum(window).item<float>() == 9, "calls no longer run");
+  const at::Tensor logits = window.cumsum(1);
+  const cc::SampleOptions two{.top_k = at::ones({3}, at::kLong) * 2, .uniform = at::ones({}) / 5};
+  TORCH_CHECK(cc::sample(logits, two).eq(1).all().item<bool>(), "the settings are mixed up");
   std::cout << "every answer is right\n";
 }

@@ -75,7 +75,7 @@ void test(Trial& trial) {
   const int64_t code_bytes = selection.coding.code_bytes();
   const int64_t head = is_head ? selection.results : length;
   const auto check_sort = [&](const Stage& stage) {
-    trial.check(stage.room >= std::max<int64_t>(head, stage.given) &&
+    trial.check(stage.room >= std::max<int64_t>(head, stage.given) && stage.room % kPiece == 0 &&
                     stage.sums_at >= stage.room * code_bytes,
                 "a sort has two buffers");
   };

@@ -83,6 +83,16 @@ def test_a_case_must_meet_both_conditions():
     assert report.verdict(skewed) == "missed: uniform"
 
 
+def test_a_selection_must_be_quick_on_hard_input_too():
+    case = {"name": "topk", "floor": 5, "target": 3, "cudacourse": 10, "peers": {"eager": 120}}
+    cases = [case | {"hard": {"constant": 20, "sorted": 21}}]
+    results = {"card": "card", "versions": {}, "copy_gb_per_s": 1, "per_call": [], "cases": cases}
+    assert "| topk | **10** | 20 | 21 | 120 | 5 | 2.00 | 3.00, missed: sorted |" in report.tables(
+        results
+    )
+    assert "by 12.0 x" in report.tables(results)
+
+
 def test_a_peer_takes_the_time_of_its_fastest_form():
     peers = {"eager": lambda: 9, "compiled/a": lambda: 5, "compiled/b": lambda: 3}
     job = Job(1, None, peers | {"compiled/c": lambda: 4})

@@ -55,7 +55,9 @@ double registers_to_read(const Kernel& kernel, const Array& array) {
   const bool is_packed = kernel.is_packed(array);
   const double each =
       is_packed ? static_cast<double>(size_of(array.dtype)) / 4 : words(array.dtype);
-  return (is_packed || !has(array.axes, kX) ? 2 : 2 + kernel.patch.columns) +
+  // Each fused step reads its own frame, at a plane of its own.
+  const int place = array.role == Role::kPerStep && has(array.axes, kX) ? 6 : 0;
+  return place + (is_packed || !has(array.axes, kX) ? 2 : 2 + kernel.patch.columns) +
          kernel.planes_ahead * kernel.patch.points(array.axes) * each;
 }
 

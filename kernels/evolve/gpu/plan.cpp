@@ -76,10 +76,16 @@ std::optional<double> estimate(const Kernel& kernel, const Card& card) {
   const int64_t at_once = least(resident, ceil_div(blocks, card.multiprocessors));
   const auto warps = static_cast<double>(ceil_div(at_once * patch.warps, kSchedulers));
   const double stalls = patch.warps == 1 ? 0.25 : 0.7;  // for each instruction
+  const auto reads_frame = [&](const Node& node) {
+    return node.op == Op::kRead && has(node.varies, kX) &&
+           general.program.arrays[node.array].role == Role::kPerStep;
+  };
   double turn = instructions * (warps + stalls) + 60 * general.barriers;
   if (general.marches()) {
     const int in_flight = kernel.planes_ahead + (patch.warps == 1);  // a lone warp also prefetches
     turn = std::max(turn, kLoadLatency / in_flight);
+  } else if (std::ranges::any_of(general.program.nodes, reads_frame)) {
+    turn += kLoadLatency;
   }
   const int turns = general.marches() ? pass.owned[kZ] + general.extra_turns : kernel.steps;
   const double computing = static_cast<double>(waves) * (turns * turn + kTileStart);

@@ -78,6 +78,20 @@ def test_the_peak_keeps_to_the_budget_or_else_to_the_root_of_the_steps(device):
         assert peak <= (2 * steps**0.5 + 8) * u.nbytes + beside
 
 
+def test_a_step_keeps_the_value_that_the_adjoint_uses_if_that_is_smaller():
+    u, v = torch.rand(2, 64, 64)
+    rate = torch.rand(64, 64, requires_grad=True)
+
+    def kept_bytes(step):
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.nbytes), id):
+            cudacourse.evolve(step, (u, v), steps=50, memory=10**9)
+        return sum(size for size in sizes if size > u.nbytes)
+
+    assert kept_bytes(lambda u, v: (rate * (u.roll(1, 0) - v), u)) == 50 * u.nbytes
+    assert kept_bytes(lambda u, v: (rate * (rate * u.roll(1, 0)).sin(), u)) == 50 * u.nbytes
+
+
 def test_a_linear_step_keeps_no_states():
     u = torch.rand(512, 512, requires_grad=True)
 

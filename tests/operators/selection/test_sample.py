@@ -18,6 +18,8 @@ SETTINGS = [
     {"top_k": 2000, "top_p": 0.95},
     {"top_k": 40, "top_p": 0.8, "min_p": 0.1, "temperature": 0.6},
     {"top_p": 0.0},
+    {"top_p": 0.97, "temperature": 0.02},
+    {"top_p": 0.5, "temperature": 30.0},
     {"top_k": 1},
     {"min_p": 1.0},
     {"temperature": 0.0},
