@@ -81,6 +81,8 @@ def versions() -> dict[str, str]:
         found["CuPy"] = importlib.import_module("cupy").__version__
     if importlib.util.find_spec("liger_kernel"):
         found["Liger"] = importlib.metadata.version("liger_kernel")
+    if importlib.util.find_spec("deepwave"):
+        found["deepwave"] = importlib.metadata.version("deepwave")
     if importlib.util.find_spec("jax"):
         found["JAX"] = importlib.metadata.version("jax")
     return found

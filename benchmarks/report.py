@@ -127,7 +127,11 @@ def _case_table(title: str, cases: list[Row]) -> str:
 
 def _time_steps_section(cases: list[Row]) -> str:
     text = _case_table("time steps (peak MB)", cases)
-    leads = [c["peers"]["torch.compile"] / c["cudacourse"] for c in cases if not c["target"]]
+    leads = [
+        c["peers"]["torch.compile"] / c["cudacourse"]
+        for c in cases
+        if not (c["target"] or "megabytes" in c)
+    ]
     if leads:
         lead = statistics.geometric_mean(leads)
         judged = "met" if NOISE * lead >= LEAD_TARGET else "missed"

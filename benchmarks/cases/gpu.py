@@ -29,7 +29,7 @@ from benchmarks.cases.histograms import (
 from benchmarks.cases.imaging import Rotation, ssim_loss
 from benchmarks.cases.reductions import Reduce, dot, linear_scan
 from benchmarks.cases.stencils import Separable, Stencil, box, star
-from benchmarks.cases.time_steps import evolving
+from benchmarks.cases.time_steps import echoes_job, evolving
 from benchmarks.cases.training import Train, forward
 from benchmarks.harness.job import Job
 
@@ -347,5 +347,10 @@ CASES = [
         evolving(simulations.shots, 4, 200, learns=True),
         (16, 1024, 1024),
         (15, 1001, 1023),
+    ),
+    _extra(
+        "evolve gradient of shots without a sponge f32 {}, 200 steps",
+        partial(echoes_job, 200),
+        (16, 1024, 1024),
     ),
 ]

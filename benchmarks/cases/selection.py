@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import cudacourse
+from benchmarks.harness import cub
 from benchmarks.harness.job import Job, Run
 
 LEVELS = (0.01, 0.5, 0.999)
@@ -43,8 +44,13 @@ def _job(function: Callable[[Any, Tensor], Any], x: Tensor, dim: int | None, **o
 
 
 def topk(k: int, dtype: torch.dtype, *shape: int) -> Job:
-    k = min(k, shape[-1])
-    return _job(lambda module, x: module.topk(x, k), torch.randn(shape, dtype=dtype), -1)
+    x, k = torch.randn(shape, dtype=dtype), min(k, shape[-1])
+    job = _job(lambda module, x: module.topk(x, k), x, -1)
+    if x.is_cuda and x.numel() == shape[-1] and dtype == torch.float32 and cub.has("cub_topk"):
+        values, indices = x.topk(k)
+        job.peers["CUB"] = cub.prepare("cub_topk", values, x, k, values, indices)
+        job.compared = lambda values: values.sort().values
+    return job
 
 
 def median(dim: int | None, *shape: int) -> Job:

@@ -150,6 +150,23 @@ def shots(order: int, steps: int, count: int, ny: int, nx: int) -> Simulation:
     return _portable(step, (u, u.clone()), constants, steps, 3, per_step=per_step)
 
 
+def echoes(steps: int, *shape: int) -> Simulation:
+    """The shots without a sponge, as deepwave has them: a source is scaled by the medium, and a
+    receiver hears the field before the step.
+    """
+
+    def step(
+        u: Any, before: Any, c2: Any, source: Any, receivers: Any, kick: Any, *, xp: Any
+    ) -> Any:
+        new = 2 * u - before + c2 * _laplacian(u, 2, 4, xp)
+        new = xp.add_at(new, (source[0], source[1], source[2]), -c2[source[1], source[2]] * kick)
+        return new, u, u[:, 4, receivers]
+
+    base = shots(4, steps, *shape)
+    c2, _, _, *points = base.constants
+    return _portable(step, base.state, (c2, *points), steps, 3, per_step=base.per_step)
+
+
 def walls(steps: int, *shape: int) -> Simulation:
     """Heat, with a hot wall, a cold one and two that insulate."""
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import warnings
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.cases.simulations import Simulation
+from benchmarks.cases.simulations import Simulation, echoes
 from benchmarks.harness.job import Job, Run, launch_bound_as_graph
 
 ERROR_PER_STEP = 1e-5  # some twenty roundings of the largest values, which are about 5
@@ -94,6 +95,34 @@ def gradient_job(simulation: Simulation) -> Job:
         ERROR_PER_STEP / 5 * simulation.steps * ours()[0].abs().max().item(),
         shows_memory=True,
     )
+
+
+def echoes_job(steps: int, *shape: int) -> Job:
+    """With deepwave as a further peer, if it is installed."""
+    simulation = echoes(steps, *shape)
+    found = gradient_job(simulation)
+    if not importlib.util.find_spec("deepwave"):
+        return found
+    (u, before), (c2, source, columns) = simulation.state, simulation.constants
+    receivers = torch.stack([torch.full_like(columns, 4), columns], 1).repeat(len(u), 1, 1)
+    warnings.filterwarnings("ignore", "deepwave: zero-width")  # the walls are meant to reflect
+    scalar = partial(
+        importlib.import_module("deepwave").scalar,
+        grid_spacing=1,
+        dt=1,
+        source_amplitudes=simulation.per_step[0].T[:, None].contiguous(),
+        source_locations=source[1:].T[:, None].contiguous(),
+        receiver_locations=receivers,
+        accuracy=4,
+        pml_width=0,
+        pml_freq=0.01,
+        origin=[0, 0],
+        max_vel=c2.max().sqrt().item(),
+        wavefield_0=u,
+        wavefield_m1=before,
+    )
+    found.peers["deepwave"] = partial(gradient, simulation, lambda: scalar(c2.sqrt()))
+    return found
 
 
 def evolving(

@@ -21,6 +21,11 @@ def version() -> str:
     return f"{number // 100_000}.{number // 100 % 1000}.{number % 100}"
 
 
+def has(name: str) -> bool:
+    """Older releases of CUB lack some algorithms."""
+    return hasattr(_library(), name)
+
+
 def prepare(name: str, result: Tensor, x: Tensor, *others: Tensor | int) -> Callable[[], Tensor]:
     """A call of CUB with its scratch and outputs ready. `result` is what the call returns."""
     function = getattr(_library(), name)

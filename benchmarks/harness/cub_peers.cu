@@ -6,6 +6,10 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_select.cuh>
+#if __has_include(<cub/device/device_topk.cuh>)
+#include <cub/device/device_topk.cuh>
+#define HAS_TOPK
+#endif
 
 struct Above {
   float limit;
@@ -76,4 +80,17 @@ int cub_nonzero(void* scratch, size_t* bytes, cudaStream_t stream, int n, const 
   return cub::DeviceSelect::Flagged(scratch, *bytes, thrust::counting_iterator<int>(0), mask, out,
                                     count, n, stream);
 }
+
+#ifdef HAS_TOPK
+// Its results come in no order, and it may take any of equal values.
+int cub_topk(void* scratch, size_t* bytes, cudaStream_t stream, int n, const float* x, int k,
+             float* values, int64_t* indices) {
+  namespace execution = cuda::execution;
+  const auto any_order = execution::require(execution::determinism::not_guaranteed,
+                                            execution::output_ordering::unsorted);
+  return cub::DeviceTopK::MaxPairs(scratch, *bytes, x, values,
+                                   thrust::counting_iterator<int64_t>(0), indices, n, k,
+                                   cuda::std::execution::env{cuda::stream_ref(stream), any_order});
+}
+#endif
 }

@@ -9,7 +9,7 @@ from torch import Tensor
 
 Result = Tensor | tuple[Tensor, ...]
 Run = Callable[[], Result]
-PEERS = ["eager", "torch.compile", "CUB", "CuPy", "Liger", "JAX"]
+PEERS = ["eager", "torch.compile", "CUB", "CuPy", "Liger", "JAX", "deepwave"]
 LAUNCH_BOUND_BYTES = 4 << 20
 # The most time that a job may take, as a multiple of an easier one's.
 BASELINES = {

@@ -27,6 +27,7 @@ def test_each_case_agrees_with_torch_at_a_small_size(case):
     [
         *((simulations.wave, (order, 3, 10, 11, 12)) for order in (2, 8)),
         (simulations.shots, (4, 3, 2, 20, 21)),
+        (simulations.echoes, (3, 2, 20, 21)),
         (simulations.runge_kutta, (3, 10, 11, 12)),
         *(
             (make, (3, 20, 21))
