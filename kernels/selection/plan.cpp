@@ -48,7 +48,8 @@ class Planner {
   // A sort takes two buffers.
   int64_t most_room() const {
     const int64_t spare = card_.shared_bytes_per_block - kReserved - 8 * most_threads_;
-    return least(kMostRoom, least(spare / 2, spare - kCounterBytes * most_threads_) / code_bytes_);
+    const int64_t counters = int64_t{kCounterBytes} * most_threads_;
+    return least(kMostRoom, least(spare / 2, spare - counters) / code_bytes_);
   }
 
   Plan of_head(int64_t k) const {
@@ -106,7 +107,7 @@ class Planner {
     Stage stage{dependent_launch(least(tasks * blocks, kMostBlocks), threads), tasks, blocks,
                 slots};
     stage.sums_at = static_cast<int>(
-        round_up(std::max<int64_t>(first_bytes, kCounterBytes * threads), kPackBytes));
+        round_up(std::max<int64_t>(first_bytes, int64_t{kCounterBytes} * threads), kPackBytes));
     stage.lows_at = stage.sums_at + 8 * threads;
     stage.list_at = stage.lows_at + static_cast<int>(round_up(slots * code_bytes_, kPackBytes));
     return stage;

@@ -146,7 +146,11 @@ void sample_meta(SamplingCall& call) {
     if (!given.defined()) continue;
     check.dtype(name, given.scalar_type(), which == kTopK ? Accepts::kIntegers : Accepts::kReals);
     check.broadcasts_to(name, given, "the rows of logits", rows);
-    if (!is_host_number(given)) check.same_device(name, given, "logits", logits);
+    if (is_host_number(given)) {
+      check.host_or_same_device(name, given, "logits", logits);
+    } else {
+      check.same_device(name, given, "logits", logits);
+    }
     check_on_host(given, logits, check_value);
   }
   call.tokens = empty_result(rows, logits.options().dtype(at::kLong));
