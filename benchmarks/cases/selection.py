@@ -83,7 +83,7 @@ def sample(top_k: int, *shape: int) -> Job:
         return function(logits, top_k, torch.rand(len(logits), device=logits.device))
 
     peers: dict[str, Run] = {"eager": partial(peer, _by_sorting)}
-    if logits.is_cuda:
+    if logits.is_cuda and top_k:  # torch 2.11 fails to compile the scans of whole rows
         peers["torch.compile"] = partial(peer, compiled)
 
     def is_kept(tokens: Tensor) -> Tensor:

@@ -55,7 +55,8 @@ int main() {
 
   TORCH_CHECK(cc::sum(window).item<float>() == 9, "calls no longer run");
   const at::Tensor logits = window.cumsum(1);
-  const cc::SampleOptions two{.top_k = at::ones({3}, at::kLong) * 2, .uniform = at::ones({}) / 5};
+  const cc::SampleOptions two{.top_k = at::ones({3}, at::kLong).mul(2),
+                              .uniform = at::ones({}).div(5)};
   TORCH_CHECK(cc::sample(logits, two).eq(1).all().item<bool>(), "the settings are mixed up");
   std::cout << "every answer is right\n";
 }
