@@ -28,7 +28,7 @@ def draw_cases(results: Row, path: Path) -> None:
     axes.axvline(100, color="black", linewidth=0.8)
     axes.set_yticks(range(len(cases)), [case["name"] for case in cases])
     axes.set_ylim(len(cases) - 0.4, -0.6)
-    axes.set_xlabel(f"% of copy bandwidth, {results['card']} (longer is faster)")
+    axes.set_xlabel(f"% of copy bandwidth, {results['card']}\n(longer is faster)")
     figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
     figure.savefig(path, dpi=110)
 

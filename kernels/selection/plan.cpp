@@ -1,5 +1,7 @@
 #include "kernels/selection/plan.h"
 
+#include <optional>
+
 namespace cudacourse::kernels::selection {
 namespace {
 
@@ -52,29 +54,32 @@ class Planner {
     return least(kMostRoom, least(spare / 2, spare - counters) / code_bytes_);
   }
 
-  Plan of_head(int64_t k) const {
-    // The bound from the threads' minima lets through a pack for each, if the line is sorted.
+  // For a k so small that each thread's least code bounds the head. A line is cut into parts if
+  // the card would be idle, and a second launch then takes the head of their heads.
+  std::optional<Plan> of_short_head(int64_t k) const {
+    // That bound lets through a pack for each thread, if the line is sorted.
     const int64_t pack = kPackBytes / element_bytes_;
-    const int64_t few = least(length_, (k + kWarpSize) * pack + 2 * k);
-    if (2 * k <= most_threads_ && few <= most_room()) {
-      const int64_t most = length_ >> 20 != 0 ? most_threads_ : std::max<int64_t>(256, 2 * k);
-      const int threads = threads_for(least(length_, 32 * most), 32, least(2 * k, length_ / 4));
-      const int narrow = static_cast<int>(least(threads, round_up_bits(most, most_threads_)));
-      const int64_t resident = int64_t{card_.multiprocessors} * (kMostThreads / narrow);
-      const int64_t share = std::max({kLeastShare, 32 * k, (narrow + 1) * pack});
-      const int64_t parts = least(resident / lines_, length_ / share);
-      if (parts <= 1) return {Method::kSort, sorting(threads, few, 1)};
-      if (parts * k <= most_room()) {
-        const int64_t room = round_up(parts * k, kPiece);
-        Stage joining = lay_out(threads_for(room, 4, 2 * k), lines_, 1, 1, room * code_bytes_);
-        joining.room = static_cast<int>(room);
-        joining.given = static_cast<int>(parts * k);
-        joining.grid.shared_bytes = joining.list_at + room * code_bytes_;
-        Plan plan{Method::kParts, sorting(narrow, few, static_cast<int>(parts)), joining};
-        plan.scratch_bytes = lines_ * parts * k * code_bytes_;
-        return plan;
-      }
-    }
+    const int64_t room = least(length_, (k + kWarpSize) * pack + 2 * k);
+    if (2 * k > most_threads_ || room > most_room()) return std::nullopt;
+
+    const int64_t most = length_ >> 20 != 0 ? most_threads_ : std::max<int64_t>(256, 2 * k);
+    const int threads = threads_for(least(length_, 32 * most), 32, least(2 * k, length_ / 4));
+    const int part_threads = static_cast<int>(least(threads, round_up_bits(most, most_threads_)));
+    const int64_t resident = int64_t{card_.multiprocessors} * (kMostThreads / part_threads);
+    const int64_t least_part = std::max({kLeastShare, 32 * k, (part_threads + 1) * pack});
+    const int64_t parts = least(resident / lines_, length_ / least_part);
+    if (parts <= 1) return Plan{Method::kSort, sorting(threads, room, 1)};
+    if (parts * k > most_room()) return std::nullopt;
+
+    Plan plan{Method::kParts, sorting(part_threads, room, static_cast<int>(parts)),
+              joining(parts, k)};
+    plan.scratch_bytes = lines_ * parts * k * code_bytes_;
+    return plan;
+  }
+
+  // One block sorts a head that fits its shared memory. Longer ones go through global memory.
+  Plan of_head(int64_t k) const {
+    if (const std::optional<Plan> plan = of_short_head(k)) return *plan;
     const int64_t room = least(length_, k + k / 4 + 32);
     if (room <= most_room() && team_blocks(lines_) == 1) {
       const int64_t wider = least(most_room(), least(length_, room + length_ / 32));
@@ -103,6 +108,7 @@ class Planner {
     return plan;
   }
 
+  // Shared memory starts with a histogram, or with `first_bytes` if those are more.
   Stage lay_out(int threads, int64_t tasks, int blocks, int slots, int64_t first_bytes) const {
     Stage stage{dependent_launch(least(tasks * blocks, kMostBlocks), threads), tasks, blocks,
                 slots};
@@ -133,6 +139,16 @@ class Planner {
   Stage sorting(int threads, int64_t room, int blocks) const {
     room = round_up(room, kPiece);
     return finish(lay_out(threads, lines_, blocks, 1, room * code_bytes_), room);
+  }
+
+  // Sorts the k codes that each part of a line has left.
+  Stage joining(int64_t parts, int64_t k) const {
+    const int64_t room = round_up(parts * k, kPiece);
+    Stage stage = lay_out(threads_for(room, 4, 2 * k), lines_, 1, 1, room * code_bytes_);
+    stage.room = static_cast<int>(room);
+    stage.given = static_cast<int>(parts * k);
+    stage.grid.shared_bytes = stage.list_at + room * code_bytes_;
+    return stage;
   }
 
   // The list gets what is left of the block's share of a multiprocessor.
