@@ -72,7 +72,7 @@ class Masses {
 
  private:
   CUDACOURSE_HOST_DEVICE A logit(Key key) const {
-    Float value;
+    Float value{};
     const auto bits = coding_.template float_of<Stored>(key);
     memcpy(static_cast<void*>(&value), &bits, sizeof(value));
     return cast<A>(value);

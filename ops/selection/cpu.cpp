@@ -26,11 +26,33 @@ void write_results(const Selection& selection, const Offsets& line, int64_t nans
 }
 
 // Eight elements at a time count those that come before them.
-template <class Stored>
-void select_short_lines(const Selection selection, int64_t begin,
-                        int64_t end) {  // NOLINT(*-value-param): no store can change a copy
-  using Key = Coding::Key<Stored>;
+template <class Key>
+C10_ALWAYS_INLINE void sort_short_line(const std::array<Key, kShortLine>& keys, int length,
+                                       std::array<int, kShortLine>& order) {
   constexpr int kLanes = 8;
+  const auto is_before = [&](int j, int i) {
+    return int{keys[j] < keys[i]} | (int{keys[j] == keys[i]} & int{j < i});
+  };
+  for (int first = 0; first < length; first += kLanes) {
+    std::array<int, kLanes> ranks{};
+    if (length <= 4) {
+      for (int i = 0; i < 4; ++i) {
+        for (int j = 0; j < 4; ++j) ranks[i] += is_before(j, i) & int{j < length};
+      }
+    } else {
+      for (int j = 0; j < length; ++j) {
+#pragma omp simd
+        for (int i = 0; i < kLanes; ++i) ranks[i] += is_before(j, first + i);
+      }
+    }
+    for (int i = 0; i < std::min(kLanes, length - first); ++i) order[ranks[i]] = first + i;
+  }
+}
+
+// It takes a copy of the selection, which no store of a result can change.
+template <class Stored>
+void select_short_lines(const Selection selection, int64_t begin, int64_t end) {
+  using Key = Coding::Key<Stored>;
   const auto length = static_cast<int>(selection.length());
   const Key last_number = selection.coding.last_number<Stored>();
   std::array<int64_t, kShortLine> offsets{};
@@ -45,23 +67,7 @@ void select_short_lines(const Selection selection, int64_t begin,
           selection.coding.key(static_cast<const Stored*>(selection.x.data)[line[0] + offsets[i]]);
       nans += keys[i] > last_number;
     }
-    const auto is_before = [&](int j, int i) {
-      return int{keys[j] < keys[i]} | (int{keys[j] == keys[i]} & int{j < i});
-    };
-    for (int first = 0; first < length; first += kLanes) {
-      std::array<int, kLanes> ranks{};
-      if (length <= 4) {
-        for (int i = 0; i < 4; ++i) {
-          for (int j = 0; j < 4; ++j) ranks[i] += is_before(j, i) & int{j < length};
-        }
-      } else {
-        for (int j = 0; j < length; ++j) {
-#pragma omp simd
-          for (int i = 0; i < kLanes; ++i) ranks[i] += is_before(j, first + i);
-        }
-      }
-      for (int i = 0; i < std::min(kLanes, length - first); ++i) order[ranks[i]] = first + i;
-    }
+    sort_short_line(keys, length, order);
     write_results<Stored>(selection, line, nans, [&](int64_t rank) { return order[rank]; });
   }
 }
