@@ -170,7 +170,7 @@ def test_each_density_job_agrees_with_torch_at_a_small_size(name, share):
 
 
 def test_each_cpu_case_agrees_with_its_peers_at_a_small_size():
-    names = cpu_cases.scopes(64)
+    names = cpu_cases.scopes(256)
     for name in cpu_cases.CASES:
         assert len(cpu.checked(name, names)) > 1
 
