@@ -14,9 +14,12 @@ namespace cudacourse::kernels::selection {
 
 enum Setting : uint8_t { kUniform, kTemperature, kTopK, kTopP, kMinP, kSettings };
 
+CUDACOURSE_HOST_DEVICE bool is_share(int setting) {
+  return setting != kTemperature && setting != kTopK;
+}
+
 CUDACOURSE_HOST_DEVICE bool is_allowed(int setting, double value) {
-  const bool is_share = setting != kTemperature && setting != kTopK;
-  return value >= 0 && value <= (is_share ? 1 : std::numeric_limits<double>::max());
+  return value >= 0 && value <= (is_share(setting) ? 1 : std::numeric_limits<double>::max());
 }
 
 // Its codes descend, so the best token has the least.
@@ -65,7 +68,7 @@ class Masses {
     return static_cast<int64_t>(std::ceil(exp_nonpositive(gap * scale_) * unit_));
   }
 
-  // The least that is that share of the best token's.
+  // The least mass that reaches that share of the best token's.
   CUDACOURSE_HOST_DEVICE uint64_t least(double share) const {
     return static_cast<uint64_t>(std::ceil(share * unit_));
   }

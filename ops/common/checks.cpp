@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ops/common/dtype.h"
+#include "ops/common/numeric.h"
 #include "ops/common/runtime.h"
 
 namespace cudacourse::ops {
@@ -96,6 +97,12 @@ void Check::host_or_same_device(const char* argument, const Tensor& tensor,
        " is on the CPU and requires a gradient, but a CUDA graph would replay the values that it "
        "has now. Move it to ",
        other.device());
+}
+
+void Check::number_or_same_device(const char* argument, const Tensor& tensor,
+                                  const char* other_argument, const Tensor& other) const {
+  if (is_host_number(tensor)) return host_or_same_device(argument, tensor, other_argument, other);
+  same_device(argument, tensor, other_argument, other);
 }
 
 void Check::indices(const char* argument, const Tensor& tensor) const {

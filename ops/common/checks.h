@@ -64,6 +64,9 @@ class Check {
   // For an argument that may stay on the CPU, where it is read at the call.
   void host_or_same_device(const char* argument, const Tensor& tensor, const char* other_argument,
                            const Tensor& other) const;
+  // For one that may stay there only if it has no dimension.
+  void number_or_same_device(const char* argument, const Tensor& tensor, const char* other_argument,
+                             const Tensor& other) const;
   void indices(const char* argument, const Tensor& tensor) const;  // 1-D, int32 or int64
   void same_shape(const char* argument, const Tensor& tensor, const char* other_argument,
                   c10::SymIntArrayRef shape) const;

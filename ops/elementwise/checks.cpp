@@ -52,9 +52,7 @@ Call<N> checked(const char* name, std::array<const char*, N> names, Inputs<N> in
   const Tensor& home = on_device(inputs);
   for (int n = 0; n < N; ++n) {
     check.dtype(names[n], inputs[n].scalar_type(), Accepts::kReals);
-    const auto placed =
-        is_host_number(inputs[n]) ? &Check::host_or_same_device : &Check::same_device;
-    (check.*placed)(names[n], inputs[n], names[&home - inputs.data()], home);
+    check.number_or_same_device(names[n], inputs[n], names[&home - inputs.data()], home);
   }
   const at::ScalarType dtype = promoted(inputs[0], inputs[1]).dtype;
   return {check, names, std::move(inputs), dtype};

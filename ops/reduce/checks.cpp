@@ -11,11 +11,7 @@ namespace {
 Reduced allocate(const Check& check, c10::SymIntArrayRef shape, at::OptionalIntArrayRef dim,
                  bool keepdim, at::TensorOptions options) {
   const DimSet reduced = reduced_dims(check, dim, std::ssize(shape));
-  c10::SymDimVector kept;
-  for (size_t d = 0; d < shape.size(); ++d) {
-    if (!reduced[d] || keepdim) kept.push_back(reduced[d] ? 1 : shape[d]);
-  }
-  return {{empty_result(kept, options)}, reduced};
+  return {{empty_result(reduced_shape(shape, reduced, keepdim), options)}, reduced};
 }
 
 // For any real `x`, whose result has `dtype` if that is given and otherwise `usual`.
@@ -31,8 +27,7 @@ Reduced of_something(const Check& check, const Tensor& x, at::OptionalIntArrayRe
                      at::ScalarType dtype) {
   check.dtype("x", x.scalar_type(), Accepts::kReals);
   Reduced out = allocate(check, x.sym_sizes(), dim, keepdim, x.options().dtype(dtype));
-  check.sizes(count_reduced(x.sym_sizes(), out.dims).sym_ne(0),
-              "x must not be empty along dim, but has shape ", x.sym_sizes());
+  check_not_empty(check, x, out.dims);
   return out;
 }
 
@@ -54,6 +49,20 @@ DimSet reduced_dims(const Check& check, at::OptionalIntArrayRef dim, int64_t ran
     reduced.set(d);
   }
   return reduced;
+}
+
+void check_not_empty(const Check& check, const Tensor& x, DimSet reduced) {
+  check.sizes(count_reduced(x.sym_sizes(), reduced).sym_ne(0),
+              "x must not be empty along dim, but has shape ", x.sym_sizes());
+}
+
+c10::SymDimVector reduced_shape(c10::SymIntArrayRef shape, DimSet reduced, bool keepdim,
+                                const c10::SymInt& size) {
+  c10::SymDimVector kept;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (!reduced[d] || keepdim) kept.push_back(reduced[d] ? size : shape[d]);
+  }
+  return kept;
 }
 
 c10::SymInt count_reduced(c10::SymIntArrayRef shape, DimSet reduced) {

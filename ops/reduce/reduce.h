@@ -15,6 +15,11 @@ DimSet reduced_dims(const Check& check, at::OptionalIntArrayRef dim, int64_t ran
 
 // How many elements each result covers.
 c10::SymInt count_reduced(c10::SymIntArrayRef shape, DimSet reduced);
+void check_not_empty(const Check& check, const Tensor& x, DimSet reduced);
+
+// With `size` in the place of each reduced dimension, or without them.
+c10::SymDimVector reduced_shape(c10::SymIntArrayRef shape, DimSet reduced, bool keepdim,
+                                const c10::SymInt& size = 1);
 
 // Results, and the dimensions that each of their elements covers.
 struct Reduced {

@@ -110,7 +110,8 @@ std::vector<int64_t> at_the_end(const std::vector<int64_t>& dims) {
   return last;
 }
 
-// The same numbers, but they follow `q` if it is defined. `pace` is how fast.
+// The same weights, but with a derivative for `q` if that is defined. `pace` is that derivative:
+// the last rank of the line.
 Tensor moving(const Tensor& weights, const Tensor& q, const Tensor& pace) {
   if (!q.defined()) return weights;
   return cudacourse::muladd(q.sub(q.detach()).to(weights.device()), pace, weights);
@@ -122,7 +123,7 @@ TensorPair merge_repeats(const Tensor& parts, const Tensor& indices) {
   const auto [sorted, order] = indices.sort(/*stable=*/std::optional(true), -1);
   const c10::SymInt rest = sorted.sym_size(-1) - 1;
   const Tensor repeats = sorted.narrow_symint(-1, 1, rest).eq(sorted.narrow_symint(-1, 0, rest));
-  const Tensor no = repeats.narrow(-1, 0, 1).logical_and(repeats.narrow(-1, 0, 1).logical_not());
+  const Tensor no = at::zeros_like(repeats.narrow(-1, 0, 1));
   const Tensor continues = at::cat({no, repeats}, -1).to(parts.scalar_type());
   const Tensor sums = cudacourse::linear_scan(continues, parts.gather(-1, order), -1);
   return {sums.masked_fill(at::cat({repeats, no}, -1), 0), sorted};

@@ -21,21 +21,6 @@ c10::SymInt length_of(const SelectionCall& call) {
   return count_reduced(call.x.sym_sizes(), call.dims);
 }
 
-void check_not_empty(const Check& check, const SelectionCall& call) {
-  check.sizes(length_of(call).sym_ne(0), "x must not be empty along dim, but has shape ",
-              call.x.sym_sizes());
-}
-
-// With `size` in the place of each of the dimensions, or without them.
-c10::SymDimVector result_shape(const SelectionCall& call, bool keepdim,
-                               const c10::SymInt& size = 1) {
-  c10::SymDimVector shape;
-  for (int64_t d = 0; d < call.x.dim(); ++d) {
-    if (!call.dims[d] || keepdim) shape.push_back(call.dims[d] ? size : call.x.sym_size(d));
-  }
-  return shape;
-}
-
 // Calls test(value) for each element of a tensor that the host can read at once. A kernel checks
 // those of the others.
 template <class Test>
@@ -71,7 +56,7 @@ SelectionCall topk_meta(const Tensor& x, const c10::SymInt& k, int64_t dim, bool
   check.sizes(k.sym_ge(0) & k.sym_le(length_of(call)), "k must be from 0 to the length of dim, ",
               length_of(call), ", but is ", k);
   call.wanted.descends = largest;
-  call.values = empty_result(result_shape(call, true, k), x.options());
+  call.values = empty_result(reduced_shape(x.sym_sizes(), call.dims, true, k), x.options());
   call.indices = call.empty_like_values(at::kLong);
   return call;
 }
@@ -82,7 +67,7 @@ SelectionCall kthvalue_meta(const Tensor& x, const c10::SymInt& k, int64_t dim, 
   check.sizes(k.sym_ge(1) & k.sym_le(length_of(call)), "k must be from 1 to the length of dim, ",
               length_of(call), ", but is ", k);
   call.wanted.rank = k.maybe_as_int().value_or(1) - 1;  // nothing runs for a symbolic one
-  call.values = empty_result(result_shape(call, keepdim), x.options());
+  call.values = empty_result(reduced_shape(x.sym_sizes(), call.dims, keepdim), x.options());
   call.indices = call.empty_like_values(at::kLong);
   return call;
 }
@@ -92,9 +77,9 @@ SelectionCall median_meta(const Tensor& x, at::OptionalIntArrayRef dims, bool ke
   const Check check = median_check(skips_nan);
   SelectionCall call = start(check, x, dims, Kind::kMedian);
   // As in torch, the median of no floats is NaN. It has no index.
-  if (has_indices || !x.is_floating_point()) check_not_empty(check, call);
+  if (has_indices || !x.is_floating_point()) check_not_empty(check, x, call.dims);
   call.wanted.skips_nan = skips_nan;
-  call.values = empty_result(result_shape(call, keepdim), x.options());
+  call.values = empty_result(reduced_shape(x.sym_sizes(), call.dims, keepdim), x.options());
   if (has_indices) call.indices = call.empty_like_values(at::kLong);
   return call;
 }
@@ -103,7 +88,7 @@ SelectionCall quantile_meta(const Tensor& x, const Numeric& q, at::OptionalIntAr
                             bool keepdim, std::string_view interpolation, bool skips_nan) {
   const Check check = quantile_check(skips_nan);
   SelectionCall call = start(check, x, dims, Kind::kQuantile);
-  check_not_empty(check, call);
+  check_not_empty(check, x, call.dims);
   call.wanted.skips_nan = skips_nan;
   call.wanted.interpolation = find_interpolation(check, interpolation);
   const auto check_level = [&](double level) {
@@ -116,7 +101,7 @@ SelectionCall quantile_meta(const Tensor& x, const Numeric& q, at::OptionalIntAr
     check.host_or_same_device("q", q.tensor, "x", x);
     check_on_host(q.tensor, x, check_level);
   }
-  c10::SymDimVector shape = result_shape(call, keepdim);
+  c10::SymDimVector shape = reduced_shape(x.sym_sizes(), call.dims, keepdim);
   if (q.tensor.defined() && q.tensor.dim() == 1) shape.insert(shape.begin(), q.tensor.sym_size(0));
   call.values = empty_result(shape, quantile_options(call));
   return call;
@@ -137,20 +122,15 @@ void sample_meta(SamplingCall& call) {
   for (int which = 0; which < kSettings; ++which) {
     const char* name = kNames[which];
     const auto check_value = [&](double value) {
-      const bool is_share = which != kTemperature && which != kTopK;
       check.that(is_allowed(which, value), name, " must be ",
-                 is_share ? "from 0 to 1" : "finite and not negative", ", but is ", value);
+                 is_share(which) ? "from 0 to 1" : "finite and not negative", ", but is ", value);
     };
     check_value(call.numbers[which]);
     const Tensor& given = call.given[which];
     if (!given.defined()) continue;
     check.dtype(name, given.scalar_type(), which == kTopK ? Accepts::kIntegers : Accepts::kReals);
     check.broadcasts_to(name, given, "the rows of logits", rows);
-    if (is_host_number(given)) {
-      check.host_or_same_device(name, given, "logits", logits);
-    } else {
-      check.same_device(name, given, "logits", logits);
-    }
+    check.number_or_same_device(name, given, "logits", logits);
     check_on_host(given, logits, check_value);
   }
   call.tokens = empty_result(rows, logits.options().dtype(at::kLong));
