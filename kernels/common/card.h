@@ -38,8 +38,8 @@ struct Grid {
   // A programmatic dependent launch. The kernel must call await_earlier_kernels (launch.cuh).
   bool is_dependent = false;
   int cluster = 1;  // how many neighbouring blocks run together as one
-  bool is_cooperative =
-      false;  // whether all blocks run at once, so that they may wait for each other
+  // Whether all blocks run at once, so that they may wait for each other.
+  bool is_cooperative = false;
 };
 
 inline Grid dependent_launch(int64_t blocks, unsigned threads, size_t shared_bytes = 0) {

@@ -25,8 +25,8 @@ __global__ void __launch_bounds__(kMostThreads)
     source.for_each([&](Code code) { own += code <= bound; });
     own = block_reduce(own, Sum<int64_t>{}, blockDim.x);
   }
-  if (stage.first_task + blockIdx.x >= stage.tasks * stage.blocks)
-    return;  // it would fill the head again
+  // A block that only pads the last cluster repeats the last line, and must not write its head.
+  if (stage.first_task + blockIdx.x >= stage.tasks * stage.blocks) return;
   if (threadIdx.x == 0) start = team.reserve(own);
   __syncthreads();
   source.gather(heads + stage.task() * k + start, ~0U, up_to(bound));

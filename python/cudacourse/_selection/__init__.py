@@ -135,7 +135,7 @@ def sample(
             order of the indices, first exceeds this share of its total.
         generator: Draws `uniform` if that is not given. None is torch's own.
     """
-    if uniform is None:
+    if uniform is None:  # drawn here, where vmap and the compiler know that it is random
         uniform = logits.new_empty(logits.shape[:-1], dtype=torch.float32)
         uniform.uniform_(generator=generator)
     settings = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
