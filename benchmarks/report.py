@@ -144,8 +144,10 @@ def _time_steps_section(cases: list[Row]) -> str:
 
 def _selection_section(cases: list[Row]) -> str:
     lead = statistics.geometric_mean(c["peers"]["eager"] / c["cudacourse"] for c in cases)
+    least = statistics.geometric_mean(min(c["peers"].values()) / c["cudacourse"] for c in cases)
     return _case_table("selection", cases) + (
-        f"\nThese lead eager torch by {lead:.1f} x in the geometric mean.\n"
+        f"\nIn the geometric mean, these lead their fastest peers by {least:.1f} x, "
+        f"and eager torch by {lead:.1f} x.\n"
     )
 
 
