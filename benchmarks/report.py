@@ -42,8 +42,12 @@ def verdict(case: Row) -> str:
         limits["floor"] = case["target"] * case["floor"]
     limits |= {name: most * case[name] for name, most in BASELINES.items() if name in case}
     missed = [name for name, limit in limits.items() if case["cudacourse"] > NOISE * limit]
-    most = NOISE * HARD_INPUTS * case["cudacourse"]
-    missed += [name for name, time in case.get("hard", {}).items() if time > most]
+    hard = case.get("hard", {})
+    if "even" in hard:  # the case's own data is skewed too
+        most, hard = BASELINES["uniform"] * hard["even"], hard | {"power law": case["cudacourse"]}
+    else:
+        most = HARD_INPUTS * case["cudacourse"]
+    missed += [name for name, time in hard.items() if time > NOISE * most]
     return "missed: " + ", ".join(missed) if missed else "met"
 
 
@@ -171,8 +175,9 @@ def _budgets_table(rows: list[Row]) -> str:
 def tables(results: Row) -> str:
     time_steps = [case for case in results["cases"] if case["name"].startswith("evolve")]
     training = [c for c in results["cases"] if "megabytes" in c and c not in time_steps]
-    selections = [case for case in results["cases"] if "hard" in case]
-    others = [case for case in results["cases"] if case not in training + time_steps + selections]
+    segments = [c for c in results["cases"] if c["name"].startswith(("segment", "scatter"))]
+    selections = [case for case in results["cases"] if "hard" in case and case not in segments]
+    others = [c for c in results["cases"] if c not in training + time_steps + selections + segments]
     calls = [
         [
             call["name"],
@@ -189,6 +194,7 @@ def tables(results: Row) -> str:
             _case_table("case", others),
             *([_case_table("case (peak MB)", training)] if training else []),
             *([_selection_section(selections)] if selections else []),
+            *([_case_table("segments", segments)] if segments else []),
             *([_time_steps_section(time_steps)] if time_steps else []),
             *([_budgets_table(results["budgets"])] if results.get("budgets") else []),
             *([_first_call_table(results["first_call"])] if results.get("first_call") else []),

@@ -1,12 +1,13 @@
-"""Routes a padded batch of tokens to experts and back, as one CUDA graph.
+"""Routes a padded batch of tokens to several experts each and back, with gradients, as one graph.
 
-`topk` picks each token's expert, `compact` drops the padding, `group_by_key` brings each expert's
-tokens together, and `uncompact` puts the results back. No size depends on the data, so the graph
-serves every batch. Plain torch waits for the GPU to learn how many tokens there are, and cannot be
-captured.
+`topk` picks each token's experts, `group_by_key` and `gather_rows` bring each expert's tokens
+together, and `segment_reduce` adds up each token's results, weighted by the router. No size depends
+on the data, so one CUDA graph serves every batch, and every run gives the same bits. Plain torch
+waits for the GPU to learn how many tokens there are, and adds by atomics.
 """
 
 import argparse
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ import cudacourse
 
 SEQUENCE = 512
 BATCHES = 3
+TOLERANCE = 0.02  # on the norm of a difference from torch: bfloat16 rounds to 0.004
 
 
 class Batch(NamedTuple):
@@ -32,29 +34,45 @@ def make_batch(sequences: int, width: int, experts: int, device: str) -> Batch:
         return Batch(tokens, torch.randn(len(tokens), experts), is_token.flatten())
 
 
-def run_experts(grouped: Tensor, offsets: Tensor, gains: Tensor) -> Tensor:
-    """A stand-in for a grouped matrix product: expert k scales its run of rows by gains[k]."""
-    rows = torch.arange(len(grouped), device=grouped.device)
-    return grouped * gains[torch.searchsorted(offsets[1:-1], rows, right=True), None]
+def run_experts(grouped: Tensor, gains: Tensor) -> Tensor:
+    """A stand-in for a grouped matrix product: each row is scaled by its expert's gain."""
+    return grouped * gains[:, None].to(grouped.dtype)
 
 
-def with_cudacourse(batch: Batch, gains: Tensor) -> Tensor:
-    choices = cudacourse.topk(batch.scores, 1).indices[:, 0]
-    (experts,), index, _ = cudacourse.compact([choices], batch.is_token)
-    # Unused rows get a key out of range, so they come last. Their index of -1 then drops them.
-    order, offsets = cudacourse.group_by_key(torch.where(index < 0, -1, experts), len(gains))
-    slots = index[order]
-    results = run_experts(batch.tokens[slots], offsets, gains)
-    return cudacourse.uncompact(results, slots, len(batch.tokens))
+def with_cudacourse(batch: Batch, gains: Tensor, k: int) -> Tensor:
+    best, choices = cudacourse.topk(batch.scores, k)
+    # Token t has routes k * t to k * t + k - 1. Padding goes to no expert, so it gets zeros.
+    experts = choices.where(batch.is_token[:, None], -1).flatten()
+    routes = torch.arange(len(experts), device=experts.device)
+    order = cudacourse.group_by_key(experts, len(gains)).order
+    grouped = cudacourse.gather_rows(batch.tokens, order // k)
+    results = run_experts(grouped, cudacourse.gather_rows(gains, experts[order]))
+    return cudacourse.segment_reduce(
+        results,
+        torch.arange(0, len(routes) + 1, k, device=routes.device),
+        "sum",
+        order=cudacourse.uncompact(routes, order, len(routes)),  # where each route's result is
+        weights=cudacourse.softmax(best, 1).flatten(),
+    )
 
 
-def with_torch(batch: Batch, gains: Tensor) -> Tensor:
+def with_torch(batch: Batch, gains: Tensor, k: int) -> Tensor:
     index = batch.is_token.nonzero()[:, 0]
-    experts, order = batch.scores.argmax(1)[index].sort(stable=True)
-    offsets = torch.searchsorted(experts, torch.arange(len(gains) + 1, device=gains.device))
-    slots = index[order]
-    results = run_experts(batch.tokens[slots], offsets, gains)
-    return torch.zeros_like(batch.tokens).index_copy_(0, slots, results)
+    best, choices = batch.scores[index].topk(k)
+    experts, order = choices.flatten().sort(stable=True)
+    slots = index[order // k]
+    results = run_experts(batch.tokens.index_select(0, slots), gains.index_select(0, experts))
+    weighted = results * best.softmax(1).flatten()[order, None].to(results.dtype)
+    return torch.zeros_like(batch.tokens).index_add_(0, slots, weighted)
+
+
+def train(
+    route: Callable[[Batch, Tensor, int], Tensor], batch: Batch, gains: Tensor, k: int
+) -> tuple[Tensor, ...]:
+    """The result, and the gradients of half its sum of squares: by the tokens, scores and gains."""
+    tokens, scores, gains = (x.detach().requires_grad_() for x in (*batch[:2], gains))
+    out = route(Batch(tokens, scores, batch.is_token), gains, k)
+    return out.detach(), *torch.autograd.grad(out, (tokens, scores, gains), out.detach())
 
 
 def main() -> None:
@@ -62,30 +80,34 @@ def main() -> None:
     parser.add_argument("--sequences", type=int, default=16, help=f"of {SEQUENCE}; default: 16")
     parser.add_argument("--width", type=int, default=1024, help="of a token; default: 1024")
     parser.add_argument("--experts", type=int, default=64, help="default: 64")
+    parser.add_argument("--top", type=int, help="experts for each token; default: 4, or all")
     args = parser.parse_args()
-    if min(args.sequences, args.width) < 1:
-        parser.error("--sequences and --width must be at least 1")
-    if not 1 <= args.experts <= 65536:
-        parser.error("--experts must be from 1 to 65536")
+    if min(args.sequences, args.width, args.experts) < 1:
+        parser.error("--sequences, --width and --experts must be at least 1")
+    k = min(4, args.experts) if args.top is None else args.top
+    if not 1 <= k <= args.experts:
+        parser.error(f"--top must be from 1 to the number of experts, {args.experts}")
 
     device, place = choose_device()
     torch.manual_seed(0)
     sizes = (args.sequences, args.width, args.experts, device)
-    batch = make_batch(*sizes)
-    gains = torch.randn(args.experts, dtype=torch.bfloat16, device=device)
-    print(f"{len(batch.tokens):,} slots and {args.experts:,} experts, on {place}")
+    batch, gains = make_batch(*sizes), torch.randn(args.experts, device=device)
+    print(f"{len(batch.tokens):,} slots, each for {k} of {args.experts:,} experts, on {place}")
 
-    def route() -> Tensor:
-        return with_cudacourse(batch, gains)
+    def step() -> tuple[Tensor, ...]:
+        return train(with_cudacourse, batch, gains, k)
 
-    run = as_graph(route) if device == "cuda" else route
+    run = as_graph(step) if device == "cuda" else step
     for _ in range(BATCHES):
         for held, fresh in zip(batch, make_batch(*sizes), strict=True):
             held.copy_(fresh)
-        torch.testing.assert_close(run(), with_torch(batch, gains), rtol=0, atol=0)
-        print(f"A batch of {int(batch.is_token.sum()):,} tokens matches torch")
-    time, torch_time = microseconds(run), microseconds(lambda: with_torch(batch, gains))
-    print(f"cudacourse took {time:,.0f} µs, and plain torch {torch_time:,.0f} µs")
+        exact = train(with_torch, batch._replace(tokens=batch.tokens.float()), gains, k)
+        for ours, theirs in zip(run(), exact, strict=True):
+            if not (ours - theirs).norm() <= TOLERANCE * theirs.norm():
+                raise AssertionError("a result or a gradient differs from torch's")
+        print(f"A batch of {int(batch.is_token.sum()):,} tokens matches torch, gradients too")
+    time, torch_time = microseconds(run), microseconds(lambda: train(with_torch, batch, gains, k))
+    print(f"Forward and backward took {time:,.0f} µs, and {torch_time:,.0f} µs in plain torch")
 
 
 if __name__ == "__main__":

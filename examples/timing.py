@@ -3,12 +3,14 @@
 import itertools
 import logging
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
-from torch import Tensor
 from torch.autograd.profiler import profile
 
 import cudacourse
+
+Result = TypeVar("Result")
 
 
 def choose_device() -> tuple[str, str]:
@@ -20,21 +22,21 @@ def choose_device() -> tuple[str, str]:
     return "cuda", torch.cuda.get_device_name()
 
 
-def as_graph(run: Callable[[], Tensor]) -> Callable[[], Tensor]:
+def as_graph(run: Callable[[], Result]) -> Callable[[], Result]:
     """Calls `run` once to warm it up, and returns a replay of it as one CUDA graph."""
     run()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result = run()
 
-    def replay() -> Tensor:
+    def replay() -> Result:
         graph.replay()
         return result
 
     return replay
 
 
-def microseconds(run: Callable[[], Tensor]) -> float:
+def microseconds(run: Callable[[], object]) -> float:
     # Importing the timer warns about the lack of a GPU, which the example has already reported.
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
     from torch.utils.benchmark import Timer

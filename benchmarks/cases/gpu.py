@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.cases import selection, simulations, training
+from benchmarks.cases import segments, selection, simulations, training
 from benchmarks.cases.compaction import Keep, group, normal_above_one
 from benchmarks.cases.elementwise import (
     add_dense,
@@ -75,6 +75,7 @@ IMAGES = (32, 3, 1024, 1024)
 CUBE, ODD_CUBE = (512, 512, 512), (501, 509, 511)
 LOGITS, ODD_LOGITS = (4096, 2**17), (4001, 131071)
 VOCABULARY, F32 = (8192, 151936), torch.float32
+EDGES, ODD_EDGES = (2**22, 64), (4_000_003, 63)
 SQUARE = (8192, 8192)
 SQUARES, CUBES = (SQUARE, (8001, 8191)), (CUBE, ODD_CUBE)
 WAVE = partial(evolving, simulations.wave)
@@ -297,6 +298,14 @@ CASES = [
         "sample top-k top-p f32 {}", 3.8, partial(selection.sample, 50), (64, 2**17), (63, 131071)
     ),
     *_pair("sample top-p f32 {}", 5.0, partial(selection.sample, 0), (128, 2**17), (127, 131071)),
+    *_pair("segment sum f32 {}", 1.15, segments.segment_sum, EDGES, ODD_EDGES),
+    *_pair("segment sum f32 {}", 1.5, segments.segment_sum, (2**27,), (125_000_003,)),
+    *_pair("scatter sum f32 {}", 1.8, segments.scatter_sum, EDGES, ODD_EDGES),
+    *_pair("segment softmax f32 {}", 1.8, segments.segment_softmax, (2**24, 8), (16_000_003, 7)),
+    *_pair(
+        "segment combine bf16 {}, 8 rows each", 1.1, segments.combine, (16384, 4096), (16001, 4095)
+    ),
+    _extra("training graph attention f32 {}", segments.graph_attention, (2**20, 64)),
     *_pair("evolve wave 2D order 2 f32 {}, 48 steps", 0.18, WAVE(2, 48), *SQUARES),
     *_pair("evolve wave 2D order 8 f32 {}, 48 steps", 0.52, WAVE(8, 48), *SQUARES),
     *_pair(

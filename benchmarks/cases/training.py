@@ -26,7 +26,7 @@ def _with_gradients(function: Callable[..., Any], inputs: Sequence[Tensor], seed
     return run
 
 
-def _training(
+def with_training(
     ours: Callable[..., Any],
     theirs: Callable[..., Any],
     inputs: Sequence[Tensor],
@@ -72,7 +72,9 @@ class Train(Reduce):
             function = getattr(library, self.name)
             return lambda x: function(x, self.dim)
 
-        return _training(of(cudacourse), of(torch), [self.draw(*shape)], self.passes, self.compiles)
+        return with_training(
+            of(cudacourse), of(torch), [self.draw(*shape)], self.passes, self.compiles
+        )
 
 
 def forward(name: str, dtype: torch.dtype, *shape: int) -> Job:
@@ -102,13 +104,13 @@ def logprob_and_entropy(*shape: int) -> Job:
         log_p = x.float().log_softmax(-1)
         return log_p.gather(-1, targets[:, None])[:, 0] - 0.01 * (log_p.exp() * log_p).sum(-1)
 
-    return _training(ours, theirs, [logits], 3)
+    return with_training(ours, theirs, [logits], 3)
 
 
 def cross_entropy(*shape: int) -> Job:
     """Liger has no entropy, so this is the job on which it can be compared."""
     logits, targets = _logits_and_targets(*shape)
-    job = _training(
+    job = with_training(
         lambda x: -cudacourse.token_stats(x, targets).logprob.mean(),
         lambda x: functional.cross_entropy(x.float(), targets),
         [logits],
@@ -122,7 +124,7 @@ def cross_entropy(*shape: int) -> Job:
 
 def scale_columns(*shape: int) -> Job:
     inputs = [torch.randn(shape).bfloat16(), torch.randn(shape[-1]).bfloat16()]
-    return _training(cudacourse.mul, torch.mul, inputs, 5)
+    return with_training(cudacourse.mul, torch.mul, inputs, 5)
 
 
 def linear_scan(*shape: int) -> Job:

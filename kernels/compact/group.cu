@@ -1,4 +1,4 @@
-// A stable counting sort: one pass for fewer than 512 keys, and otherwise two, low digit first.
+// A stable counting sort: one pass for each 9 bits of the keys, low digit first.
 //
 // Each value of the digit has a bucket in the output. In a pass, each block owns a run of the
 // input. It counts its digits; a scan across the blocks says where each one's part of each bucket
@@ -19,15 +19,15 @@
 namespace cudacourse::kernels::compact {
 namespace {
 
-constexpr int kThreads = 512;  // also the most buckets, and the most blocks
+constexpr int kDigitBits = 9;
+constexpr int kThreads = 1 << kDigitBits;  // also the most buckets, and the most blocks
 constexpr int kWarps = kThreads / kWarpSize;
 constexpr int kRounds = 8;  // items for each thread in a tile
 constexpr int kTile = kRounds * kThreads;
 constexpr int kBlocksPerMultiprocessor = 2;
 
-// An item has an element's position in its high bits, and its group in the low kGroupBits.
-using Item = int64_t;
-constexpr int kGroupBits = std::bit_width(uint64_t{Grouping::kMostKeys});
+// An item has an element's position in its high bits, and its group in the low ones.
+using Item = uint64_t;
 
 struct Pass {
   Grouping grouping;
@@ -35,6 +35,7 @@ struct Pass {
   int64_t* starts;  // [blocks + 1][buckets]: counts, and then their sums over the earlier blocks
   const Item* in;   // null in the first pass, which makes the items from the keys
   Item* out;
+  int group_bits;
   int shift;  // where the digit lies in an item
   int bits;
   int buckets;
@@ -65,7 +66,8 @@ struct OwnItems {
     });
 #pragma unroll
     for (int k = 0; k < kRounds; ++k) {
-      items[k] = (tile + own + k * kWarpSize) << kGroupBits | g.group_of(items[k]);
+      items[k] =
+          static_cast<Item>(tile + own + k * kWarpSize) << pass.group_bits | g.group_of(items[k]);
     }
   }
 
@@ -210,7 +212,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
   } while (tile < pass.end());
 }
 
-// After two passes, each group finds its start by a binary search of the order.
+// After several passes, each group finds its start by a binary search of the order.
 __global__ void find_offsets(Grouping g) {
   await_earlier_kernels();
   const int64_t group = global_thread();
@@ -229,14 +231,14 @@ __global__ void find_offsets(Grouping g) {
 }
 
 struct Plan {
-  int bits;
-  int low_bits;  // sorted by a pass of their own, if there are any
+  int bits;  // of a group
+  int passes;
   int64_t run;
   int blocks;
 
   explicit Plan(const Grouping& g)
       : bits(std::bit_width(static_cast<unsigned>(g.num_keys))),
-        low_bits(g.num_keys < kThreads ? 0 : bits / 2) {
+        passes(std::max<int>(ceil_div(bits, kDigitBits), 1)) {
     const int64_t tiles = std::max<int64_t>(ceil_div(g.count, kTile), 1);
     const int64_t most = least(kBlocksPerMultiprocessor * current_card().multiprocessors, kThreads);
     run = ceil_div(tiles, most) * kTile;
@@ -263,20 +265,25 @@ cudaError_t run_pass(const Pass& pass, int blocks, int dropped_bits, int64_t* of
 
 size_t group_scratch_bytes(const Grouping& g) {
   const Plan plan(g);
-  return (plan.starts() + (plan.low_bits > 0 ? g.count : 0)) * sizeof(int64_t);
+  return (plan.starts() + (plan.passes > 1 ? g.count : 0)) * sizeof(int64_t);
 }
 
 cudaError_t group(const Grouping& g, void* scratch, cudaStream_t stream) {
   const Plan plan(g);
   auto* starts = static_cast<int64_t*>(scratch);
-  const int low = plan.low_bits;
-  Pass last{g, plan.run, starts, nullptr, g.order, low, plan.bits - low, (g.num_keys >> low) + 1};
-  if (low == 0) return run_pass(last, plan.blocks, kGroupBits, g.offsets, stream);
-
-  const Pass first{g, plan.run, starts, nullptr, starts + plan.starts(), 0, low, 1 << low};
-  last.in = first.out;
-  CUDACOURSE_TRY(run_pass(first, plan.blocks, 0, nullptr, stream));
-  CUDACOURSE_TRY(run_pass(last, plan.blocks, kGroupBits, nullptr, stream));
+  // The passes write the order and the scratch by turns, so that the last one writes the order.
+  Item* const buffers[] = {reinterpret_cast<Item*>(g.order),
+                           reinterpret_cast<Item*>(starts + plan.starts())};
+  Pass pass{.grouping = g, .run = plan.run, .starts = starts, .group_bits = plan.bits};
+  for (int left = plan.passes - 1; left >= 0; --left) {
+    pass.in = std::exchange(pass.out, buffers[left % 2]);
+    pass.shift += pass.bits;
+    pass.bits = (plan.bits - pass.shift) / (left + 1);
+    pass.buckets = left > 0 ? 1 << pass.bits : (g.num_keys >> pass.shift) + 1;
+    CUDACOURSE_TRY(run_pass(pass, plan.blocks, left > 0 ? 0 : plan.bits,
+                            plan.passes == 1 ? g.offsets : nullptr, stream));
+  }
+  if (plan.passes == 1) return cudaSuccess;
   const Grid groups = thread_for_each(g.num_keys + 1);
   return launch(find_offsets, dependent_launch(groups.blocks, groups.threads.x), stream, g);
 }

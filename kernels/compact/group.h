@@ -9,18 +9,22 @@
 namespace cudacourse::kernels::compact {
 
 struct Grouping {
-  static constexpr int64_t kMostKeys = 65536;
+  // A position and its group share 64 bits. So the most keys go with kMostCount positions, and up
+  // to kFewKeys with as many as a memory holds.
+  static constexpr int64_t kMostKeys = INT32_MAX;
+  static constexpr int64_t kMostCount = int64_t{1} << 33;
+  static constexpr int64_t kFewKeys = 1 << 16;
 
   Input keys;
   int64_t stride = 1;
   int64_t count = 0;
-  int num_keys = 0;
+  int64_t num_keys = 0;
   int64_t* order = nullptr;    // `count` positions
   int64_t* offsets = nullptr;  // where each group starts, the last one included
 
   // Keys out of range make one more group.
-  CUDACOURSE_HOST_DEVICE int group_of(int64_t key) const {
-    return within(key, num_keys) ? static_cast<int>(key) : num_keys;
+  CUDACOURSE_HOST_DEVICE int64_t group_of(int64_t key) const {
+    return within(key, num_keys) ? key : num_keys;
   }
 };
 

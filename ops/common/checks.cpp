@@ -64,6 +64,12 @@ Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options)
   return at::empty_symint(shape, for_result(options));
 }
 
+Tensor empty_rows(const Tensor& x, c10::SymInt count, OptionalDtype dtype) {
+  c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end());
+  shape[0] = std::move(count);
+  return empty_result(shape, x.options().dtype(dtype.value_or(x.scalar_type())));
+}
+
 Tensor or_stand_in(Tensor result, const Tensor& gradient) {
   if (result.defined()) return result;
   return gradient.new_empty({}).expand_symint(gradient.sym_sizes());
@@ -108,6 +114,30 @@ void Check::number_or_same_device(const char* argument, const Tensor& tensor,
 void Check::indices(const char* argument, const Tensor& tensor) const {
   that(tensor.dim() == 1, argument, " must have 1 dimension, but has ", tensor.dim());
   dtype(argument, tensor.scalar_type(), Accepts::kIndices);
+}
+
+void Check::indices_beside(const char* argument, const OptionalTensor& tensor,
+                           const char* other_argument, const Tensor& other) const {
+  if (const Tensor given = or_undefined(tensor); given.defined()) {
+    indices(argument, given);
+    same_device(argument, given, other_argument, other);
+  }
+}
+
+void Check::ascending(const char* argument, const kernels::Indices& positions) const {
+  for (int64_t i = 1; i < positions.count; ++i) {
+    if (positions[i - 1] <= positions[i]) continue;
+    that(false, argument, " must ascend, but entry ", i, " is ", positions[i], " after ",
+         positions[i - 1]);
+  }
+}
+
+void Check::row_for_each(const std::string& argument, const Tensor& rows,
+                         const char* vector_argument, const Tensor& vector) const {
+  same_device(vector_argument, vector, argument.c_str(), rows);
+  sizes(rows.dim() > 0 ? rows.sym_size(0).sym_eq(vector.sym_size(0)) : c10::SymBool(false),
+        argument, " must have a row for each of the ", vector.sym_size(0), " entries of ",
+        vector_argument, ", but has shape ", rows.sym_sizes());
 }
 
 void Check::same_shape(const char* argument, const Tensor& tensor, const char* other_argument,

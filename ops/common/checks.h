@@ -6,6 +6,8 @@
 
 #include <string>
 
+#include "kernels/common/indices.h"
+
 namespace cudacourse::ops {
 
 using at::Tensor;
@@ -35,6 +37,9 @@ bool only_checks(const Tensor& input);
 // The options for a result. Within cudacourse::accepts, it takes no memory.
 at::TensorOptions for_result(const at::TensorOptions& options);
 Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options);
+
+// A result with `count` rows like those of `x`.
+Tensor empty_rows(const Tensor& x, c10::SymInt count, OptionalDtype dtype = std::nullopt);
 
 // `result`, or if that was not wanted a stand-in like `gradient`, with no values and one element of
 // memory. A list of only those that are wanted could not pass through `is_grads_batched`.
@@ -68,6 +73,14 @@ class Check {
   void number_or_same_device(const char* argument, const Tensor& tensor, const char* other_argument,
                              const Tensor& other) const;
   void indices(const char* argument, const Tensor& tensor) const;  // 1-D, int32 or int64
+  // Likewise for one that may be absent, and must be on the device of `other`.
+  void indices_beside(const char* argument, const OptionalTensor& tensor,
+                      const char* other_argument, const Tensor& other) const;
+  // On the CPU, where the values can be read.
+  void ascending(const char* argument, const kernels::Indices& positions) const;
+  // `rows` must have one for each entry of the 1-D `vector`, and be on its device.
+  void row_for_each(const std::string& argument, const Tensor& rows, const char* vector_argument,
+                    const Tensor& vector) const;
   void same_shape(const char* argument, const Tensor& tensor, const char* other_argument,
                   c10::SymIntArrayRef shape) const;
 

@@ -1,8 +1,10 @@
 // Derivatives of compaction. It is linear, and comes in pairs of adjoints: selecting and
-// spreading elements, and taking and placing rows.
+// spreading elements, keeping and placing rows, and gathering and scattering them.
 #include "ops/common/autograd.h"
 
 #include <ATen/ops/ones_like.h>
+#include <ATen/ops/view_as_complex.h>
+#include <ATen/ops/view_as_real.h>
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
@@ -54,22 +56,28 @@ Tensor masked_spread_autograd(const Tensor& values, const Tensor& mask) {
   return out;
 }
 
-Gradients take_rows_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& index,
-                             const Shape& rows) {
-  return {cudacourse::uncompact(gradient, index, rows[0])};
+// A complex number is summed as its two parts.
+Gradients gather_rows_backward(const Tensor& gradient, Needs needs, const Tensor& index,
+                               const Shape& x) {
+  if (gradient.is_complex()) {
+    const Tensor parts = at::view_as_real(gradient.resolve_conj());
+    return {at::view_as_complex(gather_rows_backward(parts, needs, index, x)[0])};
+  }
+  return {cudacourse::scatter_reduce(gradient, index, x[0], "sum")};
 }
 
-// For an `out` that holds the `rows` at `index`.
-void differentiate_take(const char* name, const Tensor& out, const Tensor& rows,
-                        const Tensor& index) {
-  if (needs_gradient(rows)) record<take_rows_backward>(name, out, {rows}, index, rows.sym_sizes());
-  if (has_tangent(rows)) set_tangent(out, take_rows(tangent(rows), index));
-}
-
-Tensor take_rows_autograd(const Tensor& rows, const Tensor& index) {
-  Tensor out = below_autograd([&] { return take_rows(rows, index); });
-  differentiate_take("CudacourseTakeRowsBackward", out, rows, index);
+Tensor gather_rows_autograd(const Tensor& x, const Tensor& index) {
+  Tensor out = below_autograd([&] { return cudacourse::gather_rows(x, index); });
+  if (needs_gradient(x))
+    record<gather_rows_backward>("CudacourseGatherRowsBackward", out, {x}, index, x.sym_sizes());
+  if (has_tangent(x)) set_tangent(out, cudacourse::gather_rows(tangent(x), index));
   return out;
+}
+
+// No row is kept twice, so nothing needs adding up.
+Gradients compact_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& index,
+                           const Shape& x) {
+  return {cudacourse::uncompact(gradient, index, x[0])};
 }
 
 Compacted compact_autograd(at::TensorList xs, const Tensor& mask,
@@ -78,7 +86,10 @@ Compacted compact_autograd(at::TensorList xs, const Tensor& mask,
       below_autograd([&] { return cudacourse::compact(xs, mask, std::move(capacity)); });
   const auto& [rows, index, count] = out;
   for (size_t i = 0; i < xs.size(); ++i) {
-    differentiate_take("CudacourseCompactBackward", rows[i], xs[i], index);
+    const Tensor& x = xs[i];
+    if (needs_gradient(x))
+      record<compact_backward>("CudacourseCompactBackward", rows[i], {x}, index, x.sym_sizes());
+    if (has_tangent(x)) set_tangent(rows[i], cudacourse::gather_rows(tangent(x), index));
   }
   return out;
 }
@@ -87,7 +98,8 @@ Compacted compact_autograd(at::TensorList xs, const Tensor& mask,
 Gradients uncompact_backward(const Tensor& gradient, Needs /*needs*/, const Tensor& index) {
   const Tensor ordinals = cudacourse::cumsum(at::ones_like(index), 0);
   const Tensor winners = cudacourse::uncompact(ordinals, index, gradient.sym_size(0));
-  return {take_rows(gradient, index.where(take_rows(winners, index).eq(ordinals), -1))};
+  const Tensor has_won = cudacourse::gather_rows(winners, index).eq(ordinals);
+  return {cudacourse::gather_rows(gradient, index.where(has_won, -1))};
 }
 
 Tensor uncompact_autograd(const Tensor& rows, const Tensor& index, c10::SymInt size) {
@@ -111,7 +123,7 @@ TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("uncompact", TORCH_FN(uncompact_autograd));
   m.impl("group_by_key", torch::CppFunction::makeFallthrough());
   m.impl("_masked_spread", TORCH_FN(masked_spread_autograd));
-  m.impl("_take_rows", TORCH_FN(take_rows_autograd));
+  m.impl("gather_rows", TORCH_FN(gather_rows_autograd));
 }
 
 }  // namespace cudacourse::ops

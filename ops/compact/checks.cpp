@@ -10,21 +10,6 @@ void check_vector(const Check& check, const char* argument, const Tensor& tensor
   check.that(tensor.dim() == 1, argument, " must have 1 dimension, but has ", tensor.dim());
 }
 
-// `rows` must have a row for each entry of `vector`.
-void check_rows(const Check& check, const std::string& argument, const Tensor& rows,
-                const char* vector_argument, const Tensor& vector) {
-  check.same_device(vector_argument, vector, argument.c_str(), rows);
-  check.sizes(rows.dim() > 0 ? rows.sym_size(0).sym_eq(vector.sym_size(0)) : c10::SymBool(false),
-              argument, " must have a row for each of the ", vector.sym_size(0), " entries of ",
-              vector_argument, ", but has shape ", rows.sym_sizes());
-}
-
-Tensor empty_rows(const Tensor& like, c10::SymInt count) {
-  c10::SymDimVector shape(like.sym_sizes().begin(), like.sym_sizes().end());
-  shape[0] = std::move(count);
-  return empty_result(shape, like.options());
-}
-
 Tensor empty_int64(const Tensor& beside, c10::SymIntArrayRef shape) {
   return empty_result(shape, beside.options().dtype(at::kLong));
 }
@@ -64,7 +49,7 @@ Compacted compact_meta(at::TensorList xs, const Tensor& mask, std::optional<c10:
   const c10::SymInt count = std::move(capacity).value_or(mask.sym_size(0));
   check.sizes(count.sym_ge(0), "capacity must be at least 0, but is ", count);
   for (size_t i = 0; i < xs.size(); ++i) {
-    check_rows(check, "xs[" + std::to_string(i) + "]", xs[i], "mask", mask);
+    check.row_for_each("xs[" + std::to_string(i) + "]", xs[i], "mask", mask);
   }
   std::vector<Tensor> rows;
   for (const Tensor& x : xs) rows.push_back(empty_rows(x, count));
@@ -74,26 +59,33 @@ Compacted compact_meta(at::TensorList xs, const Tensor& mask, std::optional<c10:
 Tensor uncompact_meta(const Tensor& rows, const Tensor& index, c10::SymInt size) {
   constexpr Check check("uncompact");
   check.indices("index", index);
-  check_rows(check, "rows", rows, "index", index);
+  check.row_for_each("rows", rows, "index", index);
   check.sizes(size.sym_ge(0), "size must be at least 0, but is ", size);
   return empty_rows(rows, std::move(size));
 }
 
-Tensor take_rows_meta(const Tensor& rows, const Tensor& index) {
-  constexpr Check check("_take_rows");
-  check.indices("index", index);
-  check.same_device("index", index, "rows", rows);
-  check.that(rows.dim() > 0, "rows must have at least 1 dimension, but has 0");
-  return empty_rows(rows, index.sym_size(0));
+Tensor gather_rows_meta(const Tensor& x, const Tensor& index) {
+  constexpr Check check("gather_rows");
+  check.indices_beside("index", index, "x", x);
+  check.that(x.dim() > 0, "x must have at least 1 dimension, but has 0");
+  return empty_rows(x, index.sym_size(0));
+}
+
+void check_grouping(const Check& check, const Tensor& keys, const char* argument,
+                    const c10::SymInt& num_keys) {
+  using kernels::compact::Grouping;
+  check.sizes(num_keys.sym_ge(0) & num_keys.sym_le(Grouping::kMostKeys), argument,
+              " must be from 0 to ", Grouping::kMostKeys, ", but is ", num_keys);
+  check.sizes(keys.sym_size(0).sym_le(Grouping::kMostCount) | num_keys.sym_le(Grouping::kFewKeys),
+              argument, " must be at most ", Grouping::kFewKeys, " for more than ",
+              Grouping::kMostCount, " entries, but is ", num_keys);
 }
 
 Grouped group_by_key_meta(const Tensor& keys, c10::SymInt num_keys) {
   constexpr Check check("group_by_key");
-  constexpr int64_t kMost = kernels::compact::Grouping::kMostKeys;
   check.dtype("keys", keys.scalar_type(), Accepts::kIntegers);
   check_vector(check, "keys", keys);
-  check.sizes(num_keys.sym_ge(0) & num_keys.sym_le(kMost), "num_keys must be from 0 to ", kMost,
-              ", but is ", num_keys);
+  check_grouping(check, keys, "num_keys", num_keys);
   num_keys += 1;
   return {empty_int64(keys, keys.sym_sizes()), empty_int64(keys, num_keys)};
 }

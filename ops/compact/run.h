@@ -16,7 +16,7 @@ class Compactions {
     m.impl("uncompact", &uncompact);
     m.impl("group_by_key", &group_by_key);
     m.impl("_masked_spread", &masked_spread);
-    m.impl("_take_rows", &take_rows);
+    m.impl("gather_rows", &gather_rows);
   }
 
  private:
@@ -45,9 +45,9 @@ class Compactions {
     return out;
   }
 
-  static Tensor take_rows(const Tensor& rows, const Tensor& index) {
-    Tensor out = take_rows_meta(rows, index);
-    if (!only_checks(rows) && out.numel() > 0) Device(rows).take_rows(rows, to_indices(index), out);
+  static Tensor gather_rows(const Tensor& x, const Tensor& index) {
+    Tensor out = gather_rows_meta(x, index);
+    if (!only_checks(x) && out.numel() > 0) Device(x).take_rows(x, to_indices(index), out);
     return out;
   }
 };

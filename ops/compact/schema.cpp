@@ -11,10 +11,6 @@ Tensor masked_spread(const Tensor& values, const Tensor& mask) {
   return call<"_masked_spread">(values, mask);
 }
 
-Tensor take_rows(const Tensor& rows, const Tensor& index) {
-  return call<"_take_rows">(rows, index);
-}
-
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   const std::vector waits{at::Tag::dynamic_output_shape, at::Tag::cudagraph_unsafe};
   define(m, "masked_select(Tensor x, Tensor mask) -> Tensor", waits);
@@ -25,9 +21,9 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
          "compact(Tensor[] xs, Tensor mask, SymInt? capacity=None) "
          "-> (Tensor[] rows, Tensor index, Tensor count)");
   define(m, "uncompact(Tensor rows, Tensor index, SymInt size) -> Tensor");
+  define(m, "gather_rows(Tensor x, Tensor index) -> Tensor");
   define(m, "group_by_key(Tensor keys, SymInt num_keys) -> (Tensor order, Tensor offsets)");
   define(m, "_masked_spread(Tensor values, Tensor mask) -> Tensor");
-  define(m, "_take_rows(Tensor rows, Tensor index) -> Tensor");
 }
 
 }  // namespace ops
@@ -55,6 +51,10 @@ ops::Compacted compact(at::TensorList xs, const at::Tensor& mask,
 
 at::Tensor uncompact(const at::Tensor& rows, const at::Tensor& index, c10::SymInt size) {
   return ops::call<"uncompact">(rows, index, size);
+}
+
+at::Tensor gather_rows(const at::Tensor& x, const at::Tensor& index) {
+  return ops::call<"gather_rows">(x, index);
 }
 
 ops::Grouped group_by_key(const at::Tensor& keys, c10::SymInt num_keys) {

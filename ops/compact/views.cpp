@@ -51,7 +51,7 @@ kernels::compact::Grouping to_grouping(const Tensor& keys, const Grouped& out) {
   return {.keys = to_input(keys),
           .stride = keys.stride(0),
           .count = keys.numel(),
-          .num_keys = static_cast<int>(offsets.numel() - 1),
+          .num_keys = offsets.numel() - 1,
           .order = order.mutable_data_ptr<int64_t>(),
           .offsets = offsets.mutable_data_ptr<int64_t>()};
 }

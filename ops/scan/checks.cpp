@@ -5,14 +5,6 @@
 namespace cudacourse::ops {
 namespace {
 
-void check_offsets(const Check& check, const OptionalTensor& offsets, const char* argument,
-                   const Tensor& x) {
-  if (const Tensor starts = or_undefined(offsets); starts.defined()) {
-    check.indices("offsets", starts);
-    check.same_device("offsets", starts, argument, x);
-  }
-}
-
 void check_alike(const Check& check, const char* argument, const Tensor& x,
                  const Tensor& gradient) {
   check.dtype(argument, x.scalar_type(), Accepts::kFloats);
@@ -32,7 +24,7 @@ at::ScalarType check_recurrence(const Check& check, const Tensor& a, const Tenso
   }
   check.broadcasts_to("a", a, "b", b.sym_sizes());
   check.dim(dim, b.dim());
-  check_offsets(check, offsets, "b", b);
+  check.indices_beside("offsets", offsets, "b", b);
   // As in torch, a 0-dim tensor does not widen one that has dimensions.
   const bool widens = a.dim() > 0 || b.dim() == 0;
   const auto dtype = widens ? c10::promoteTypes(a.scalar_type(), b.scalar_type()) : b.scalar_type();
@@ -61,7 +53,7 @@ Tensor running_meta(const Check& check, const Tensor& x, int64_t dim, const Opti
   check.dtype("x", x.scalar_type(), Accepts::kReals);
   check.dtype("dtype", dtype, Accepts::kReals);
   check.dim(dim, x.dim());
-  check_offsets(check, offsets, "x", x);
+  check.indices_beside("offsets", offsets, "x", x);
   return empty_result(x.sym_sizes(), x.options().dtype(dtype));
 }
 

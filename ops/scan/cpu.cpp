@@ -24,11 +24,8 @@ using Wide = std::conditional_t<std::is_integral_v<A>, A, double>;
 // The bits of the Segments. Empty without offsets.
 std::vector<uint32_t> mark_segments(const Check& check, const Scan& scan) {
   std::vector<uint32_t> starts(scan.offsets.count > 0 ? ceil_div(scan.length, 32) : 0);
+  check.ascending("offsets", scan.offsets);
   for (int64_t i = 0; i < scan.offsets.count; ++i) {
-    if (i > 0 && scan.offsets[i] < scan.offsets[i - 1]) {
-      check.that(false, "offsets must ascend, but entry ", i, " is ", scan.offsets[i], " after ",
-                 scan.offsets[i - 1]);
-    }
     const int64_t position = scan.boundary(i);
     if (kernels::within(position, scan.length)) starts[position / 32] |= 1U << position % 32;
   }

@@ -4,42 +4,58 @@
 
 #include <cudacourse/cudacourse.h>
 
+#include "ops/segment/segment.h"
 #include "ops/spread/spread.h"
 
 namespace cudacourse::ops {
 namespace {
 
-Tensor softmax_backward_autograd(const Tensor& gradient, const Tensor& y, int64_t dim, bool is_log,
-                                 at::ScalarType dtype) {
+// For each element, the sum of gradient * slope over its line or segment, in operators that have a
+// derivative. With no slope, it is the sum of `gradient`, whose dtype the result has.
+Tensor line_sums(const Tensor& gradient, const Tensor& slope, int64_t dim,
+                 const OptionalTensor& offsets) {
+  const auto dtype = gradient.scalar_type();
+  if (offsets && offsets->defined() && gradient.dim() > 0) {
+    const Tensor terms = slope.defined() ? chain_rule(gradient, slope, dtype) : gradient;
+    return sums_between_cuts(terms.movedim(dim, 0), *offsets).movedim(0, dim);
+  }
+  return slope.defined() ? chain_sum(gradient, slope, dim, dtype)
+                         : cudacourse::sum(gradient, dim, /*keepdim=*/true);
+}
+
+Tensor softmax_backward_autograd(const Tensor& gradient, const Tensor& y, int64_t dim,
+                                 const OptionalTensor& offsets, bool is_log, at::ScalarType dtype) {
   if (!has_derivative(gradient, y))
-    return below_autograd([&] { return softmax_backward(gradient, y, dim, is_log, dtype); });
+    return below_autograd(
+        [&] { return softmax_backward(gradient, y, dim, offsets, is_log, dtype); });
   const auto wide = accumulator_dtype(y.scalar_type());
   const Tensor g = gradient.to(wide);
-  if (!is_log) return chain_rule(g.sub(chain_sum(g, y, dim, wide)), y, dtype);
-  return g.sub(chain_rule(cudacourse::sum(g, dim, /*keepdim=*/true), y.to(wide).exp(), wide))
-      .to(dtype);
+  if (!is_log) return chain_rule(g.sub(line_sums(g, y, dim, offsets)), y, dtype);
+  return g.sub(chain_rule(line_sums(g, {}, dim, offsets), y.to(wide).exp(), wide)).to(dtype);
 }
 
 Gradients softmax_gradient(const Tensor& gradient, Needs /*needs*/, const Tensor& y, int64_t dim,
-                           bool is_log, at::ScalarType dtype) {
-  return {softmax_backward(gradient, y, dim, is_log, dtype)};
+                           const Tensor& offsets, bool is_log, at::ScalarType dtype) {
+  return {softmax_backward(gradient, y, dim, if_defined(offsets), is_log, dtype)};
 }
 
 template <bool kIsLog>
-Tensor softmax_autograd(const Tensor& x, int64_t dim, OptionalDtype dtype) {
-  Tensor y = below_autograd(
-      [&] { return (kIsLog ? cudacourse::log_softmax : cudacourse::softmax)(x, dim, dtype); });
+Tensor softmax_autograd(const Tensor& x, int64_t dim, const OptionalTensor& offsets,
+                        OptionalDtype dtype) {
+  Tensor y = below_autograd([&] {
+    return (kIsLog ? cudacourse::log_softmax : cudacourse::softmax)(x, dim, offsets, dtype);
+  });
   if (!has_derivative(x)) return y;
   dim = from_the_end(dim, x.dim());
   // The Jacobian of a softmax is symmetric.
   const auto forward = [&] {
     const auto wide = accumulator_dtype(y.scalar_type());
     const Tensor change = tangent(x).to(wide);
-    set_tangent(y, kIsLog ? change.sub(chain_sum(change, y.to(wide).exp(), dim, wide))
-                          : softmax_backward(change, y, dim, false, y.scalar_type()));
+    set_tangent(y, kIsLog ? change.sub(line_sums(change, y.to(wide).exp(), dim, offsets))
+                          : softmax_backward(change, y, dim, offsets, false, y.scalar_type()));
   };
-  record_both_modes<softmax_gradient>("CudacourseSoftmaxBackward", y, {x}, forward, y, dim, kIsLog,
-                                      x.scalar_type());
+  record_both_modes<softmax_gradient>("CudacourseSoftmaxBackward", y, {x}, forward, y, dim,
+                                      or_undefined(offsets), kIsLog, x.scalar_type());
   return y;
 }
 

@@ -4,21 +4,23 @@
 
 namespace cudacourse::ops {
 
-Tensor softmax_meta(const Check& check, const Tensor& x, int64_t dim, OptionalDtype dtype) {
+Tensor softmax_meta(const Check& check, const Tensor& x, int64_t dim, const OptionalTensor& offsets,
+                    OptionalDtype dtype) {
   check.dtype("x", x.scalar_type(), Accepts::kReals);
   check.dtype(dtype ? "dtype" : "x", dtype.value_or(x.scalar_type()), Accepts::kFloats);
   reduced_dims(check, dim, x.dim());
+  check.indices_beside("offsets", offsets, "x", x);
   return empty_result(x.sym_sizes(), x.options().dtype(dtype.value_or(x.scalar_type())));
 }
 
 Tensor softmax_backward_meta(const Tensor& gradient, const Tensor& y, int64_t dim,
-                             at::ScalarType dtype) {
+                             const OptionalTensor& offsets, at::ScalarType dtype) {
   constexpr Check check("_softmax_backward");
   check.dtype("gradient", gradient.scalar_type(), Accepts::kFloats);
   check.dtype("y", y.scalar_type(), Accepts::kFloats);
   check.same_device("gradient", gradient, "y", y);
   check.same_shape("gradient", gradient, "y", y.sym_sizes());
-  return softmax_meta(check, y, dim, dtype);
+  return softmax_meta(check, y, dim, offsets, dtype);
 }
 
 Tensor spread_meta(const Check& check, const Tensor& x, at::TensorList given) {

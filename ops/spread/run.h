@@ -1,11 +1,13 @@
 // Runs the spreads on a Device, which has `holds_lines<Op>(spread)` and `run(spread, op)`, as in
-// kernels/spread/spread.h. Each picks a formula for the engine.
+// kernels/spread/spread.h. Each picks a formula for the engine. A softmax with offsets goes to the
+// segments' engine instead.
 #pragma once
 
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/autograd.h"
 #include "ops/common/library.h"
+#include "ops/segment/segment.h"
 #include "ops/spread/spread.h"
 
 namespace cudacourse::ops {
@@ -39,9 +41,19 @@ class Spreads {
     });
   }
 
+  // Runs a call that has offsets, and says whether it was one.
+  static bool in_segments(const SegmentSoftmax& call) {
+    if (!call.offsets.defined() || only_checks(call.x) || call.out.numel() == 0) return false;
+    softmax_segments(Device(call.out), call);
+    return true;
+  }
+
   template <bool kIsLog>
-  static Tensor softmax(const Tensor& x, int64_t dim, OptionalDtype dtype) {
-    Tensor out = softmax_meta(Check(kIsLog ? "log_softmax" : "softmax"), x, dim, dtype);
+  static Tensor softmax(const Tensor& x, int64_t dim, const OptionalTensor& offsets,
+                        OptionalDtype dtype) {
+    constexpr Check check(kIsLog ? "log_softmax" : "softmax");
+    Tensor out = softmax_meta(check, x, dim, offsets, dtype);
+    if (in_segments({check, x, {}, dim, or_undefined(offsets), kIsLog, out})) return out;
     normalise<kernels::spread::Softmax>({x}, out, dim, kIsLog, out.scalar_type(), [&] {
       const auto [total, peak, excess] =
           logsumexp_forward(x, dim, /*keepdim=*/true, out.scalar_type(), /*keeps_excess=*/kIsLog);
@@ -50,9 +62,12 @@ class Spreads {
     return out;
   }
 
-  static Tensor softmax_gradient(const Tensor& gradient, const Tensor& y, int64_t dim, bool is_log,
-                                 at::ScalarType dtype) {
-    Tensor out = softmax_backward_meta(gradient, y, dim, dtype);
+  static Tensor softmax_gradient(const Tensor& gradient, const Tensor& y, int64_t dim,
+                                 const OptionalTensor& offsets, bool is_log, at::ScalarType dtype) {
+    Tensor out = softmax_backward_meta(gradient, y, dim, offsets, dtype);
+    if (in_segments(
+            {Check("_softmax_backward"), gradient, y, dim, or_undefined(offsets), is_log, out}))
+      return out;
     const auto wide = accumulator_dtype(y.scalar_type());
     normalise<kernels::spread::SoftmaxGradient>({gradient, y}, out, dim, is_log, wide, [&] {
       return std::vector{is_log ? cudacourse::sum(gradient, dim, /*keepdim=*/true, wide)

@@ -31,17 +31,18 @@ Tensor token_stats_backward(const Tensor& logits, const Tensor& targets, const T
   return call<"_token_stats_backward">(logits, targets, statistics, of_logprob, of_entropy);
 }
 
-Tensor softmax_backward(const Tensor& gradient, const Tensor& y, int64_t dim, bool is_log,
-                        at::ScalarType dtype) {
-  return call<"_softmax_backward">(gradient, y, dim, is_log, dtype);
+Tensor softmax_backward(const Tensor& gradient, const Tensor& y, int64_t dim,
+                        const OptionalTensor& offsets, bool is_log, at::ScalarType dtype) {
+  return call<"_softmax_backward">(gradient, y, dim, offsets, is_log, dtype);
 }
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   for (const char* schema : {
-           "softmax(Tensor x, int dim, *, ScalarType? dtype=None) -> Tensor",
-           "log_softmax(Tensor x, int dim, *, ScalarType? dtype=None) -> Tensor",
-           "_softmax_backward(Tensor gradient, Tensor y, int dim, bool is_log, ScalarType dtype) "
-           "-> Tensor",
+           "softmax(Tensor x, int dim, Tensor? offsets=None, *, ScalarType? dtype=None) -> Tensor",
+           "log_softmax(Tensor x, int dim, Tensor? offsets=None, *, ScalarType? dtype=None) -> "
+           "Tensor",
+           "_softmax_backward(Tensor gradient, Tensor y, int dim, Tensor? offsets, bool is_log, "
+           "ScalarType dtype) -> Tensor",
            "_extremes_backward(Tensor x, Tensor gradient, Tensor extreme, Tensor ties, Tensor? "
            "other_gradient, Tensor? other_extreme, Tensor? other_ties, int[] dims) -> Tensor",
            "_var_mean_backward(Tensor x, Tensor of_var, Tensor mean, Tensor? of_mean, int[] dims, "
@@ -62,12 +63,14 @@ TORCH_LIBRARY_IMPL(cudacourse, AutocastCUDA, m) {
 
 }  // namespace ops
 
-at::Tensor softmax(const at::Tensor& x, int64_t dim, std::optional<at::ScalarType> dtype) {
-  return ops::call<"softmax">(x, dim, dtype);
+at::Tensor softmax(const at::Tensor& x, int64_t dim, const std::optional<at::Tensor>& offsets,
+                   std::optional<at::ScalarType> dtype) {
+  return ops::call<"softmax">(x, dim, offsets, dtype);
 }
 
-at::Tensor log_softmax(const at::Tensor& x, int64_t dim, std::optional<at::ScalarType> dtype) {
-  return ops::call<"log_softmax">(x, dim, dtype);
+at::Tensor log_softmax(const at::Tensor& x, int64_t dim, const std::optional<at::Tensor>& offsets,
+                       std::optional<at::ScalarType> dtype) {
+  return ops::call<"log_softmax">(x, dim, offsets, dtype);
 }
 
 }  // namespace cudacourse

@@ -25,13 +25,14 @@ Tensor token_stats_backward(const Tensor& logits, const Tensor& targets, const T
                             const OptionalTensor& of_logprob, const OptionalTensor& of_entropy);
 
 // From the result `y`, for an input of that dtype.
-Tensor softmax_backward(const Tensor& gradient, const Tensor& y, int64_t dim, bool is_log,
-                        at::ScalarType dtype);
+Tensor softmax_backward(const Tensor& gradient, const Tensor& y, int64_t dim,
+                        const OptionalTensor& offsets, bool is_log, at::ScalarType dtype);
 
 // These check the arguments and allocate the result.
-Tensor softmax_meta(const Check& check, const Tensor& x, int64_t dim, OptionalDtype dtype);
+Tensor softmax_meta(const Check& check, const Tensor& x, int64_t dim, const OptionalTensor& offsets,
+                    OptionalDtype dtype);
 Tensor softmax_backward_meta(const Tensor& gradient, const Tensor& y, int64_t dim,
-                             at::ScalarType dtype);
+                             const OptionalTensor& offsets, at::ScalarType dtype);
 Tensor spread_meta(const Check& check, const Tensor& x, at::TensorList given);
 
 // Describes tensors that are not empty to a kernel, and holds the memory that it points to.

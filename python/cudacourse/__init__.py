@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cudacourse._pipeline import *
     from cudacourse._reduce import *
     from cudacourse._scan import *
+    from cudacourse._segment import *
     from cudacourse._selection import *
     from cudacourse._spread import *
     from cudacourse._stencil import *

@@ -17,6 +17,7 @@ FAMILIES = (
     "pipeline",
     "reduce",
     "scan",
+    "segment",
     "selection",
     "spread",
     "stencil",

@@ -52,6 +52,11 @@ int main() {
   ask(3, 4, [&](int dim) { cc::transpose(x, 2, dim); });
   ask(1, -1, [&](int radius) { cc::box_sum(x, radius); });
   ask(1, -1, [&](int size) { cc::uncompact(x, at::ones({1}, at::kLong), size); });
+  const at::Tensor first = at::ones({1}, at::kLong);
+  ask(first, window, [&](Given index) { cc::gather_rows(x, index); });
+  ask(first, window, [&](Given offsets) { cc::softmax(x, 2, offsets); });
+  ask(first, window, [&](Given offsets) { cc::segment_reduce(x, offsets, "amax"); });
+  ask(1, -1, [&](int size) { cc::scatter_reduce(x, first, size, "amax"); });
 
   TORCH_CHECK(cc::sum(window).item<float>() == 9, "calls no longer run");
   const at::Tensor logits = window.cumsum(1);

@@ -86,6 +86,28 @@ def test_group_by_key(marked):
 
 
 @pytest.mark.gpu
+def test_group_by_the_most_keys(marked):
+    most = 2**31 - 1
+    keys = torch.tensor([most - 1, 5, most, 2**27, 5], device="cuda")
+    order, offsets = cudacourse.group_by_key(keys, most)
+    assert order.tolist() == [1, 4, 3, 0, 2]
+    assert offsets[[5, 6, 2**27, 2**27 + 1, -2, -1]].tolist() == [0, 2, 2, 3, 3, 4]
+
+
+@pytest.mark.gpu
+def test_segments(marked):
+    offsets = torch.tensor([0, 7, N], device="cuda")
+    assert cudacourse.segment_reduce(marked, offsets, "sum").tolist() == [1, 2]
+    assert cudacourse.segment_reduce(marked, offsets, "argmax").tolist() == [0, N - 1]
+    matrix, last = marked[1:].view(-1, 1300), torch.tensor([N // 1300 - 1] * 3, device="cuda")
+    assert cudacourse.gather_rows(matrix, last)[:, -1].tolist() == [2] * 3
+    assert cudacourse.segment_reduce(matrix.half(), offsets, "sum", order=last)[0, -1] == 6
+    cuts = torch.tensor([1, N - 2], device="cuda")
+    ends = cudacourse.softmax(marked, 0, cuts, dtype=torch.float16)[[0, -2, -1]]
+    assert ends.tolist() == pytest.approx([1, 0.1192, 0.8808], 1e-3)
+
+
+@pytest.mark.gpu
 def test_elementwise_and_transpose(marked):
     assert cudacourse.sum(cudacourse.muladd(marked, marked, marked)).item() == 8
     assert cudacourse.sum(cudacourse.mul(marked, marked)).item() == 5

@@ -96,6 +96,7 @@ def batch_calls(whole):
         *(lambda x, f=row.public: f(x, 2) for row in ALONG_A_DIM),
         lambda x: c.linear_scan(x, x, -1, x[..., 0]),
         lambda x: c.token_stats(x, c.argmax(x, -1)),
+        lambda x: c.softmax(x, 2, whole(torch.tensor([3, 7]))),
         lambda x: c.topk(x, 3, 2),
         lambda x: c.median(x, 1),
         lambda x: c.quantile(x, 0.3, (2, 3)),

@@ -18,14 +18,17 @@ def test_every_batch_matches_torch(experts, monkeypatch, capsys):
     assert capsys.readouterr().out.count("matches torch") == route_tokens.BATCHES
 
 
-def test_each_token_meets_its_expert_and_padding_is_zero(device):
+def test_each_token_meets_its_experts_and_padding_is_zero(device):
     batch = route_tokens.make_batch(2, 3, 5, device)
-    gains = torch.arange(1, 6, dtype=torch.bfloat16, device=device)
-    expected = batch.tokens * (gains[batch.scores.argmax(1)] * batch.is_token)[:, None]
-    assert torch.equal(route_tokens.with_cudacourse(batch, gains), expected)
+    batch = batch._replace(tokens=batch.tokens.float())
+    gains = torch.arange(1.0, 6, device=device)
+    best, experts = batch.scores.topk(2)
+    factors = (best.softmax(1) * gains[experts]).sum(1) * batch.is_token
+    found = route_tokens.with_cudacourse(batch, gains, 2)
+    torch.testing.assert_close(found, batch.tokens * factors[:, None])
 
 
-def test_too_many_experts_are_refused(monkeypatch, capsys):
+def test_more_experts_for_a_token_than_there_are_is_refused(monkeypatch, capsys):
     with pytest.raises(SystemExit):
-        run(monkeypatch, "--experts=70000")
-    assert "--experts must be from 1 to 65536" in capsys.readouterr().err
+        run(monkeypatch, "--experts=3", "--top=4")
+    assert "--top must be from 1 to the number of experts, 3" in capsys.readouterr().err

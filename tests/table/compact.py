@@ -187,8 +187,8 @@ OPERATORS = [
         bad=[
             (call(W, 3), "keys must be .*int64, but is float32"),
             (call(LABELS, 3), "keys must have 1 dimension, but has 2"),
-            (call(INDEX, -1), "num_keys must be from 0 to 65536, but is -1"),
-            (call(INDEX, 65537), "num_keys must be from 0 to 65536, but is 65537"),
+            (call(INDEX, -1), "num_keys must be from 0 to 2147483647, but is -1"),
+            (call(INDEX, 2**31), "num_keys must be from 0 to 2147483647, but is 2147483648"),
         ],
     ),
 ]

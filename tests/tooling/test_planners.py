@@ -6,7 +6,8 @@ import pytest
 from support import ROOT, run
 
 PROBLEMS = 10_000  # on each card
-FEWER = {"evolve": 60}  # whose planner weighs hundreds of designs
+# One planner weighs hundreds of designs, and the test of the other follows every tile.
+FEWER = {"evolve": 60, "segment": 500}
 
 # The kinds of plan that the random problems must reach.
 KINDS = {
@@ -50,6 +51,7 @@ KINDS = {
         "short rows",
         "stretch",
     ],
+    "segment": ["computed", "rows", "run", "several tiles in a span", "spread"],
     "selection": [
         "long head",
         "long head in teams",

@@ -85,11 +85,14 @@ CUDACOURSE_API at::Tensor logsumexp(const at::Tensor& x, at::OptionalIntArrayRef
 // The sum of a * b along `dim`, as torch.linalg.vecdot. The two broadcast.
 CUDACOURSE_API at::Tensor dot(const at::Tensor& a, const at::Tensor& b, int64_t dim = -1);
 
-// With torch's meaning. `dtype` sets the result's, and costs no copy.
+// With torch's meaning. `offsets` cuts `dim` into segments, as in cumsum. `dtype` sets the
+// result's, and costs no copy.
 CUDACOURSE_API at::Tensor softmax(const at::Tensor& x, int64_t dim,
+                                  const std::optional<at::Tensor>& offsets = std::nullopt,
                                   std::optional<at::ScalarType> dtype = std::nullopt);
 
 CUDACOURSE_API at::Tensor log_softmax(const at::Tensor& x, int64_t dim,
+                                      const std::optional<at::Tensor>& offsets = std::nullopt,
                                       std::optional<at::ScalarType> dtype = std::nullopt);
 
 // For each row of `logits / temperature`, the log-probability of its target and its entropy. A row
@@ -252,6 +255,22 @@ CUDACOURSE_API at::Tensor uncompact(const at::Tensor& rows, const at::Tensor& in
 // [0, num_keys) come last.
 CUDACOURSE_API std::tuple<at::Tensor, at::Tensor> group_by_key(const at::Tensor& keys,
                                                                c10::SymInt num_keys);
+
+// x[index] for a 1-D index, with zeros for an entry that is out of range.
+CUDACOURSE_API at::Tensor gather_rows(const at::Tensor& x, const at::Tensor& index);
+
+// Result s reduces rows offsets[s] to offsets[s + 1] of x[order] * weights. `reduce` is sum, mean,
+// amax, amin, logsumexp, argmax or argmin. A segment with no rows gives `empty`.
+CUDACOURSE_API at::Tensor segment_reduce(const at::Tensor& x, const at::Tensor& offsets,
+                                         std::string_view reduce,
+                                         const std::optional<at::Tensor>& order = std::nullopt,
+                                         const std::optional<at::Tensor>& weights = std::nullopt,
+                                         const std::optional<at::Scalar>& empty = std::nullopt);
+
+// Likewise, result s reduces the rows whose `index` is s. Rows outside [0, size) are skipped.
+CUDACOURSE_API at::Tensor scatter_reduce(const at::Tensor& x, const at::Tensor& index,
+                                         c10::SymInt size, std::string_view reduce,
+                                         const std::optional<at::Scalar>& empty = std::nullopt);
 
 // `steps` times, x = where(hold, x, correlate(x, weights) + source), over the last weights.dim()
 // dimensions. `mode` is constant, replicate, reflect, symmetric, circular or valid, or one for each

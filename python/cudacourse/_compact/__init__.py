@@ -14,6 +14,7 @@ _select_if_tensor: Op = ops.select_if.tensor
 _nonzero: Op = ops.nonzero.default
 _compact: Callable[..., tuple[list[Tensor], Tensor, Tensor]] = ops.compact.default
 _uncompact: Op = ops.uncompact.default
+_gather_rows: Op = ops.gather_rows.default
 _group_by_key: Callable[..., tuple[Tensor, Tensor]] = ops.group_by_key.default
 
 
@@ -77,8 +78,18 @@ def uncompact(rows: Tensor, index: Tensor, size: int) -> Tensor:
     return _uncompact(rows, index, size)
 
 
+def gather_rows(x: Tensor, index: Tensor) -> Tensor:
+    """``x[index]``, with zeros for an entry outside ``range(len(x))``, such as -1.
+
+    Its gradient is a `scatter_reduce`, so that too has the same bits on every run.
+    """
+    if index.dim() == 1:
+        return _gather_rows(x, index)
+    return _gather_rows(x, index.flatten()).view((*index.shape, *x.shape[1:]))
+
+
 def group_by_key(keys: Tensor, num_keys: int) -> Groups:
-    """A stable counting sort of 1-D integer `keys`, for `num_keys` up to 65,536.
+    """A stable counting sort of 1-D integer `keys`, for any `num_keys` below 2^31.
 
     Returns `order` and `offsets`: ``order[offsets[k]:offsets[k + 1]]`` are the positions of key
     ``k``, ascending. Keys outside ``range(num_keys)`` follow, from ``offsets[num_keys]`` on.

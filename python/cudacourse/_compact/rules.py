@@ -14,8 +14,6 @@ from cudacourse._rules.axes import Axes, Spec, whole_along
 from cudacourse._rules.batch import Batch, dry_run
 from cudacourse._rules.tables import fake_rule, sharding_rule, vmap_rule
 
-MOST_KEYS = 1 << 16  # that group_by_key takes
-
 
 def _refuse(name: str, argument: str) -> NoReturn:
     raise RuntimeError(
@@ -53,8 +51,9 @@ def _end_to_end(index: Tensor, length: int) -> Tensor:
     return torch.where((index >= 0) & (index < length), index + starts, -1).flatten()
 
 
-@vmap_rule("_take_rows")
-def _batch_take_rows(op: Op, rows: Batch, index: Batch) -> Tensor:
+@vmap_rule("gather_rows")
+def _batch_gather_rows(op: Op, rows: Batch, index: Batch) -> Tensor:
+    dry_run(op, rows, index)
     if not index.batched:
         return op(rows.tensor.transpose(0, 1), index.tensor).transpose(0, 1)
     if rows.batched:
@@ -91,7 +90,7 @@ def _batch_compact(op: Any, xs: list[Batch], mask: Batch, capacity: int | None =
     targets = torch.where(mask.tensor, ops.cumsum(mask.tensor, 1, exclusive=True), -1)
     positions = torch.arange(1, mask.shape[0] + 1, device=targets.device).expand_as(targets)
     index = mask._replace(tensor=_place(positions, targets, room) - 1)
-    rows = [_batch_take_rows(ops._take_rows, x, index) for x in xs]
+    rows = [_batch_gather_rows(ops.gather_rows, x, index) for x in xs]
     return rows, index, ops.sum(mask.tensor, [1])
 
 
@@ -99,20 +98,21 @@ def _batch_compact(op: Any, xs: list[Batch], mask: Batch, capacity: int | None =
 def _batch_group_by_key(op: Any, keys: Batch, num_keys: int) -> Any:
     dry_run(op, keys, num_keys)
     length = max(keys.shape[0], 1)
-    # The sort is stable, so further passes by the digits of the sample keep each sample's order.
+    # The sort is stable, so another one by the sample keeps each sample's order.
     order = op(keys.tensor.flatten(), num_keys)[0]
-    unit = 1
-    while unit < keys.size:
-        digits = order // (length * unit) % MOST_KEYS
-        order = order[op(digits, min(keys.size, MOST_KEYS))[0]]
-        unit *= MOST_KEYS
+    order = order[op(order // length, keys.size)[0]]
     offsets = ops.cumsum(ops.bincount(keys.tensor, num_keys + 1, dim=1), 1, exclusive=True)
     return (order % length).view(keys.tensor.shape), offsets
 
 
-@sharding_rule("uncompact", "_take_rows")
+@sharding_rule("uncompact")
 def _shard_rows(rows: Spec, **_: Any) -> Axes:
     return Axes({"rows": whole_along(rows, 0)}, [whole_along(rows, 0)])
+
+
+@sharding_rule("gather_rows")
+def _shard_gather_rows(x: Spec, **_: Any) -> Axes:
+    return Axes({"x": whole_along(x, 0)}, [whole_along(x, 0)])
 
 
 @sharding_rule("group_by_key")

@@ -15,14 +15,28 @@ _log_softmax: Op = ops.log_softmax.default
 
 
 @scan
-def softmax(x: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Tensor:
-    """``exp(x) / sum(exp(x))`` along `dim`. `dtype` sets the result's, and costs no copy."""
+def softmax(
+    x: Tensor, dim: int, offsets: Tensor | None = None, *, dtype: torch.dtype | None = None
+) -> Tensor:
+    """``exp(x) / sum(exp(x))`` along `dim`, or in each segment that `offsets` cuts it into.
+
+    `dtype` sets the result's, and costs no copy.
+    """
     refuse_bool("softmax", dim)
-    return _softmax(x, dim) if dtype is None else _softmax(x, dim, dtype=dtype)
+    if offsets is None and dtype is None:
+        return _softmax(x, dim)
+    return _softmax(x, dim, offsets, dtype=dtype)
 
 
 @scan
-def log_softmax(x: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Tensor:
-    """``x - logsumexp(x)`` along `dim`. `dtype` sets the result's, and costs no copy."""
+def log_softmax(
+    x: Tensor, dim: int, offsets: Tensor | None = None, *, dtype: torch.dtype | None = None
+) -> Tensor:
+    """``x - logsumexp(x)`` along `dim`, or in each segment that `offsets` cuts it into.
+
+    `dtype` sets the result's, and costs no copy.
+    """
     refuse_bool("log_softmax", dim)
-    return _log_softmax(x, dim) if dtype is None else _log_softmax(x, dim, dtype=dtype)
+    if offsets is None and dtype is None:
+        return _log_softmax(x, dim)
+    return _log_softmax(x, dim, offsets, dtype=dtype)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cudacourse._rules.axes import Axes, Spec, whole_along
-from cudacourse._rules.batch import Batch, map_batches
+from cudacourse._rules.batch import Batch, each_sample, map_batches
 from cudacourse._rules.tables import sharding_rule, vmap_rule
 
 OF_REDUCTIONS = ("_extremes_backward", "_var_mean_backward", "_logsumexp_backward")
@@ -21,8 +21,13 @@ def _shard_gradient(x: Spec, **others: Any) -> Axes:
 
 
 @vmap_rule("_softmax_backward")
-def _batch_softmax_gradient(op: Any, gradient: Batch, y: Batch, *settings: Any) -> Any:
-    return op(gradient.lines(), y.lines(), *settings).view(y.size, *y.shape)
+def _batch_softmax_gradient(
+    op: Any, gradient: Batch, y: Batch, dim: int, offsets: Batch | None, *settings: Any
+) -> Any:
+    if offsets and offsets.batched:
+        return each_sample(op, gradient, y, dim, offsets, *settings)
+    cuts = offsets and offsets.tensor
+    return op(gradient.lines(), y.lines(), dim, cuts, *settings).view(y.size, *y.shape)
 
 
 @sharding_rule("_softmax_backward")
