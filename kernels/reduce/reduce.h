@@ -12,23 +12,14 @@
 
 namespace cudacourse::kernels::reduce {
 
-using Results = std::array<Output, 4>;
-
-// Writes each of a functor's results that is wanted.
-template <class Types, class N, size_t kCount>
-CUDACOURSE_HOST_DEVICE void store_results(const Results& results, int64_t offset,
-                                          const std::array<N, kCount>& numbers) {
-  CUDACOURSE_UNROLL
-  for (size_t i = 0; i < kCount; ++i) {
-    if (results[i].data == nullptr) continue;
-    const auto write = [&]<class T>() {
-      static_cast<T*>(results[i].data)[offset] = cast<T>(numbers[i]);
-    };
-    if constexpr (kIsFloat<N>) {
-      Types::floats(results[i].dtype, write);
-    } else {
-      Types::integers(results[i].dtype, write);
-    }
+// Calls `f.operator()<T>()` with the type of a result that a functor gives as a Number.
+CUDACOURSE_NO_EXEC_CHECK
+template <class Types, class Number, class F>
+CUDACOURSE_HOST_DEVICE void with_result_type(DType dtype, const F& f) {
+  if constexpr (kIsFloat<Number>) {
+    Types::floats(dtype, f);
+  } else {
+    Types::integers(dtype, f);
   }
 }
 
@@ -44,8 +35,8 @@ struct ReducePass {
   std::array<Input, 2> in{};
   bool merges = false;  // `in` holds the Values of an earlier pass
 
-  void* values = nullptr;  // for the next pass; null in the last one
-  Results results{};       // of the last pass
+  void* values = nullptr;           // for the next pass; null in the last one
+  std::array<Output, 4> results{};  // of the last pass
 
   Layout<4> lines;     // where each line to reduce starts, and where its first tile's value goes
   int64_t length = 1;  // of a line
@@ -77,7 +68,14 @@ struct ReducePass {
       static_cast<typename Op::Value*>(values)[offset] = value;
       return;
     }
-    store_results<Types>(results, offset, op.results(value));
+    const auto numbers = op.results(value);
+    CUDACOURSE_UNROLL
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (results[i].data == nullptr) continue;
+      with_result_type<Types, typename decltype(numbers)::value_type>(results[i].dtype, [&]<class T>() {
+        static_cast<T*>(results[i].data)[offset] = cast<T>(numbers[i]);
+      });
+    }
   }
 };
 

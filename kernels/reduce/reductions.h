@@ -265,11 +265,12 @@ struct LogSumExp : Reads<A> {
     const Value low = a.peak < b.peak ? a : b;
     return {high.peak, high.excess + (low.excess + 1) * exp_nonpositive(low.peak - high.peak)};
   }
-  // One element needs no exponential: it is the peak, unless it is infinite or NaN.
-  template <class Index>
-  CUDACOURSE_HOST_DEVICE Value of(RegisterBatch<A, 1, 1> batch, Index /*index*/) const {
-    const A peak = kept_finite(batch.at(0));
-    return {peak, Max<A>{}(batch.at(0) - peak, -1)};
+  // A total and one more element, in fewer steps than by way of that element's Value.
+  CUDACOURSE_HOST_DEVICE Value with(Value total, A x) const {
+    const A capped = Min<A>{}(x, std::numeric_limits<A>::max());
+    const A ratio = exp_nonpositive(-std::abs(capped - total.peak));
+    const A as_peak = (total.excess + 1) * ratio + (x - capped), as_term = total.excess + ratio;
+    return x > total.peak ? Value{capped, as_peak} : Value{total.peak, as_term};
   }
   // With the greatest element first, only the first term is the peak's.
   template <int kSize, class Index>

@@ -11,6 +11,8 @@
 // and the stretch from cost 0 to cost 7 has three entries and two ends.
 #pragma once
 
+#include <ranges>
+
 #include "kernels/segment/segment.h"
 
 namespace cudacourse::kernels::segment {
@@ -38,20 +40,17 @@ struct Path {
   }
 
   // The first place with at least that cost before it.
-  CUDACOURSE_HOST_DEVICE Place locate(const Segments& segments, int64_t cost) const {
-    const int64_t first = segments.start(0);
-    int64_t s = 0;
-    for (int64_t high = cost > 0 ? segments.count() : 0; s < high;) {
-      const int64_t middle = (s + high) / 2;
-      if (cost_at_end(segments, middle) < cost) {
-        s = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
+  Place locate(const Segments& segments, int64_t cost) const {
+    const auto ended = std::views::iota(int64_t{0}, cost > 0 ? segments.count() : 0);
+    const auto is_before = [&](int64_t s) { return cost_at_end(segments, s) < cost; };
+    return place(segments, cost, std::ranges::partition_point(ended, is_before) - ended.begin());
+  }
+
+  // The same, given the number of ends before that cost.
+  CUDACOURSE_HOST_DEVICE Place place(const Segments& segments, int64_t cost, int64_t s) const {
     const int64_t start = segments.start(s);
     if (s == segments.count()) return {s, start};
-    const int64_t entry = first + ceil_div(cost - s * end_cost, entry_cost);
+    const int64_t entry = segments.start(0) + ceil_div(cost - s * end_cost, entry_cost);
     return {s, entry > start ? entry : start};
   }
 

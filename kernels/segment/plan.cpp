@@ -5,58 +5,70 @@
 namespace cudacourse::kernels::segment {
 namespace {
 
-int knob(const char* n, int d) {
-  const char* v = getenv(n);
-  return v ? atoi(v) : d;
-}  // KNOB
-#define kSharedBytes knob("SB", 42 * 1024)
-#define kMostColumns knob("MC", 128)
+int knob(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }  // KNOB
+#define kReductionBytes knob("SB", 42 * 1024)
 #define kMostBlocks knob("MB", 4096)
-#define kSpreadBytes knob("PB", 24 * 1024)
-#define kSpreadElementCost knob("PE", 2)
-constexpr int kPadding = 7 * kPackBytes;  // the most that TileMemory adds
+constexpr int kSpreadBytes = 32 * 1024;
+constexpr int kSpreadElementCost = 2;
+constexpr int kLongestCopiedRow = 192;  // bytes
+constexpr int kNarrowestWideRow = 16;   // columns
+#define kMostWarps knob("MW", 4096)
+constexpr int kLongestWideSpan = 2048;
+constexpr int kShortestWideSpan = 2 * WideTuning::kLongestUncut;
 
-// Completes a plan that has its chunks and its sizes. A tile may run over by one item.
-Plan with_tiles(Plan plan, const Problem& problem, int tile_bytes, int extra_entry_cost = 0) {
-  const int slots = plan.chunks.width * plan.slot_bytes;
-  const int64_t row = problem.has_order() ? sizeof(int64_t) : 0;
-  plan.path = {plan.pitch + plan.weight_bytes + row + int64_t{sizeof(Label)} + extra_entry_cost,
-               slots + int64_t{sizeof(int64_t)}};
+// Completes a plan that has its chunks and its sizes.
+Plan with_tiles(Plan plan, const Problem& problem, int shared_bytes, int extra_entry_cost = 0) {
+  constexpr int kPadding = 3 * kPackBytes;  // that TileMemory may add to what it takes when empty
+  // An end costs more than its bytes, or a tile of empty segments would take far longer than others.
+  const int slot_cost = std::max(plan.slot_bytes, knob("SC", 8));
+  plan.path = {plan.pitch + int64_t{sizeof(Label)} + extra_entry_cost,
+               int64_t{plan.chunks.width} * slot_cost + knob("EE", 8)};
+  const int64_t room = shared_bytes - TileMemory(plan, 0, 0).end - kPadding - kPackBytes;
+  plan.tile_cost = room - plan.path.dearest_item();
   plan.parts = kThreads / plan.chunks.width;
-  plan.tile_cost = tile_bytes - kPadding - slots - plan.path.dearest_item();
+  // An odd length spreads the parts over the banks.
+  plan.part_length = static_cast<int>(ceil_div(room / plan.path.entry_cost, plan.parts) | 1);
+  plan.parts_per_entry = 1 / static_cast<float>(plan.part_length);
 
   const int64_t tiles = ceil_div(plan.path.most_cost(problem.segments), plan.tile_cost);
   plan.tiles_in_span = static_cast<int>(
       least(ceil_div(tiles * plan.chunks.count, kMostBlocks), least(tiles, kMostTilesInSpan)));
   plan.spans = ceil_div(tiles, plan.tiles_in_span);
-  plan.grid = dependent_launch(plan.spans * plan.chunks.count, kThreads, tile_bytes);
+  plan.grid = dependent_launch(plan.spans * plan.chunks.count, kThreads, shared_bytes);
+  return plan;
+}
+
+Plan plan_wide(const Problem& problem, int columns) {
+  Plan plan;
+  plan.method = Method::kWide;
+  plan.chunks = Chunks(problem, columns * kWarpSize, kWarpSize);
+  plan.path.end_cost = 2;
+  const int64_t cost = plan.path.most_cost(problem.segments);
+  plan.tile_cost = std::clamp<int64_t>(ceil_div(cost * plan.chunks.count, kMostWarps),
+                                       kShortestWideSpan, kLongestWideSpan);
+  plan.spans = ceil_div(cost, plan.tile_cost);
+  const int64_t threads = plan.spans * plan.chunks.count * kWarpSize;
+  plan.grid = dependent_launch(ceil_div(threads, WideTuning::kThreads), WideTuning::kThreads);
   return plan;
 }
 
 }  // namespace
 
-Plan plan_reduction(const Problem& problem, ReductionSizes sizes, bool can_copy) {
-  const auto element = static_cast<int>(size_of(problem.in[0].dtype));
+Plan plan_reduction(const Problem& problem, Kernels kernels) {
+  const bool is_dense = problem.columns.strides[0][Problem::kIn] == 1;
+  const auto stored_bytes = static_cast<int>(size_of(problem.in[0].dtype));
   Plan plan;
-  plan.chunks = Chunks(problem, kMostColumns, kPackBytes / element);
-  plan.element_bytes = element;
-  plan.slot_bytes = sizes.value;
-  plan.weight_bytes = problem.weights.data != nullptr ? sizes.term : 0;
+  plan.chunks = Chunks(problem, least(kLongestCopiedRow / stored_bytes, 2 * kWarpSize), 1);
   const int width = plan.chunks.width;
-  if (!can_copy || (width > 1 && problem.columns.strides[0][Problem::kIn] != 1)) {
-    plan.staging = Staging::kComputed;
-    plan.pitch = width * sizes.term;
-  } else if (!problem.has_order() && problem.row_strides[Problem::kIn] == width &&
-             (width == 1 || plan.chunks.per_run == 1)) {
-    plan.staging = Staging::kRun;
-    plan.pitch = width * element;
-  } else {
-    plan.staging = Staging::kRows;  // a row may start at the last element of a pack
-    plan.pitch = static_cast<int>(round_up((width - 1) * element + kPackBytes, kPackBytes));
-  }
-  plan = with_tiles(plan, problem, kSharedBytes - kThreads * sizes.per_thread);
-  plan.grid.shared_bytes = kSharedBytes;
-  return plan;
+  const bool is_run = !problem.has_order() && problem.row_strides[Problem::kIn] == width &&
+                      (width == 1 || (is_dense && plan.chunks.per_run == 1));
+  const bool copies = kernels.has_copied && is_run && problem.weights.data == nullptr;
+  if (!copies && kernels.has_wide && is_dense && problem.columns.row_length() >= kNarrowestWideRow)
+    return plan_wide(problem, WideTuning::most_columns(stored_bytes, kernels.value_bytes));
+  plan.method = copies ? Method::kCopied : Method::kComputed;
+  plan.slot_bytes = kernels.value_bytes;
+  plan.pitch = width * (copies ? stored_bytes : kernels.term_bytes);
+  return with_tiles(plan, problem, kReductionBytes);
 }
 
 // Rows take no shared memory here, but they are what takes the time.

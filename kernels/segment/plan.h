@@ -1,9 +1,9 @@
 // How the GPU divides a problem of segments.
 //
-// A tile is a stretch of the merge path (path.h), for one chunk of columns. The costs along the
-// path are bytes of shared memory, so every tile fits, however many of its items are ends. A span
-// is a few neighbouring tiles, which one block takes in turn. All of this follows from the shapes
-// and strides, and nothing from the card.
+// A span is a stretch of the merge path (path.h), for one chunk of columns. For a reduction of wide
+// rows, a warp takes it. Otherwise a block does, a tile at a time. The costs along the path are then
+// bytes of shared memory, so every tile fits, however many of its items are ends. All of this
+// follows from the shapes and strides, and nothing from the card.
 #pragma once
 
 #include "kernels/common/card.h"
@@ -11,37 +11,44 @@
 
 namespace cudacourse::kernels::segment {
 
-constexpr int kThreads = 256;
-constexpr int kMostTilesInSpan = 31;
+constexpr int kThreads = 256;  // of a block that takes tiles
+constexpr int kSearchLanes = 8;  // that look for one place on the path together
+constexpr int kMostTilesInSpan = kThreads / kSearchLanes - 1;
 
-// Where a tile keeps an entry's row, and which of its segments the entry is in.
-struct alignas(4) Label {
-  uint16_t row_start;  // in bytes
-  uint16_t slot;
+struct WideTuning {
+  static constexpr int kThreads = 128;
+
+  // For each lane: 16 bytes of a row, or fewer if their Values would take many registers.
+  static constexpr int most_columns(int stored_bytes, int value_bytes) {
+    return least(16 / stored_bytes, value_bytes > 4 ? 4 : 8);
+  }
+
+  // A span that would start this few entries into a segment starts with it instead.
+  static constexpr int kLongestUncut = 32;
 };
 
-// How rows reach shared memory.
-enum class Staging : uint8_t {
-  kNone,      // they do not: a spread reads them where they lie
-  kComputed,  // element by element, as terms
-  kRows,      // by asynchronous copies of the aligned packs that cover each row
-  kRun,       // likewise, of the one run of memory that all of a tile's rows make
+enum class Method : uint8_t {
+  kSpread,
+  kWide,      // rows stream through a warp's registers
+  kCopied,    // a tile's rows are one run of memory, which is copied to shared memory as it is
+  kComputed,  // a tile's terms are put there one by one
 };
 
 struct Plan {
+  Method method{};
   Path path;
   Chunks chunks;
-  int parts = 1;  // threads for each column
-  Staging staging{};
-  int element_bytes = 0;  // of the input
-  int pitch = 0;          // the bytes of a staged row
-  int weight_bytes = 0;   // of a staged weight
-  int slot_bytes = 0;     // what a segment keeps for one column
-
   int64_t tile_cost = 1;
   int tiles_in_span = 1;
   int64_t spans = 1;
   Grid grid;
+
+  // The rest is for tiles.
+  int parts = 1;       // threads for each column
+  int part_length = 1;  // the entries that one of them reduces
+  float parts_per_entry = 1;  // 1 over that
+  int pitch = 0;       // the bytes of a row in shared memory
+  int slot_bytes = 0;  // what a segment keeps for one column
 
   CUDACOURSE_HOST_DEVICE int64_t span_cost() const { return tile_cost * tiles_in_span; }
 
@@ -51,23 +58,23 @@ struct Plan {
   }
 };
 
-// Where the arrays of a tile start in shared memory, in bytes. The first is the slots: one for
-// each segment that ends in the tile, and one for the segment that is left open.
+// For each entry of a tile: 0, or where its segment's slot starts in shared memory.
+using Label = uint16_t;
+
+// Where the arrays of a tile start in shared memory, in bytes. The first has a Value for each thread,
+// and then a slot for each segment that ends in the tile, and one for the segment that is left open.
 struct TileMemory {
-  int lengths;  // of the segments that end
-  int rows;     // from the order
-  int weights;
+  int starts;  // of those segments within the tile, and the last one's end
   int labels;
-  int staged;
+  int rows;
   int end;
 
-  CUDACOURSE_HOST_DEVICE TileMemory(const Plan& plan, bool has_order, int entries, int ends)
-      : lengths(after(0, (ends + 1) * plan.chunks.width * plan.slot_bytes)),
-        rows(after(lengths, ends * int{sizeof(int64_t)})),
-        weights(after(rows, has_order ? entries * int{sizeof(int64_t)} : 0)),
-        labels(after(weights, entries * plan.weight_bytes)),
-        staged(after(labels, entries * int{sizeof(Label)})),
-        end(after(staged, entries * plan.pitch + kPackBytes)) {}
+  TileMemory() = default;
+  CUDACOURSE_HOST_DEVICE TileMemory(const Plan& plan, int entries, int ends)
+      : starts(after(0, (kThreads + (ends + 1) * plan.chunks.width) * plan.slot_bytes)),
+        labels(after(starts, (ends + 2) * int{sizeof(int)})),
+        rows(after(labels, entries * int{sizeof(Label)})),
+        end(after(rows, entries * plan.pitch + kPackBytes)) {}
 
  private:
   static CUDACOURSE_HOST_DEVICE int after(int start, int bytes) {
@@ -75,16 +82,15 @@ struct TileMemory {
   }
 };
 
-// The sizes in bytes of a term, of a functor's Value, and of what each thread shares with the
-// block.
-struct ReductionSizes {
-  int term;
-  int value;
-  int per_thread;
+// What a reduction's kernels work with, and which methods they offer beside kComputed.
+struct Kernels {
+  int term_bytes;
+  int value_bytes;
+  bool has_wide;
+  bool has_copied;
 };
 
-// `can_copy` says that the terms are the stored elements, in a type that the kernel can convert.
-Plan plan_reduction(const Problem& problem, ReductionSizes sizes, bool can_copy);
+Plan plan_reduction(const Problem& problem, Kernels kernels);
 Plan plan_spread(const Problem& problem, int line_bytes);
 
 }  // namespace cudacourse::kernels::segment

@@ -48,7 +48,7 @@ struct Problem {
   std::array<Input, 3> given{};
   bool gives_outer =
       true;               // if not, the given rows are for the inner segments, and the outer get 0
-  reduce::Results out{};  // a spread has one
+  std::array<Output, 4> out{};  // a spread has one
 
   // The rest is for reductions. With an order, entry e stands for row order[e], and else for row e.
   Indices order;
@@ -58,6 +58,7 @@ struct Problem {
   Number empty;  // the result of a segment with no entries
   // In a gradient, a row out of range is zeros, and a zero stays one whatever its weight.
   bool is_gradient = false;
+  Indices owners;  // for terms that need it, each entry's segment. If null, entry e is in segment e.
 
   CUDACOURSE_HOST_DEVICE bool has_order() const { return order.data != nullptr; }
 
@@ -66,33 +67,46 @@ struct Problem {
     return static_cast<const T*>(in[input].data) + row * row_strides[input] + column[input];
   }
 
-  // Stores the results of a segment of `length` entries. A position becomes a row of the input.
-  template <class Types, class Op>
-  CUDACOURSE_HOST_DEVICE void finish(Op op, typename Op::Value value, int64_t segment,
-                                     int64_t length, const Offsets& column) const {
+  // Stores the results of a segment of `length` entries, for the first `count` of some columns that
+  // lie `step` apart in the output. A position becomes a row of the input.
+  template <class Types, size_t kMost, class Op>
+  CUDACOURSE_HOST_DEVICE void finish(Op op, const std::array<typename Op::Value, kMost>& values,
+                                     int64_t segment, int64_t length, int64_t column, int count = 1,
+                                     int64_t step = 0) const {
     using A = typename Op::Element;
     if constexpr (std::is_same_v<Op, reduce::Mean<A>>) op.count = static_cast<A>(length);
-    auto numbers = op.results(value);
-    if constexpr (std::is_same_v<Op, reduce::ArgMax<A>>) {
-      if (has_order() && length > 0) numbers[0] = order[numbers[0]];
+    using Results = decltype(op.results(values[0]));
+    using Result = typename Results::value_type;
+    CUDACOURSE_UNROLL
+    for (size_t n = 0; n < std::tuple_size_v<Results>; ++n) {
+      if (out[n].data == nullptr) continue;
+      std::array<Result, kMost> numbers{};
+      CUDACOURSE_UNROLL
+      for (size_t c = 0; c < kMost; ++c) {
+        numbers[c] = length > 0 ? op.results(values[c])[n] : empty.as<Result>();
+        if constexpr (std::is_same_v<Op, reduce::ArgMax<A>>) {
+          if (has_order() && length > 0 && int(c) < count) numbers[c] = order[numbers[c]];
+        }
+      }
+      reduce::with_result_type<Types, Result>(out[n].dtype, [&]<class T>() {
+        T* to = static_cast<T*>(out[n].data) + segment * row_strides[kOut] + column;
+        CUDACOURSE_UNROLL
+        for (int c = 0; c < int{kMost}; ++c) {
+          if (c < count) to[c * step] = cast<T>(numbers[c]);
+        }
+      });
     }
-    for (auto& number : numbers) {
-      if (length == 0) number = empty.as<typename decltype(numbers)::value_type>();
-    }
-    reduce::store_results<Types>(out, segment * row_strides[kOut] + column[kOut], numbers);
   }
 
-  // What a formula of spread/formulas.h keeps of a segment.
-  template <class Types, class Formula>
-  CUDACOURSE_HOST_DEVICE auto line(const Formula& formula, int64_t segment,
-                                   const Offsets& column) const {
-    using A = typename Formula::Element;
+  // What a formula of spread/formulas.h keeps of a segment. load(array, offset) reads a number.
+  CUDACOURSE_NO_EXEC_CHECK
+  template <class Formula, class Load>
+  CUDACOURSE_HOST_DEVICE auto line(const Formula& formula, int64_t segment, const Offsets& column,
+                                   const Load& load) const {
     const int64_t row = gives_outer ? segment : segment - 1;
-    return formula.line([&](int n) {
-      if (!gives_outer && !within(row, segments.count() - 2)) return A{0};
-      const int64_t offset = row * row_strides[kGiven] + column[kGiven];
-      return Types::template load<A>(given[n].data, given[n].dtype, offset);
-    });
+    const bool is_given = gives_outer || within(row, segments.count() - 2);
+    const int64_t offset = row * row_strides[kGiven] + column[kGiven];
+    return formula.line([&](int n) { return is_given ? load(given[n], offset) : 0; });
   }
 };
 
@@ -125,6 +139,16 @@ struct GpuSegmentReduction {
 // For a formula of spread/formulas.h. The segments must include the outer ones.
 template <class Formula>
 cudaError_t spread_segments(const Problem& problem, const Formula& formula, cudaStream_t stream);
+
+// A reduction to a LogSumExp's peak and excess, and a spread of a Softmax from those, in less than
+// their two passes. It may leave most of those numbers unwritten.
+template <class A>
+struct GpuSegmentSoftmax {
+  static bool takes(const Problem& spread);
+  static size_t scratch_bytes(const Problem& spread);
+  static cudaError_t run(const Problem& reduction, const Problem& spread, bool is_log,
+                         void* scratch, cudaStream_t stream);
+};
 
 cudaError_t dot_rows(const RowDots& dots, cudaStream_t stream);
 

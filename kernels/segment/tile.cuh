@@ -1,18 +1,14 @@
-// What the reductions and the spreads of segments share: finding a block's tiles (plan.h), and
-// labelling each entry of a tile with its segment.
+// How a block goes through the tiles of its span (plan.h), for narrow reductions and for spreads.
 #pragma once
 
-#include "kernels/common/block.cuh"
 #include "kernels/common/launch.cuh"
 #include "kernels/common/types.cuh"
-#include "kernels/segment/plan.h"
-// After the others, as it asks.
-#include "kernels/common/assert.cuh"
+#include "kernels/segment/search.cuh"
 
 namespace cudacourse::kernels::segment {
 
 // The share of a block, and of a thread within it. Neighbouring threads have neighbouring columns.
-// With 64 columns, for example, thread 70 has column 6 in part 1 of 4.
+// With 8 columns, for example, thread 22 has column 6 in part 2 of 32.
 struct Share {
   int64_t span;
   Chunks::Chunk chunk;
@@ -33,6 +29,7 @@ struct Share {
 // Slot k of a tile is for segment first.segment + k.
 struct Tile {
   Place first;
+  int64_t earlier;  // entries that the first segment has before the tile
   int entries;
   int ends;
   TileMemory memory;
@@ -42,54 +39,76 @@ struct Tile {
     return reinterpret_cast<T*>(dynamic_shared<char>() + start);
   }
   __device__ Label* labels() const { return array<Label>(memory.labels); }
-  __device__ int64_t* lengths() const { return array<int64_t>(memory.lengths); }
+  __device__ int* starts() const { return array<int>(memory.starts); }
+
+  // A slot has a T for each column.
+  template <class T>
+  static __device__ int slot_start(const Plan& plan, int k) {
+    return (kThreads + k * plan.chunks.width) * sizeof(T);
+  }
+  template <class T>
+  __device__ T* slot(const Plan& plan, int k) const {
+    return array<T>(slot_start<T>(plan, k));
+  }
+
+  // Reads the starts, and sets every label to 0. A barrier must follow.
+  __device__ void prepare(const Segments& segments) const {
+    for (int k = threadIdx.x + 1; k <= ends; k += kThreads) {
+      const int64_t start = checked_start(segments, first.segment + k) - first.entry;
+      expect_in_order(within(start, entries + 1));
+      starts()[k] = start;
+    }
+    if (threadIdx.x == 0) starts()[0] = 0, starts()[ends + 1] = entries;
+    for (int at = memory.labels + threadIdx.x * kPackBytes; at < memory.rows;
+         at += kThreads * kPackBytes) {
+      *array<uint4>(at) = {};
+    }
+  }
+
+  // The entries that a slot's segment has in the tile.
+  __device__ std::pair<int, int> entries_of(int slot) const {
+    return {starts()[slot], starts()[slot + 1]};
+  }
+
+  // Labels the last entry that each segment has here. It takes a barrier before it and after.
+  template <class T>
+  __device__ void label_ends(const Plan& plan) const {
+    for (int k = threadIdx.x; k <= ends; k += kThreads) {
+      const auto [begin, end] = entries_of(k);
+      expect_in_order(begin <= end);
+      if (begin < end) labels()[end - 1] = slot_start<T>(plan, k);
+    }
+  }
 };
 
-// Calls visit(tile) for each tile of a span. One thread searches for each boundary, all at once.
+// Calls visit(tile) for each tile of a span, after a barrier. All its boundaries are found at once.
 template <class Visit>
 __device__ void for_each_tile(const Problem& problem, const Plan& plan, int64_t span, Visit visit) {
-  __shared__ Place boundaries[kMostTilesInSpan + 1];
-  if (threadIdx.x <= plan.tiles_in_span) {
-    const int64_t cost = span * plan.span_cost() + threadIdx.x * plan.tile_cost;
-    boundaries[threadIdx.x] = plan.path.locate(problem.segments, cost);
+  __shared__ Tile tiles[kMostTilesInSpan + 1];
+  const int own = min(threadIdx.x / kSearchLanes, plan.tiles_in_span);
+  if (threadIdx.x / kWarpSize * (kWarpSize / kSearchLanes) <= plan.tiles_in_span) {
+    const int64_t cost = span * plan.span_cost() + own * plan.tile_cost;
+    const Place place = locate_together(plan.path, problem.segments, cost);
+    if (threadIdx.x == own * kSearchLanes) {
+      tiles[own].first = place;
+      tiles[own].earlier = place.entry - problem.segments.start(place.segment);
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x < plan.tiles_in_span) {
+    Tile& tile = tiles[threadIdx.x];
+    const Place last = tiles[threadIdx.x + 1].first;
+    const int64_t entries = last.entry - tile.first.entry, ends = last.segment - tile.first.segment;
+    expect_in_order(entries >= 0 && plan.holds(entries, ends));
+    tile.entries = entries;
+    tile.ends = ends;
+    tile.memory = TileMemory(plan, entries, ends);
   }
 #pragma unroll 1
   for (int t = 0; t < plan.tiles_in_span; ++t) {
     __syncthreads();
-    const Place first = boundaries[t], last = boundaries[t + 1];
-    const int64_t entries = last.entry - first.entry, ends = last.segment - first.segment;
-    if (entries < 0 || !plan.holds(entries, ends)) {
-      assert(threadIdx.x > 0 && "cudacourse: offsets must ascend");
-      return;
-    }
-    visit(Tile{first, static_cast<int>(entries), static_cast<int>(ends),
-               TileMemory(plan, problem.has_order(), entries, ends)});
+    visit(Tile(tiles[t]));
   }
-}
-
-// Each segment marks its first entry with its slot, and a running maximum fills in the others:
-// the marks [0 0 1 0 0 4 0] become [0 0 1 1 1 4 4]. Segments 2 and 3 were empty.
-// Every slot must be 0 before a barrier that precedes this call, and a barrier must follow it.
-__device__ inline void label_entries(const Segments& segments, const Tile& tile) {
-  Label* labels = tile.labels();
-  for (int slot = threadIdx.x; slot <= tile.ends; slot += kThreads) {
-    const int64_t s = tile.first.segment + slot;
-    if (s == segments.count()) break;
-    const int64_t from = segments.offset(s), to = segments.offset(s + 1);
-    assert(from <= to && "cudacourse: offsets must ascend");
-    const int64_t start = segments.clamped(from), length = segments.clamped(to) - start;
-    if (slot < tile.ends) tile.lengths()[slot] = length;
-    const int64_t entry = start - tile.first.entry;
-    if (length > 0 && within(entry, tile.entries)) labels[entry].slot = slot;
-  }
-  __syncthreads();
-
-  const int each = (tile.entries + kThreads - 1) / kThreads | 1;  // odd, to spread over the banks
-  const int begin = threadIdx.x * each, end = min(begin + each, tile.entries);
-  int slot = 0;
-  for (int e = begin; e < end; ++e) slot = max(slot, labels[e].slot);
-  slot = max(block_scan(slot, Max<int>{}, kThreads).before, 0);
-  for (int e = begin; e < end; ++e) labels[e].slot = slot = max(slot, labels[e].slot);
 }
 
 }  // namespace cudacourse::kernels::segment

@@ -92,9 +92,9 @@ void check_structure(const Check& check, const Problem& problem) {
 
 // Writes the terms of `count` entries, a row after another.
 template <class Term, class A>
-void compute_terms(const Problem& p, const Columns& columns, int64_t segment, int64_t first,
+void compute_terms(const Problem& p, const Columns& columns, int64_t first,
                    int64_t count, A* terms) {
-  Term::template with_type<Types>(p.in[0].dtype, [&]<class T>() {
+  with_stored_type<Types, A>(p.in[0].dtype, [&]<class T>() {
     with_simd([&] {
       for (int64_t e = first; e < first + count; ++e, terms += columns.width) {
         const int64_t row = p.has_order() ? p.order[e] : e;
@@ -102,9 +102,8 @@ void compute_terms(const Problem& p, const Columns& columns, int64_t segment, in
           std::fill_n(terms, columns.width, 0);
           continue;
         }
-        for (int64_t c = 0; c < columns.width; ++c) {
-          terms[c] = Term::template at<T>(p, row, segment, columns.at(c));
-        }
+        const auto term = Term::template along<T>(p, row, e, {columns.start, columns.strides});
+        for (int64_t c = 0; c < columns.width; ++c) terms[c] = term(c, true);
       }
     });
   });
@@ -113,7 +112,7 @@ void compute_terms(const Problem& p, const Columns& columns, int64_t segment, in
 template <class A>
 void apply_weights(const Problem& p, int64_t width, int64_t first, int64_t count, A* terms) {
   for (int64_t e = first; e < first + count; ++e, terms += width) {
-    const A weight = Types::load<A>(p.weights.data, p.weights.dtype, e * p.weight_stride);
+    const A weight = weight_of<Types, A>(p, e);
     const bool is_gradient = p.is_gradient;
     for (int64_t c = 0; c < width; ++c) terms[c] = weighted(terms[c], weight, is_gradient);
   }
@@ -147,7 +146,7 @@ class Reduction {
       std::ranges::fill(total, Op::identity());
       for (int64_t first = begin; first < end; first += kPiece) {
         const int64_t count = std::min<int64_t>(kPiece, end - first);
-        compute_terms<Term>(p_, columns, s, first, count, terms.get());
+        compute_terms<Term>(p_, columns, first, count, terms.get());
         if (p_.weights.data != nullptr) apply_weights(p_, width, first, count, terms.get());
         add_piece(terms.get(), first, count, width, piece.data(), total.data());
       }
@@ -157,7 +156,7 @@ class Reduction {
         std::ranges::copy(total, heads_.begin() + own);
       } else {
         for (int64_t c = 0; c < width; ++c)
-          p_.finish<Types>(op_, total[c], s, end - begin, columns.at(c));
+          finish(total[c], s, end - begin, columns, c);
       }
     });
   }
@@ -167,18 +166,22 @@ class Reduction {
     with_simd([=, op = op_] {
       if (width == 1) {
         Value value = Op::identity();
-        for (int64_t e = 0; e < count; ++e) value = op(value, value_of(op, terms[e], first + e));
+        for (int64_t e = 0; e < count; ++e) value = with_term(op, value, terms[e], first + e);
         *total = op(*total, value);
         return;
       }
       std::fill_n(piece, width, Op::identity());
       for (int64_t e = 0; e < count; ++e) {
         for (int64_t c = 0; c < width; ++c) {
-          piece[c] = op(piece[c], value_of(op, terms[e * width + c], first + e));
+          piece[c] = with_term(op, piece[c], terms[e * width + c], first + e);
         }
       }
       for (int64_t c = 0; c < width; ++c) total[c] = op(total[c], piece[c]);
     });
+  }
+
+  void finish(Value value, int64_t s, int64_t length, const Columns& columns, int64_t c) const {
+    p_.finish<Types, 1>(op_, {value}, s, length, columns.at(c)[Problem::kOut]);
   }
 
   // Of those stretches, as a balanced tree.
@@ -197,8 +200,7 @@ class Reduction {
     for (int64_t c = 0; c < columns.width; ++c) {
       const int64_t column = columns.first + c;
       const Value head = heads_[stretch * p_.columns.count + column];
-      p_.finish<Types>(op_, op_(join_tails(first, stretch, column), head), s, length,
-                       columns.at(c));
+      finish(op_(join_tails(first, stretch, column), head), s, length, columns, c);
     }
   }
 
@@ -237,11 +239,15 @@ void spread_stretch(const Tasks& tasks, const Formula& formula, int64_t stretch,
   const std::array<A*, 2> inputs{memory.get(), memory.get() + kPiece * width};
   tasks.for_each_part(stretch, [&](int64_t s, int64_t begin, int64_t end, bool /*ends*/) {
     if (begin == end) return;
-    for (int64_t c = 0; c < width; ++c) lines[c] = p.line<Types>(formula, s, columns.at(c));
+    for (int64_t c = 0; c < width; ++c) {
+      lines[c] = p.line(formula, s, columns.at(c), [&](kernels::Input given, int64_t offset) {
+        return Types::load<typename Formula::Element>(given.data, given.dtype, offset);
+      });
+    }
     for (int64_t first = begin; first < end; first += kPiece) {
       const int64_t count = std::min<int64_t>(kPiece, end - first);
       for (int n = 0; n < Formula::kInputs; ++n) {
-        Types::all(p.in[n].dtype, [&]<class T>() {
+        with_stored_type<Types, A>(p.in[n].dtype, [&]<class T>() {
           for_each_line(p, columns, n, count,
                         [&](int64_t i, int64_t e, int64_t stride, int64_t length) {
                           convert_strided(p.element<T>(n, first + e, columns.start), stride, length,
@@ -299,6 +305,11 @@ struct Cpu : OnCpu {
     tasks.for_each([&](int64_t stretch, const Columns& columns) {
       spread_stretch(tasks, formula, stretch, columns);
     });
+  }
+
+  template <class A>
+  static bool fuses_softmax(const Problem& /*reduction*/, const Problem& /*spread*/, bool /*is_log*/) {
+    return false;
   }
 
   static void dot_rows(const RowDots& dots) {

@@ -22,6 +22,14 @@ struct Gpu : OnGpu {
     launch(spread_segments<Formula>, problem, formula);
   }
 
+  template <class A>
+  bool fuses_softmax(const Problem& reduction, const Problem& spread, bool is_log) const {
+    using Launcher = GpuSegmentSoftmax<A>;
+    if (!Launcher::takes(spread)) return false;
+    launch(Launcher::run, reduction, spread, is_log, scratch(Launcher::scratch_bytes(spread)).get());
+    return true;
+  }
+
   void dot_rows(const RowDots& dots) const { launch(kernels::segment::dot_rows, dots); }
 };
 

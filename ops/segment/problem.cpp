@@ -45,6 +45,7 @@ SegmentProblem::SegmentProblem(Tensors described, int64_t entries) : tensors(std
     order = to_indices(t.order);
     rows = (t.given[0].defined() ? t.given[0] : t.in[0]).size(0);
   }
+  if (t.owners.defined()) owners = to_indices(t.owners);
   weights = to_input(t.weights);
   weight_stride = row_stride(t.weights);
 }

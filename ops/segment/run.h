@@ -1,5 +1,6 @@
 // Runs the operators on segments on a Device, which has `reduce<Term>(check, problem, op)`,
-// `spread(check, problem, formula)` and `dot_rows(dots)`, as in kernels/segment/segment.h.
+// `spread(check, problem, formula)` and `dot_rows(dots)`, as in kernels/segment/segment.h. Its
+// `fuses_softmax<A>(reduction, spread, is_log)` does both at once if it can, and says so.
 #pragma once
 
 #include <ATen/ops/arange.h>
@@ -33,11 +34,11 @@ class Segmented {
     const Device device(call.out);
     const bool is_gradient = call.y.defined();
     const auto wide = accumulator_dtype((is_gradient ? call.y : call.out).scalar_type());
-    List in{by_rows(call.x)};
-    if (is_gradient) {
-      const auto common = c10::promoteTypes(call.x.scalar_type(), call.y.scalar_type());
-      in = {in[0].to(common), by_rows(call.y).to(common)};
-    }
+    // The kernels take one dtype, which computes in `wide`.
+    auto dtype = call.x.scalar_type();
+    if (accumulator_dtype(dtype) != wide || (is_gradient && dtype != call.y.scalar_type())) dtype = wide;
+    List in{by_rows(call.x).to(dtype)};
+    if (is_gradient) in.push_back(by_rows(call.y).to(dtype));
     auto shape = call.out.dim() > 0 ? call.out.sizes().vec() : std::vector<int64_t>{1};
     shape[call.check.dim(call.dim, call.out.dim())] = call.offsets.numel() + 1;
     List numbers(is_gradient ? 1 : 2);
@@ -51,6 +52,7 @@ class Segmented {
     kernels::with_float_accumulator(to_dtype(wide), [&]<class A>() {
       if (!is_gradient) {
         const kernels::spread::Softmax<A> formula{{}, call.is_log};
+        if (device.template fuses_softmax<A>(first, second, call.is_log)) return;
         device.template reduce<Stored<A>>(call.check, first, formula.reduction());
         return device.spread(call.check, second, formula);
       }
@@ -134,6 +136,7 @@ class Segmented {
       Tensor entries;
       std::tie(entries, t.offsets) = cudacourse::group_by_key(*targets, size);
       t.order = cudacourse::gather_rows(sources, entries);
+      if (!t.given.empty()) t.owners = cudacourse::gather_rows(*targets, entries);
       if (t.weights.defined()) t.weights = cudacourse::gather_rows(t.weights, entries);
     } else {
       t.offsets = at::arange(size + 1, sources.options().dtype(at::kLong));

@@ -87,6 +87,7 @@ struct SegmentProblem : kernels::segment::Problem {
     List given{};  // with the same strides
     Tensor order{};
     Tensor weights{};
+    Tensor owners{};
   };
 
   SegmentProblem(Tensors described, int64_t entries);

@@ -21,7 +21,7 @@ std::vector<int64_t> draw_offsets(Trial& trial) {
   return offsets;
 }
 
-void check_tiles(const Trial& trial, const Problem& problem, const Plan& plan, int reserved) {
+void check_tiles(const Trial& trial, const Problem& problem, const Plan& plan) {
   const Segments& segments = problem.segments;
   Place first = plan.path.locate(segments, 0);
   trial.check(first.segment == 0 && first.entry == segments.start(0), "the path starts first");
@@ -32,10 +32,12 @@ void check_tiles(const Trial& trial, const Problem& problem, const Plan& plan, i
     trial.check(entries >= 0 && ends >= 0 && plan.holds(entries, ends), "tiles follow each other");
     trial.check(last.segment == segments.count() || last.entry <= segments.start(last.segment + 1),
                 "a place is on the path");
-    const TileMemory memory(plan, problem.has_order(), entries, ends);
-    trial.check(std::cmp_less_equal(memory.end + reserved, plan.grid.shared_bytes) &&
-                    memory.end <= UINT16_MAX,
-                "a tile fits");
+    if (plan.method != Method::kWide) {
+      const TileMemory memory(plan, entries, ends);
+      trial.check(std::cmp_less_equal(memory.end, plan.grid.shared_bytes), "a tile fits");
+      trial.check(memory.starts <= UINT16_MAX, "a label can name each slot");
+      trial.check(entries <= plan.parts * plan.part_length, "the parts cover the entries");
+    }
     first = last;
   }
   trial.check(first.segment == segments.count() && first.entry == segments.start(first.segment),
@@ -58,18 +60,17 @@ void test(Trial& trial) {
   if (trial.one_in(2)) problem.weights.data = &problem;
 
   const int value = trial.pick({4, 8, 16, 32});
-  const ReductionSizes sizes{trial.pick({4, 8}), value, value + std::min(value, 16)};
-  const bool reduces = !trial.one_in(4);
-  const Plan plan =
-      reduces ? plan_reduction(problem, sizes, !trial.one_in(4)) : plan_spread(problem, value);
+  const Plan plan = trial.one_in(4)
+                        ? plan_spread(problem, value)
+                        : plan_reduction(problem, {trial.pick({4, 8}), value, !trial.one_in(4), !trial.one_in(4)});
   trial.check_fits(plan.grid);
   trial.check(plan.parts > 0 && plan.tile_cost > 0 && plan.tiles_in_span <= kMostTilesInSpan,
               "a block can take its span");
   const Chunks::Chunk last = plan.chunks.at(problem, plan.chunks.count - 1);
   trial.check(last.width > 0 && last.first + last.width == problem.columns.count,
               "the chunks cover the columns");
-  check_tiles(trial, problem, plan, reduces ? kThreads * sizes.per_thread : 0);
-  Trial::reached(std::array{"spread", "computed", "rows", "run"}[static_cast<int>(plan.staging)]);
+  check_tiles(trial, problem, plan);
+  Trial::reached(std::array{"spread", "wide", "copied", "computed"}[static_cast<int>(plan.method)]);
   if (plan.tiles_in_span > 1) Trial::reached("several tiles in a span");
 }
 

@@ -51,7 +51,7 @@ KINDS = {
         "short rows",
         "stretch",
     ],
-    "segment": ["computed", "rows", "run", "several tiles in a span", "spread"],
+    "segment": ["computed", "copied", "several tiles in a span", "spread", "wide"],
     "selection": [
         "long head",
         "long head in teams",

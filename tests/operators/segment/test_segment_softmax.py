@@ -82,3 +82,16 @@ def test_the_attention_layer_of_the_manual_trains_twice_to_the_same_bits(device)
         return torch.nn.utils.parameters_to_vector(layer.parameters())
 
     assert_same_bits(train(), train())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("width", [1, 7])
+def test_segments_that_fill_the_device(width):
+    """A block then takes several tiles, and carries segments from one to the next."""
+    n = 90_000_000 // width
+    x = torch.randn(n + 1, width, device="cuda")[1:]
+    ids = (torch.rand(n, device="cuda").double() ** 3 * (n // 200)).long().sort().values
+    offsets = torch.searchsorted(ids, torch.arange(n // 200 + 1, device="cuda"))
+    terms = x.double().exp()
+    totals = terms.new_zeros(n // 200, width).index_add_(0, ids, terms)
+    assert_close(cudacourse.softmax(x, 0, offsets).double(), terms / totals[ids], rtol=1e-5, atol=0)

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 import cudacourse
 
-WIDTHS = [1, 2, 3, 7, 8, 31, 64, 127, 129, 300, 1001, 8192]
+WIDTHS = [1, 2, 3, 7, 8, 31, 64, 127, 129, 256, 300, 1001, 8192]
 
 
 def skewed(n):
