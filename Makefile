@@ -13,6 +13,7 @@
 # make test-gpu                 the same, but a missing GPU is a failure
 # make sanitize [TOOLS=...]     the kernels' tests under compute-sanitizer
 # make bench [FILTER=stencil]   the benchmark
+# make survey [ARGS=--help]     every operator on random shapes, dtypes and layouts
 # make bench-cpu [FILTER=sum]   the benchmark of the CPU kernels
 # make lessons [FILTER=warps]   the CUDA lessons, from naive kernels to ours
 # make lint                     ruff, mypy, clang-format and clang-tidy
@@ -35,7 +36,7 @@ UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load 
 
 EXAMPLES = waves invert heat calibrate returns grpo route_tokens register_images big_file
 
-.PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench bench-cpu lessons lint build clean
+.PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench survey bench-cpu lessons lint build clean
 
 demo:
 	@$(call prepare,demo) && "$$py" examples/edges.py $${IMAGE:+-- "$$IMAGE"}
@@ -65,6 +66,9 @@ sanitize:
 
 bench:
 	@$(call prepare,bench) && "$$py" -m benchmarks -- "$$FILTER"
+
+survey:
+	@$(call prepare,bench) && "$$py" -m benchmarks.survey $(ARGS)
 
 bench-cpu:
 	@$(call prepare,bench) && "$$py" -m benchmarks.cpu -- "$$FILTER"

@@ -213,10 +213,10 @@ def tables(results: Row) -> str:
     )
 
 
-def fill(page: Path, text: str) -> None:
-    """Replaces the generated part of a page."""
-    before, rest = page.read_text(encoding="utf-8").split(START)
-    page.write_text(before + START + text + END + rest.split(END)[1], encoding="utf-8")
+def fill(page: Path, text: str, start: str = START) -> None:
+    """Replaces a generated part of a page."""
+    before, rest = page.read_text(encoding="utf-8").split(start)
+    page.write_text(before + start + text + END + rest.split(END, 1)[1], encoding="utf-8")
 
 
 def publish(results: Row, docs: Path = DOCS) -> None:

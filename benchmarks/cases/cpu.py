@@ -171,6 +171,11 @@ CASES: dict[str, list[str]] = {
         "F.avg_pool2d(x[None], 11, 1, 5, divisor_override=1)[0]",
         "ndimage.uniform_filter(x, 11, mode='constant') * 121",
     ],
+    "maximum_filter x 31x31": [
+        "c.maximum_filter(x, [31, 31], 'replicate')",
+        "F.max_pool2d(F.max_pool2d(x[None], (1, 31), 1, (0, 15)), (31, 1), 1, (15, 0))[0]",
+        "ndimage.maximum_filter(x, 31)",
+    ],
     WAVE: ["wave.evolve()", "wave.loop()", ""],
     "ssim image": [
         "c.ssim(image, other)[0]",

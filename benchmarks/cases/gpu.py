@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.cases import segments, selection, simulations, training
+from benchmarks.cases import segments, selection, simulations, stencils, training
 from benchmarks.cases.compaction import Keep, group, normal_above_one
 from benchmarks.cases.elementwise import (
     add_dense,
@@ -66,6 +66,7 @@ def _extra(name: str, make: Callable[..., Job], shape: tuple[int, ...]) -> Case:
 LINE = torch.tensor([0.03, 0.1, 0.22, 0.3, 0.22, 0.1, 0.03])
 HEAT = torch.tensor([[0, 0.1, 0], [0.1, 0.6, 0.1], [0, 0.1, 0]])
 PLANE, PICTURES, FRAMES = (16384, 16384), (192, 1024, 1024), (24, 1080, 1920)
+SQUARES = (8192, 8192), (8001, 8191)
 VALUES, ODD_VALUES = (2**28,), (250_000_003,)
 WEIGHTED = Bincount(1024, weighted=True)
 MATRIX, ODD_MATRIX = (32768, 8192), (32001, 8191)
@@ -104,6 +105,9 @@ CASES = [
     *_pair("stencil 2D 5pt f32 {}, 1024 steps", 0.70, Stencil(HEAT, 1024), (512, 512), (509, 511)),
     *_pair("stencil 3D 7pt f32 {}, 16 steps", 0.50, Stencil(star(3, 1), 16), CUBE, ODD_CUBE),
     *_pair("separable 11x11 f32 {}", 1.25, Separable(11), FRAMES, (24, 1081, 1919)),
+    *_pair("maximum_filter 3x3 f32 {}", 1.1, partial(stencils.maximum_filter, 3), *SQUARES),
+    *_pair("maximum_filter 31x31 f32 {}", 1.8, partial(stencils.maximum_filter, 31), *SQUARES),
+    *_pair("box_sum radius 50 f32 {}", 2.3, partial(stencils.box_sum, 50), *SQUARES),
     _extra("stencil 2D 5pt f64 {}", Stencil(HEAT, dtype=torch.float64), (8192, 16384)),
     _extra("stencil 2D 5pt bf16 {}", Stencil(HEAT.bfloat16().float(), dtype=torch.bfloat16), PLANE),
     _extra("stencil 2D 5pt f32 {} circular", Stencil(HEAT, mode="circular"), PLANE),

@@ -46,6 +46,7 @@ CALLS = {
     "stencil": ("torch.conv1d(signal, kernel, padding=1)", "x, weights"),
     "separable_stencil": ("torch.conv1d(signal, kernel, padding=1)", "x, [weights]"),
     "box_sum": ("torch.conv1d(signal, kernel, padding=1)", "x, [1]"),
+    "maximum_filter": ("torch.max_pool1d(signal, 3, 1, 1)", "x, [3]"),
     "ssim": ("ssim_in_torch(image, image, window)", "image, image"),
     "warp_affine": ("resample_in_torch(image, matrix)", "image, matrix"),
 }

@@ -24,11 +24,11 @@ def _skews(n: int) -> tuple[dict[str, Tensor], int]:
     return {name: (share * size).long() for name, share in shares.items()}, size
 
 
-def _offsets(index: Tensor, size: int) -> Tensor:
+def offsets_of(index: Tensor, size: int) -> Tensor:
     return functional.pad(index.bincount(minlength=size).cumsum(0), (1, 0))
 
 
-def _by_atomics(x: Tensor, index: Tensor, size: int) -> Tensor:
+def by_atomics(x: Tensor, index: Tensor, size: int) -> Tensor:
     return x.new_zeros(size, *x.shape[1:]).index_add_(0, index, x)
 
 
@@ -43,14 +43,14 @@ def _on_each_skew(ours: Callable[[Tensor], Tensor], skews: dict[str, Tensor], x:
 def _in_segments(ours: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Job, Tensor, Tensor]:
     """Also returns the power law's offsets, and the segment of each row."""
     skews, size = _skews(len(x))
-    offsets = {name: _offsets(index, size) for name, index in skews.items()}
+    offsets = {name: offsets_of(index, size) for name, index in skews.items()}
     return _on_each_skew(ours, offsets, x), offsets["power law"], skews["power law"].sort().values
 
 
 def segment_sum(*shape: int) -> Job:
     x = torch.randn(shape)
     job, offsets, ids = _in_segments(lambda cuts: cudacourse.segment_reduce(x, cuts, "sum"), x)
-    job.peers = with_torch(partial(_by_atomics, size=len(offsets) - 1), x, ids)
+    job.peers = with_torch(partial(by_atomics, size=len(offsets) - 1), x, ids)
     job.peers["eager/segments"] = partial(
         torch.segment_reduce, x, "sum", offsets=offsets, unsafe=True
     )
@@ -61,24 +61,24 @@ def scatter_sum(*shape: int) -> Job:
     x = torch.randn(shape)
     skews, size = _skews(len(x))
     job = _on_each_skew(lambda index: cudacourse.scatter_reduce(x, index, size, "sum"), skews, x)
-    job.peers = with_torch(partial(_by_atomics, size=size), x, skews["power law"])
+    job.peers = with_torch(partial(by_atomics, size=size), x, skews["power law"])
     job.hard_inputs["grouping alone"] = partial(cudacourse.group_by_key, skews["power law"], size)
     return job
 
 
-def _softmax_by_atomics(x: Tensor, ids: Tensor, size: int) -> Tensor:
+def softmax_by_atomics(x: Tensor, ids: Tensor, size: int) -> Tensor:
     spread = ids.view(-1, *[1] * (x.dim() - 1)).expand_as(x)
     peaks = x.new_full((size, *x.shape[1:]), -math.inf).scatter_reduce_(
         0, spread, x.detach(), "amax"
     )
     terms = (x - peaks.index_select(0, ids)).exp()
-    return terms / _by_atomics(terms, ids, size).index_select(0, ids)
+    return terms / by_atomics(terms, ids, size).index_select(0, ids)
 
 
 def segment_softmax(*shape: int) -> Job:
     x = torch.randn(shape)
     job, offsets, ids = _in_segments(partial(cudacourse.softmax, x, 0), x)
-    job.peers = with_torch(partial(_softmax_by_atomics, size=len(offsets) - 1), x, ids)
+    job.peers = with_torch(partial(softmax_by_atomics, size=len(offsets) - 1), x, ids)
     return job
 
 
@@ -104,7 +104,7 @@ def graph_attention(nodes: int, width: int) -> Job:
     """One layer, with the edges grouped beforehand for every contender."""
     skews, _ = _skews(nodes * ROWS_IN_A_GROUP)
     targets = skews["power law"].sort().values
-    sources, offsets = torch.randint(nodes, targets.shape), _offsets(targets, nodes)
+    sources, offsets = torch.randint(nodes, targets.shape), offsets_of(targets, nodes)
 
     def scores(ends: Tensor, gather: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         return functional.leaky_relu(gather(ends[0], sources) + gather(ends[1], targets), 0.2)
@@ -115,8 +115,8 @@ def graph_attention(nodes: int, width: int) -> Job:
 
     def theirs(h: Tensor, ends: Tensor) -> Tensor:
         logits = scores(ends, lambda x, index: x.index_select(0, index))
-        weights = _softmax_by_atomics(logits, targets, nodes)
-        return _by_atomics(h.index_select(0, sources) * weights[:, None], targets, nodes)
+        weights = softmax_by_atomics(logits, targets, nodes)
+        return by_atomics(h.index_select(0, sources) * weights[:, None], targets, nodes)
 
     job = with_training(ours, theirs, [torch.randn(nodes, width), torch.randn(2, nodes)], passes=5)
     job.bytes_moved += 2 * sources.nbytes

@@ -66,7 +66,7 @@ def quantile(dim: int, *shape: int) -> Job:
     )
 
 
-def _by_sorting(logits: Tensor, top_k: int, uniform: Tensor) -> Tensor:
+def by_sorting(logits: Tensor, top_k: int, uniform: Tensor) -> Tensor:
     best, tokens = logits.topk(top_k) if top_k else logits.sort(descending=True)
     p = best.softmax(-1)
     masses = p.masked_fill(p.cumsum(-1) - p >= TOP_P, 0).cumsum(-1)
@@ -77,12 +77,12 @@ def sample(top_k: int, *shape: int) -> Job:
     """Every contender draws its own random numbers, so their tokens differ."""
     logits, top_k = DEVIATION * torch.randn(shape), min(top_k, shape[-1])
     ours = partial(cudacourse.sample, top_k=top_k, top_p=TOP_P)
-    compiled = torch.compile(_by_sorting, dynamic=False)
+    compiled = torch.compile(by_sorting, dynamic=False)
 
     def peer(function: Callable[..., Tensor]) -> Tensor:
         return function(logits, top_k, torch.rand(len(logits), device=logits.device))
 
-    peers: dict[str, Run] = {"eager": partial(peer, _by_sorting)}
+    peers: dict[str, Run] = {"eager": partial(peer, by_sorting)}
     if logits.is_cuda and top_k:  # torch 2.11 fails to compile the scans of whole rows
         peers["torch.compile"] = partial(peer, compiled)
 

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import cudacourse
-from benchmarks.harness.job import Job, Run, launch_bound_as_graph
+from benchmarks.harness.job import Job, Run, launch_bound_as_graph, with_torch
 
 Step = Callable[[Tensor], Tensor]
 SCIPY_MODES = {"constant": "constant", "circular": "wrap"}
@@ -211,3 +212,51 @@ class Separable(_Maker):
         return Job(
             2 * x.nbytes, lambda: cudacourse.separable_stencil(x, [axis, axis], mode), peers, 1e-5
         )
+
+
+def pool_each_axis(pool: Callable[..., Tensor], x: Tensor, side: int, **options: int) -> Tensor:
+    """A window with an odd side, as a row and then a column."""
+    rows = pool(x, (1, side), 1, (0, side // 2), **options)
+    return pool(rows, (side, 1), 1, (side // 2, 0), **options)
+
+
+def _with_cupy_filter(name: str, x: Tensor, side: int) -> dict[str, Run]:
+    if not (x.is_cuda and importlib.util.find_spec("cupy")):
+        return {}
+    import cupy
+    from cupyx.scipy import ndimage
+
+    out = torch.empty_like(x)
+    source, target = cupy.asarray(x[0]), cupy.asarray(out[0])
+
+    def run() -> Tensor:
+        if name == "sum":
+            ones = cupy.ones(side, source.dtype)
+            ndimage.correlate1d(
+                ndimage.correlate1d(source, ones, 1, mode="constant"), ones, 0, target, "constant"
+            )
+        else:
+            ndimage.maximum_filter(source, side, output=target, mode="constant", cval=-math.inf)
+        return out
+
+    return {"CuPy": run}
+
+
+def maximum_filter(side: int, *shape: int) -> Job:
+    x = torch.randn(1, *shape)
+    peers = with_torch(lambda x: pool_each_axis(functional.max_pool2d, x, side), x)
+    whole = functools.partial(functional.max_pool2d, kernel_size=side, stride=1, padding=side // 2)
+    if side <= 5:
+        peers |= {f"{name}/whole": run for name, run in with_torch(whole, x).items()}
+    peers |= _with_cupy_filter("max", x, side)
+    ours = functools.partial(cudacourse.maximum_filter, x, [side, side], value=-math.inf)
+    return Job(2 * x.nbytes, ours, peers)
+
+
+def box_sum(radius: int, *shape: int) -> Job:
+    x, side = torch.randn(1, *shape), 2 * radius + 1
+    peers = with_torch(
+        lambda x: pool_each_axis(functional.avg_pool2d, x, side, divisor_override=1), x
+    )
+    peers |= _with_cupy_filter("sum", x, side)
+    return Job(2 * x.nbytes, lambda: cudacourse.box_sum(x, [radius, radius]), peers, 1e-5 * side)

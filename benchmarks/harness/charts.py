@@ -1,5 +1,6 @@
 """The charts of docs/benchmarks.md."""
 
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,35 @@ def draw_density(results: Row, path: Path) -> None:
     figure.supxlabel(f"% kept, {results['card']}")
     figure.supylabel("microseconds (lower is faster)")
     figure.legend(handles=grid[0, 0].lines, loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def draw_survey(results: Row, path: Path) -> None:
+    """A dot for each problem, and a bar at each operator's geometric mean."""
+    names = list(dict.fromkeys(row["operator"] for row in results["rows"]))
+    figure = Figure(figsize=(9, 1.2 + 0.16 * len(names)), layout="constrained")
+    grid = figure.subplots(1, 2, sharex=True, sharey=True)
+    for axes, kind in zip(grid, ("forward", "training"), strict=True):
+        for place, name in enumerate(names):
+            rows = [r for r in results["rows"] if (r["operator"], r["pass"]) == (name, kind)]
+            for label, colour, shift in [("eager", EAGER, 0.18), ("cudacourse", OURS, -0.18)]:
+                if ratios := [row[label] / row["floor"] for row in rows]:
+                    axes.plot(ratios, [place + shift] * len(rows), ".", c=colour, ms=3, label=label)
+                    axes.plot(
+                        statistics.geometric_mean(ratios), place + shift, "|", c="black", ms=5
+                    )
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.set(title=kind, xscale="log", xlim=(0.1, 1000), ylim=(len(names) - 0.3, -0.7))
+        axes.set_yticks(range(len(names)), names, fontsize=8)
+        axes.grid(axis="y", linewidth=0.3)
+    figure.supxlabel(f"time ÷ floor, {results['card']} (left is faster)")
+    figure.legend(
+        handles=grid[0].lines[2::-2],
+        loc="outside upper center",
+        ncols=2,
+        frameon=False,
+        markerscale=3,
+    )
     figure.savefig(path, dpi=100)
 
 

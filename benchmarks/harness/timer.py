@@ -41,6 +41,14 @@ def quick_microseconds(function: Callable[[], object]) -> float:
     return first if first > BUDGET_US else statistics.median(_time_calls(function, SOME_CALLS))
 
 
+def brief_microseconds(function: Callable[[], object]) -> float:
+    """For one of hundreds of problems. A slow call is timed once, after one to warm up."""
+    estimate = _time_calls(function, 2)[-1]
+    if estimate * SOME_CALLS > BUDGET_US / 4:
+        return estimate
+    return statistics.median(_time_calls(function, SOME_CALLS))
+
+
 def peak_megabytes(function: Callable[[], object]) -> float:
     """The most that a call has allocated at one time, its results included."""
     torch.cuda.reset_peak_memory_stats()

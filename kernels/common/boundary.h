@@ -31,9 +31,8 @@ CUDACOURSE_HOST_DEVICE int64_t period(int64_t size, Boundary boundary) {
   return 2 * (size - (boundary == Boundary::kSymmetric ? 0 : 1));
 }
 
-// The element that a position beyond an end repeats. Kept out of line, or the GPU would work this
-// out for every position and then select.
-CUDACOURSE_HOST_DEVICE_NOINLINE int64_t repeated(int64_t i, int64_t size, Boundary boundary) {
+// The element that a position beyond an end repeats.
+CUDACOURSE_HOST_DEVICE int64_t repeated_inline(int64_t i, int64_t size, Boundary boundary) {
   if (boundary == Boundary::kReplicate || size == 1) return i < 0 ? 0 : size - 1;
   const int64_t repeats_edge = boundary == Boundary::kSymmetric ? 1 : 0;
   const int64_t period = kernels::period(size, boundary);
@@ -48,19 +47,29 @@ CUDACOURSE_HOST_DEVICE_NOINLINE int64_t repeated(int64_t i, int64_t size, Bounda
   return i < size ? i : period - repeats_edge - i;
 }
 
+// Kept out of line, or the GPU would work it out for every position and then select. But a call
+// costs a kernel its uniform registers, so one that resolves few positions asks for `kInline`.
+CUDACOURSE_HOST_DEVICE_NOINLINE int64_t repeated(int64_t i, int64_t size, Boundary boundary) {
+  return repeated_inline(i, size, boundary);
+}
+
 // How far inside a mirroring end the element lies that a position `beyond` it repeats. The nearest
 // position is 1 beyond.
+template <bool kInline = false>
 CUDACOURSE_HOST_DEVICE int mirrored(int beyond, int64_t size, Boundary boundary) {
   if (boundary == Boundary::kReplicate) return 0;
-  if (beyond >= size) return static_cast<int>(repeated(-beyond, size, boundary));
+  if (beyond >= size)
+    return static_cast<int>(kInline ? repeated_inline(-beyond, size, boundary)
+                                    : repeated(-beyond, size, boundary));
   return boundary == Boundary::kReflect ? beyond : beyond - 1;
 }
 
 // `i` may be any distance outside [0, size).
+template <bool kInline = false>
 CUDACOURSE_HOST_DEVICE int64_t resolve(int64_t i, int64_t size, Boundary boundary) {
   if (within(i, size)) return i;
   if (boundary == Boundary::kConstant || boundary == Boundary::kValid) return kOutside;
-  return repeated(i, size, boundary);
+  return kInline ? repeated_inline(i, size, boundary) : repeated(i, size, boundary);
 }
 
 }  // namespace cudacourse::kernels

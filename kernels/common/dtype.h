@@ -68,7 +68,9 @@ auto with_accumulator(DType dtype, F&& f) {
 
 template <class To, class From>
 CUDACOURSE_HOST_DEVICE To cast(From value) {
-  if constexpr (std::is_same_v<From, Bool>) {
+  if constexpr (std::is_same_v<From, To> && std::is_aggregate_v<From>) {
+    return value;  // not a number, but a kernel's own type
+  } else if constexpr (std::is_same_v<From, Bool>) {
     return cast<To>(value != Bool{} ? 1 : 0);
   } else if constexpr (!std::is_arithmetic_v<From>) {
     return cast<To>(static_cast<float>(value));

@@ -31,6 +31,13 @@ class Divider {
     return static_cast<int64_t>(dividend) - n * divisor_;
   }
 
+  // The same in a quarter of the instructions, where both numbers are below 2^31.
+  CUDACOURSE_HOST_DEVICE uint32_t divmod(uint32_t& n) const {
+    const uint32_t dividend = n, magic = static_cast<uint32_t>((magic_ - 1) >> 32U) + 1;
+    n = (static_cast<uint32_t>(uint64_t{dividend} * magic >> 32U) + dividend) >> shift_;
+    return dividend - n * static_cast<uint32_t>(divisor_);
+  }
+
  private:
   int64_t divisor_ = 1;
   uint64_t magic_ = 1;

@@ -12,6 +12,14 @@ __device__ T* opaque(T* pointer) {
   return pointer;
 }
 
+// The compiler still knows that this one points to global memory.
+template <class T>
+__device__ T* opaque_global(T* pointer) {
+  pointer = opaque(pointer);
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
 __device__ inline uint32_t opaque(uint32_t bits) {
   asm volatile("" : "+r"(bits));
   return bits;

@@ -15,6 +15,11 @@ __device__ inline int lane_id() {
   return static_cast<int>(threadIdx.x % kWarpSize);
 }
 
+// A mask of the lowest `count` bits, from 0 to 32 or more.
+__device__ inline unsigned first_bits(int count) {
+  return __funnelshift_lc(~0U, 0, count);
+}
+
 // A shuffle moves 32 bits. T is a smaller integer, or any whole number of such words.
 template <class T, class Shuffle>
 __device__ T shuffle_words(T value, Shuffle shuffle) {

@@ -120,11 +120,34 @@ __device__ int mark_packs(const T* x, const Criterion& criterion, const Marks& m
   return ranks.total;
 }
 
+// A tile whose rows each repeat one element, as a mask of whole rows does: a thread makes a word
+// from the few rows that it covers. Returns the tile's count.
+template <class T>
+__device__ int mark_repeats(const Elements& x, const Criterion& criterion, const Marks& marks,
+                            int64_t tile) {
+  int count = 0;
+#pragma unroll 1
+  for (int w = threadIdx.x; w < Marks::kWordsPerTile; w += MarkTuning<T>::kThreads) {
+    const int64_t first = tile * Marks::kTile + w * kWarpSize;
+    const int length = max(least(marks.elements - first, kWarpSize), int64_t{0});
+    uint32_t word = 0;
+    for (int begin = 0, end; begin < length; begin = end) {
+      const auto [offsets, column] = x.layout.locate(first + begin);
+      end = least(begin + x.layout.row_length() - column, length);
+      if (criterion.keeps(x.as<T>()[offsets[0]])) word |= first_bits(end) & ~first_bits(begin);
+    }
+    marks.words[tile * Marks::kWordsPerTile + w] = word;
+    count += __popc(word);
+  }
+  return block_reduce(count, Sum<int>{}, MarkTuning<T>::kThreads);
+}
+
 // A tile in any other layout: each ballot makes one word. Returns its count.
 template <class T>
 __device__ int mark_elements(const Elements& x, const Criterion& criterion, const Marks& marks,
                              int64_t tile) {
   using Tuning = MarkTuning<T>;
+  if (x.layout.strides[0][0] == 0) return mark_repeats<T>(x, criterion, marks, tile);
   constexpr int kBatch = Tuning::kStridedBatch;
   const int64_t first = tile * Marks::kTile;
   const int length = least(marks.elements - first, Marks::kTile);

@@ -3,7 +3,8 @@
 // The output is dense, and each thread takes one aligned 16-byte pack of it. Along a row, an input
 // either advances with the output (stride 1), and is loaded in packs whatever its alignment or
 // dtype, or is broadcast (stride 0). Memory bandwidth is the only limit, so each thread starts all
-// its loads before it uses one. Other strides and very short rows go to map_elements instead.
+// its loads before it uses one. Other strides and very short rows go to map_batches instead, or
+// to map_elements if they are huge or mix dtypes.
 //
 // For example, to multiply a 1,000 x 1,022 matrix of floats by a scale for each row, thread 254
 // loads elements 1,016 to 1,019 and scale 0, and stores one pack. Thread 255 has elements 1,020 to
@@ -19,7 +20,9 @@ namespace cudacourse::kernels::elementwise {
 
 struct MapTuning {
   static constexpr int kThreads = 256;
-  static constexpr int kElements = 4;       // for each thread of map_elements
+  static constexpr int kElements = 4;  // for each thread of map_elements
+  template <class T>
+  static constexpr int kBatch = sizeof(T) < 8 ? 8 : 4;  // and of map_batches
   static constexpr int kShortestRow = 256;  // bytes; below it, too many packs span two rows
 };
 
@@ -57,6 +60,56 @@ __global__ void __launch_bounds__(MapTuning::kThreads)
   for (int k = 0; k < MapTuning::kElements && index < map.layout.count; ++k) {
     map_element<T>(map, op, index);
     index += MapTuning::kThreads;
+  }
+}
+
+// For inputs of type T whose offsets fit in 31 bits. A thread finds all its offsets together, one
+// dimension at a time, and has all its loads in flight at once. Index arithmetic is the limit.
+template <class T, class Op, int N>
+__global__ void __launch_bounds__(MapTuning::kThreads)
+    map_batches(const __grid_constant__ Map<N> map, Op op) {
+  constexpr int kBatch = MapTuning::kBatch<T>;
+  const Layout<N>& layout = map.layout;
+  const uint32_t first = blockIdx.x * MapTuning::kThreads * kBatch + threadIdx.x,
+                 last = layout.count - 1;
+  uint32_t rest[kBatch], offsets[kBatch][N] = {};
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) rest[k] = min(first + k * MapTuning::kThreads, last);
+  const auto advance = [&](int d, int k, uint32_t steps) {
+#pragma unroll
+    for (int n = 0; n < N; ++n)
+      offsets[k][n] += steps * static_cast<uint32_t>(layout.strides[d][n]);
+  };
+#pragma unroll 1
+  for (int d = 0; d < layout.rank - 1; ++d) {
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) advance(d, k, layout.sizes[d].divmod(rest[k]));
+  }
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) advance(layout.rank - 1, k, rest[k]);
+
+  T stored[kBatch][N];
+#pragma unroll
+  for (int n = 0; n < N; ++n) {
+    const T* data = static_cast<const T*>(map.inputs[n].data);
+#pragma unroll
+    for (int k = 0; k < kBatch; ++k) stored[k][n] = data != nullptr ? data[offsets[k][n]] : T{};
+  }
+#pragma unroll
+  for (int k = 0; k < kBatch; ++k) {
+    std::array<Acc<T>, N> values;
+#pragma unroll
+    for (int n = 0; n < N; ++n) {
+      const Operand& input = map.inputs[n];
+      values[n] = input.data != nullptr ? cast<Acc<T>>(stored[k][n]) : input.constant.as<Acc<T>>();
+    }
+    const auto results = op.template of<T>(values);
+    if (first + k * MapTuning::kThreads > last) return;
+#pragma unroll
+    for (int r = 0; r < Op::kResults; ++r) {
+      store_results<T, Op::kIsGradient>(map.outs[r], int64_t{first} + k * MapTuning::kThreads,
+                                        std::array{results[r]});
+    }
   }
 }
 
@@ -131,22 +184,30 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   bool packed = rows_hold_whole_packs || layout.row_length() * sizeof(T) >= MapTuning::kShortestRow;
   bool aligned = rows_hold_whole_packs;
   bool mixed = false;
+  bool is_huge = layout.count > INT_MAX;
   std::array<InputPlan, N> plans{};
   for (int n = 0; n < N; ++n) {
     const Operand& input = map.inputs[n];
     plans[n].has_result_dtype = input.dtype == map.dtype;
     mixed |= input.data != nullptr && !plans[n].has_result_dtype;
+    const int64_t extent = layout.extent(n);
+    is_huge |= extent > INT_MAX;
     if (layout.strides[0][n] == 0) continue;
     const int bytes = size_of(input.dtype);
     packed &= layout.strides[0][n] == 1 && bytes <= size_of(map.dtype);
     aligned &= misalignment(input.data) == 0 && layout.strides_divide(n, kPackSize<T>, 1);
-    plans[n].last_fetch = layout.extent(n) - 2 * kPackBytes / bytes;
+    plans[n].last_fetch = extent - 2 * kPackBytes / bytes;
     plans[n].element_bytes = bytes;
   }
 
-  const int per_thread = packed ? kPackSize<T> : MapTuning::kElements;
-  const Grid grid{ceil_div(layout.count, MapTuning::kThreads * per_thread), MapTuning::kThreads};
-  if (!packed) return launch(map_elements<T, Op, N>, grid, stream, map, op);
+  const auto grid_for = [&](int per_thread) {
+    return Grid{ceil_div(layout.count, MapTuning::kThreads * per_thread), MapTuning::kThreads};
+  };
+  if (!packed && (mixed || is_huge))
+    return launch(map_elements<T, Op, N>, grid_for(MapTuning::kElements), stream, map, op);
+  if (!packed)
+    return launch(map_batches<T, Op, N>, grid_for(MapTuning::kBatch<T>), stream, map, op);
+  const Grid grid = grid_for(kPackSize<T>);
   const auto run = [&]<bool kMixed>() {
     return launch(aligned ? map_packs<T, true, kMixed, Op, N> : map_packs<T, false, kMixed, Op, N>,
                   grid, stream, map, plans, op);

@@ -79,13 +79,6 @@ __device__ const Box& find_box(const Warp& w, int64_t image, PerAxis<int64_t> co
   return box;
 }
 
-// The channels that a block resamples.
-struct Channels {
-  int64_t image;
-  int64_t first;
-  int count;
-};
-
 // Leaves the box of each channel in shared memory. All threads must call this.
 template <class T, class A = Acc<T>>
 __device__ const A* copy_box(const Warp& w, const Box& box, Channels channels) {
@@ -152,12 +145,10 @@ template <class T>
 __global__ void __launch_bounds__(OutputTiles::kThreads,
                                   resident_blocks(sizeof(T) == 8 ? 3 : BoxTuning::kResidentBlocks,
                                                   OutputTiles::kThreads))
-    resample(const __grid_constant__ Warp w, OutputTiles tiles, Divider groups,
+    resample(const __grid_constant__ Warp w, OutputTiles tiles, ChannelGroups groups,
              bool has_small_planes, T* out) {
-  const OwnRows own(tiles);
-  Channels channels{own.image};
-  channels.first = groups.divmod(channels.image) * BoxTuning::kChannels;
-  channels.count = least(w.x.channels - channels.first, BoxTuning::kChannels);
+  const OwnRows own(tiles, groups.tile());
+  const Channels channels = groups.own(w.x, own.image);
   const Box& box = find_box(w, channels.image, own.corner);
   if (has_small_planes && box.axes.y.fits && box.axes.x.fits)
     return resample_from_box<T>(w, own, box, channels, out);
@@ -175,10 +166,10 @@ __global__ void __launch_bounds__(OutputTiles::kThreads,
 
 cudaError_t warp(const Warp& w, void* out, cudaStream_t stream) {
   const OutputTiles tiles(w);
-  const Divider groups(ceil_div(w.x.channels, BoxTuning::kChannels));
+  const ChannelGroups groups(w.x, BoxTuning::kChannels);
   const bool has_small_planes = w.x.offset(0, 0, w.x.size) < BoxAxis::kLimit;
   return Types::floats(w.x.dtype, [&]<class T>() {
-    Grid grid = tiles.grid(w.x.count * groups.divisor());
+    Grid grid = tiles.grid(w.x.count * groups.count());
     grid.shared_bytes = least(w.x.channels, BoxTuning::kChannels) * kBoxCells * sizeof(Acc<T>);
     return launch(resample<T>, grid, stream, w, tiles, groups, has_small_planes,
                   static_cast<T*>(out));

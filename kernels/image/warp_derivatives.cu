@@ -35,27 +35,41 @@ __global__ void __launch_bounds__(OutputTiles::kThreads)
   if (threadIdx.x == 0) parts[blockIdx.x] = sums;
 }
 
+constexpr int kSpreadChannels = 4;  // for each block
+
 // With `places`, it lists its terms in `out`. Without, it adds them to it.
 template <class T>
 __global__ void __launch_bounds__(OutputTiles::kThreads)
-    spread_to_taps(const __grid_constant__ Warp w, OutputTiles tiles, Images gradient,
-                   int64_t* places, Acc<T>* out) {
+    spread_to_taps(const __grid_constant__ Warp w, OutputTiles tiles, ChannelGroups groups,
+                   Images gradient, int64_t* places, Acc<T>* out) {
   using A = Acc<T>;
-  const OwnPixels<> own(tiles);
-  const Affine affine = load_affine(w.matrices, own.image);
+  OwnPixels<> own(tiles, groups.tile());
+  const Channels channels = groups.own(gradient, own.image);
+  const int64_t image = channels.image, first = channels.first;
+  const Affine affine = load_affine(w.matrices, image);
+  // Atomics on one address take turns. If the image is magnified, neighbours would share their
+  // taps.
+  const auto& m = affine.entries;
+  if (fabs(m[0] * m[4] - m[1] * m[3]) < 0.5) own.keep_lanes_apart();
   own.for_each(w, [&](PerAxis<int64_t> pixel) {
+    // The loads come first, since the compiler cannot move one past an atomic.
+    T stored[kSpreadChannels];
+#pragma unroll
+    for (int n = 0; n < kSpreadChannels; ++n)
+      stored[n] = *gradient.at<T>(image, first + min(n, channels.count - 1), pixel);
     const Taps<A> taps(w, affine(pixel.y, pixel.x));
-    for (int64_t c = 0; c < w.x.channels; ++c) {
-      const A g = cast<A>(*gradient.at<T>(own.image, c, pixel));
+#pragma unroll
+    for (int n = 0; n < kSpreadChannels && n < channels.count; ++n) {
+      const A g = cast<A>(stored[n]);
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
         const int64_t place = taps.place(k);
         if (places != nullptr) {
-          const int64_t slot = 4 * w.out_offset(own.image, c, pixel) + k;
+          const int64_t slot = 4 * w.out_offset(image, first + n, pixel) + k;
           places[slot] = place;
           out[slot] = g * taps.weight(k);
         } else if (place >= 0) {
-          atomicAdd(out + w.x.offset(own.image, c) + place, g * taps.weight(k));
+          atomicAdd(out + w.x.offset(image, first + n) + place, g * taps.weight(k));
         }
       }
     }
@@ -89,8 +103,9 @@ cudaError_t list_warp_adjoint(const Warp& w, const Images& gradient, int64_t* pl
                               cudaStream_t stream) {
   const OutputTiles tiles(w);
   return Types::floats(gradient.dtype, [&]<class T>() {
-    return launch(spread_to_taps<T>, tiles.grid(w.x.count), stream, w, tiles, gradient, places,
-                  static_cast<Acc<T>*>(terms));
+    const ChannelGroups groups(gradient, kSpreadChannels);
+    return launch(spread_to_taps<T>, tiles.grid(w.x.count * groups.count()), stream, w, tiles,
+                  groups, gradient, places, static_cast<Acc<T>*>(terms));
   });
 }
 

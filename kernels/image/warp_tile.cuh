@@ -26,15 +26,50 @@ struct OutputTiles {
   Grid grid(int64_t images) const { return {images * per_image(), kThreads}; }
 };
 
+// The channels that a block takes.
+struct Channels {
+  int64_t image;
+  int64_t first;
+  int count;
+};
+
+// Blocks that run together should share cache lines. So if channels are neighbours in memory, so
+// are the blocks that take one tile of them. Otherwise the blocks of one group of planes are.
+struct ChannelGroups {
+  int size;
+  Divider inner;
+  Divider outer;
+
+  ChannelGroups(const Images& x, int most) : size(most) {
+    (x.channel_stride < x.stride.x ? inner : outer) = Divider(ceil_div(x.channels, size));
+  }
+
+  int64_t count() const { return inner.divisor() * outer.divisor(); }
+
+  // This block's tile, among those of all groups in `outer`.
+  __device__ int64_t tile() const {
+    int64_t block = blockIdx.x;
+    inner.divmod(block);
+    return block;
+  }
+
+  // `image` is that of the tile.
+  __device__ Channels own(const Images& x, int64_t image) const {
+    const int64_t group = blockIdx.x - tile() * inner.divisor() + outer.divmod(image);
+    return {image, group * size, static_cast<int>(least(x.channels - group * size, size))};
+  }
+};
+
 // This thread's pixels. A warp of threads takes a patch that is kPatch wide and 32 / kPatch high. A
 // narrow patch keeps its taps in few lines of L1 at any angle.
 template <int kPatch = 8>
 struct OwnPixels {
-  int64_t image = blockIdx.x;
+  int64_t image;
   PerAxis<int64_t> corner;  // of the tile
   PerAxis<int64_t> first;
+  bool is_square = false;
 
-  __device__ explicit OwnPixels(const OutputTiles& tiles) {
+  __device__ explicit OwnPixels(const OutputTiles& tiles, int64_t tile = blockIdx.x) : image(tile) {
     constexpr int kPatches = OutputTiles::kSide / kPatch;  // side by side
     const int patch = threadIdx.x / kWarpSize;
     corner.x = tiles.across.divmod(image) * OutputTiles::kSide;
@@ -43,13 +78,24 @@ struct OwnPixels {
     first.y = corner.y + patch / kPatches * kPatches + lane_id() / kPatch;
   }
 
+  // Gives each thread a square of 2 by 2 instead.
+  __device__ void keep_lanes_apart() {
+    static_assert(kPatch == 8 && OutputTiles::kPixels == 4);
+    const int patch = threadIdx.x / kWarpSize;
+    first.x = corner.x + 2 * (patch % 2 * kPatch + lane_id() % kPatch);
+    first.y = corner.y + 2 * (patch / 2 * (kWarpSize / kPatch) + lane_id() / kPatch);
+    is_square = true;
+  }
+
   // Calls visit(pixel) on those that exist.
   template <class Visit>
   __device__ void for_each(const Warp& w, Visit visit) const {
-    if (first.x >= w.size.x) return;
-    const auto row = [&](int k) { return first.y + k * OutputTiles::kRowsAtOnce; };
 #pragma unroll 1
-    for (int k = 0; k < OutputTiles::kPixels && row(k) < w.size.y; ++k) visit({row(k), first.x});
+    for (int k = 0; k < OutputTiles::kPixels; ++k) {
+      const PerAxis<int64_t> pixel{first.y + (is_square ? k / 2 : k * OutputTiles::kRowsAtOnce),
+                                   first.x + (is_square ? k % 2 : 0)};
+      if (pixel.y < w.size.y && pixel.x < w.size.x) visit(pixel);
+    }
   }
 };
 

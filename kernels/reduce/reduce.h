@@ -72,9 +72,9 @@ struct ReducePass {
     CUDACOURSE_UNROLL
     for (size_t i = 0; i < numbers.size(); ++i) {
       if (results[i].data == nullptr) continue;
-      with_result_type<Types, typename decltype(numbers)::value_type>(results[i].dtype, [&]<class T>() {
-        static_cast<T*>(results[i].data)[offset] = cast<T>(numbers[i]);
-      });
+      with_result_type<Types, typename decltype(numbers)::value_type>(
+          results[i].dtype,
+          [&]<class T>() { static_cast<T*>(results[i].data)[offset] = cast<T>(numbers[i]); });
     }
   }
 };

@@ -48,7 +48,7 @@ __device__ Acc<T> dot_of_packs(const RowDots& dots, const T* first, const T* sec
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     dot_pairs(const __grid_constant__ RowDots dots, int threads) {
-  const int64_t pair = global_thread() >> std::countr_zero(static_cast<unsigned>(threads));
+  const int64_t pair = global_thread() >> (__ffs(threads) - 1);
   const int own = threadIdx.x & (threads - 1);
   const bool exists = pair < dots.index[0].count;
   await_earlier_kernels();

@@ -1,8 +1,8 @@
 // Finishes the segments that run through several spans.
 //
-// Such a segment has left a tail in each span but its last, and a head in that one. A warp takes one
-// column of 32 spans. Each lane joins the few tails before its own span's head, and then the whole
-// warp joins each long run of them. There is little to read, so the time is that of a launch.
+// Such a segment has left a tail in each span but its last, and a head in that one. A warp takes
+// one column of 32 spans. Each lane joins the few tails before its own span's head, and then the
+// whole warp joins each long run of them. There is little to read, so the time is that of a launch.
 #pragma once
 
 #include "kernels/common/launch.cuh"
@@ -14,8 +14,8 @@ namespace cudacourse::kernels::segment {
 // The Values are indexed by span and column.
 template <class Value>
 struct Leftovers {
-  Value* heads;  // of a span's entries in a segment that ends there, but began earlier
-  Value* tails;  // of its entries in the segment that it leaves open
+  Value* heads;     // of a span's entries in a segment that ends there, but began earlier
+  Value* tails;     // of its entries in the segment that it leaves open
   int64_t* headed;  // for each span, the segment of its head, or -1
 
   static size_t bytes(const Problem& problem, const Plan& plan) {
@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(kLeftoverWarps* kWarpSize)
   if (s < 0) return;
   value = op(value, left.heads[span * width.divisor() + column]);
   problem.finish<Types, 1>(op, {value}, s, segments.start(s + 1) - segments.start(s),
-                        problem.columns.offsets(column)[Problem::kOut]);
+                           problem.columns.offsets(column)[Problem::kOut]);
 }
 
 template <class Op>

@@ -3,8 +3,8 @@
 // A block takes the tiles of a span in turn (plan.h). While a tile's rows are on their way, it
 // labels the last entry of each segment with that segment's slot. Each thread then walks down one
 // column of its part of the tile. At a label it puts its Value in that slot, and what it is left
-// with at the end is its tail. A segment's total is its slot and the tails of the earlier parts that
-// it runs through. The segment that a tile leaves open is carried into the next.
+// with at the end is its tail. A segment's total is its slot and the tails of the earlier parts
+// that it runs through. The segment that a tile leaves open is carried into the next.
 //
 // For example, take segments of 2, 5 and 2 entries, in parts of three: [a a b | b b b | b c c].
 // Part 0 fills slot a, and has a tail of one b. Part 1 has only a tail. Part 2 fills slots b and c.
@@ -66,7 +66,7 @@ __device__ void compute_terms(const Problem& problem, const Plan& plan, const Sh
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) rows[k] = row_of(problem, entry(k));
     with_stored_type<Types, A>(problem.in[0].dtype, [&]<class T>() {
-      // Row 0 stands in for a missing one, so that no load is behind a branch.
+    // Row 0 stands in for a missing one, so that no load is behind a branch.
 #pragma unroll
       for (int k = 0; k < kBatch; ++k) {
         const int64_t row = max(rows[k], int64_t{0});
@@ -194,10 +194,13 @@ __device__ void reduce_span(const Op& op, const Problem& problem, const Plan& pl
 }
 
 template <class Value, class T>
-constexpr int kResidentTiles = sizeof(Value) > 8 ? 3 : std::is_void_v<T> ? 4 : 5;
+constexpr int kResidentTiles = sizeof(Value) > 8   ? 3
+                               : std::is_void_v<T> ? 4
+                                                   : 5;
 
 template <class Op, class Term, class T>
-__global__ void __launch_bounds__(kThreads, resident_blocks(kResidentTiles<typename Op::Value, T>, kThreads))
+__global__ void __launch_bounds__(kThreads,
+                                  resident_blocks(kResidentTiles<typename Op::Value, T>, kThreads))
     reduce_narrow(const __grid_constant__ Problem problem, const __grid_constant__ Plan plan,
                   const Op op, Leftovers<typename Op::Value> left) {
   const Share share(problem, plan);

@@ -1,28 +1,27 @@
 #include "kernels/segment/plan.h"
 
-#include <cstdlib>  // KNOB
-
 namespace cudacourse::kernels::segment {
 namespace {
 
-int knob(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }  // KNOB
-#define kReductionBytes knob("SB", 42 * 1024)
-#define kMostBlocks knob("MB", 4096)
+constexpr int kReductionBytes = 42 * 1024;  // so that five blocks share a multiprocessor of an H100
+constexpr int kMostBlocks = 3300;           // and these take five turns on it
 constexpr int kSpreadBytes = 32 * 1024;
 constexpr int kSpreadElementCost = 2;
-constexpr int kLongestCopiedRow = 192;  // bytes
-constexpr int kNarrowestWideRow = 16;   // columns
-#define kMostWarps knob("MW", 4096)
+constexpr int kLongestCopiedRow = 192;        // bytes
+constexpr int kNarrowestWideRow = 16;         // columns
+constexpr int kWarpsPerResidentBlock = 1024;  // two turns, likewise
 constexpr int kLongestWideSpan = 2048;
-constexpr int kShortestWideSpan = 2 * WideTuning::kLongestUncut;
+constexpr int kEntriesPerLeftoverByte = 16;  // at least, which keeps a span's scratch small
 
 // Completes a plan that has its chunks and its sizes.
 Plan with_tiles(Plan plan, const Problem& problem, int shared_bytes, int extra_entry_cost = 0) {
   constexpr int kPadding = 3 * kPackBytes;  // that TileMemory may add to what it takes when empty
-  // An end costs more than its bytes, or a tile of empty segments would take far longer than others.
-  const int slot_cost = std::max(plan.slot_bytes, knob("SC", 8));
+  // An end costs more than its bytes, or a tile of empty segments would take far longer than
+  // others.
+  constexpr int kLeastSlotCost = 8;
+  const int slot_cost = std::max(plan.slot_bytes, kLeastSlotCost);
   plan.path = {plan.pitch + int64_t{sizeof(Label)} + extra_entry_cost,
-               int64_t{plan.chunks.width} * slot_cost + knob("EE", 8)};
+               int64_t{plan.chunks.width} * slot_cost + kLeastSlotCost};
   const int64_t room = shared_bytes - TileMemory(plan, 0, 0).end - kPadding - kPackBytes;
   plan.tile_cost = room - plan.path.dearest_item();
   plan.parts = kThreads / plan.chunks.width;
@@ -38,14 +37,17 @@ Plan with_tiles(Plan plan, const Problem& problem, int shared_bytes, int extra_e
   return plan;
 }
 
-Plan plan_wide(const Problem& problem, int columns) {
+Plan plan_wide(const Problem& problem, int columns, int value_bytes) {
   Plan plan;
   plan.method = Method::kWide;
   plan.chunks = Chunks(problem, columns * kWarpSize, kWarpSize);
   plan.path.end_cost = 2;
   const int64_t cost = plan.path.most_cost(problem.segments);
-  plan.tile_cost = std::clamp<int64_t>(ceil_div(cost * plan.chunks.count, kMostWarps),
-                                       kShortestWideSpan, kLongestWideSpan);
+  const int used = static_cast<int>(ceil_div(plan.chunks.width, kWarpSize));
+  const int warps = kWarpsPerResidentBlock * WideTuning::blocks(used, value_bytes);
+  plan.tile_cost =
+      std::clamp<int64_t>(ceil_div(cost * plan.chunks.count, warps),
+                          int64_t{kEntriesPerLeftoverByte} * value_bytes, kLongestWideSpan);
   plan.spans = ceil_div(cost, plan.tile_cost);
   const int64_t threads = plan.spans * plan.chunks.count * kWarpSize;
   plan.grid = dependent_launch(ceil_div(threads, WideTuning::kThreads), WideTuning::kThreads);
@@ -64,7 +66,8 @@ Plan plan_reduction(const Problem& problem, Kernels kernels) {
                       (width == 1 || (is_dense && plan.chunks.per_run == 1));
   const bool copies = kernels.has_copied && is_run && problem.weights.data == nullptr;
   if (!copies && kernels.has_wide && is_dense && problem.columns.row_length() >= kNarrowestWideRow)
-    return plan_wide(problem, WideTuning::most_columns(stored_bytes, kernels.value_bytes));
+    return plan_wide(problem, WideTuning::most_columns(stored_bytes, kernels.value_bytes),
+                     kernels.value_bytes);
   plan.method = copies ? Method::kCopied : Method::kComputed;
   plan.slot_bytes = kernels.value_bytes;
   plan.pitch = width * (copies ? stored_bytes : kernels.term_bytes);

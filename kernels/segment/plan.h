@@ -1,8 +1,8 @@
 // How the GPU divides a problem of segments.
 //
 // A span is a stretch of the merge path (path.h), for one chunk of columns. For a reduction of wide
-// rows, a warp takes it. Otherwise a block does, a tile at a time. The costs along the path are then
-// bytes of shared memory, so every tile fits, however many of its items are ends. All of this
+// rows, a warp takes it. Otherwise a block does, a tile at a time. The costs along the path are
+// then bytes of shared memory, so every tile fits, however many of its items are ends. All of this
 // follows from the shapes and strides, and nothing from the card.
 #pragma once
 
@@ -11,7 +11,7 @@
 
 namespace cudacourse::kernels::segment {
 
-constexpr int kThreads = 256;  // of a block that takes tiles
+constexpr int kThreads = 256;    // of a block that takes tiles
 constexpr int kSearchLanes = 8;  // that look for one place on the path together
 constexpr int kMostTilesInSpan = kThreads / kSearchLanes - 1;
 
@@ -21,6 +21,11 @@ struct WideTuning {
   // For each lane: 16 bytes of a row, or fewer if their Values would take many registers.
   static constexpr int most_columns(int stored_bytes, int value_bytes) {
     return least(16 / stored_bytes, value_bytes > 4 ? 4 : 8);
+  }
+
+  // That the registers of a multiprocessor hold.
+  static constexpr int blocks(int columns, int value_bytes) {
+    return columns * value_bytes > 8 ? 4 : 5;
   }
 
   // A span that would start this few entries into a segment starts with it instead.
@@ -44,11 +49,11 @@ struct Plan {
   Grid grid;
 
   // The rest is for tiles.
-  int parts = 1;       // threads for each column
-  int part_length = 1;  // the entries that one of them reduces
+  int parts = 1;              // threads for each column
+  int part_length = 1;        // the entries that one of them reduces
   float parts_per_entry = 1;  // 1 over that
-  int pitch = 0;       // the bytes of a row in shared memory
-  int slot_bytes = 0;  // what a segment keeps for one column
+  int pitch = 0;              // the bytes of a row in shared memory
+  int slot_bytes = 0;         // what a segment keeps for one column
 
   CUDACOURSE_HOST_DEVICE int64_t span_cost() const { return tile_cost * tiles_in_span; }
 
@@ -61,8 +66,9 @@ struct Plan {
 // For each entry of a tile: 0, or where its segment's slot starts in shared memory.
 using Label = uint16_t;
 
-// Where the arrays of a tile start in shared memory, in bytes. The first has a Value for each thread,
-// and then a slot for each segment that ends in the tile, and one for the segment that is left open.
+// Where the arrays of a tile start in shared memory, in bytes. The first has a Value for each
+// thread, and then a slot for each segment that ends in the tile, and one for the segment that is
+// left open.
 struct TileMemory {
   int starts;  // of those segments within the tile, and the last one's end
   int labels;

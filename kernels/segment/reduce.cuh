@@ -24,7 +24,8 @@ Plan plan_for(const Problem& problem) {
 template <class Op, class Term, class T,
           int kColumns = WideTuning::most_columns(sizeof(T), sizeof(typename Op::Value))>
 auto wide_kernel(int width) {
-  if constexpr (kTakesWeights<Op> && std::is_same_v<Term, Stored<float>> && kColumns * sizeof(T) > 4) {
+  if constexpr (kTakesWeights<Op> && std::is_same_v<Term, Stored<float>> &&
+                kColumns * sizeof(T) > 4) {
     if (width <= kColumns / 2 * kWarpSize) return wide_kernel<Op, Term, T, kColumns / 2>(width);
   }
   return reduce_wide<Op, Term, T, kColumns>;

@@ -21,8 +21,9 @@ __device__ inline int64_t checked_start(const Segments& segments, int64_t s) {
   return segments.clamped(offset);
 }
 
-// Path::locate, for each group of kSearchLanes lanes. Each round, its lanes try an offset each, which
-// leaves an eighth of the range. A search takes as long as its rounds, and all a warp's lanes call.
+// Path::locate, for each group of kSearchLanes lanes. Each round, its lanes try an offset each,
+// which leaves an eighth of the range. A search takes as long as its rounds, and all a warp's lanes
+// call.
 __device__ inline Place locate_together(const Path& path, const Segments& segments, int64_t cost) {
   const int own = lane_id() % kSearchLanes;
   int64_t low = 0, high = cost > 0 ? segments.count() : 0;

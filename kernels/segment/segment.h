@@ -47,7 +47,7 @@ struct Problem {
   std::array<Input, 2> in{};
   std::array<Input, 3> given{};
   bool gives_outer =
-      true;               // if not, the given rows are for the inner segments, and the outer get 0
+      true;  // if not, the given rows are for the inner segments, and the outer get 0
   std::array<Output, 4> out{};  // a spread has one
 
   // The rest is for reductions. With an order, entry e stands for row order[e], and else for row e.
@@ -58,7 +58,8 @@ struct Problem {
   Number empty;  // the result of a segment with no entries
   // In a gradient, a row out of range is zeros, and a zero stays one whatever its weight.
   bool is_gradient = false;
-  Indices owners;  // for terms that need it, each entry's segment. If null, entry e is in segment e.
+  Indices
+      owners;  // for terms that need it, each entry's segment. If null, entry e is in segment e.
 
   CUDACOURSE_HOST_DEVICE bool has_order() const { return order.data != nullptr; }
 

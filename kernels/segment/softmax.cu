@@ -2,20 +2,13 @@
 //
 // A block reduces a tile as in narrow.cuh. The rows are then still in shared memory, so it spreads
 // over the segments that have ended, and reads again only what the first of them had in earlier
-// tiles. That leaves the segments that run through several spans: at most a head and a tail in each.
-// Once leftovers.cuh has their totals, a last kernel spreads over those.
+// tiles. That leaves the segments that run through several spans: at most a head and a tail in
+// each. Once leftovers.cuh has their totals, a last kernel spreads over those.
 //
 // For example, a span of two tiles holds [a a b b c | c c d e e]. The first tile finishes b, and
 // the second c and d. The head a and the tail e are left. The limit is instructions.
 #include "kernels/segment/narrow.cuh"
 #include "kernels/segment/spread.cuh"
-
-#ifndef FK
-#define FK 8
-#endif
-#ifndef FR
-#define FR 5
-#endif
 
 namespace cudacourse::kernels::segment {
 namespace {
@@ -24,12 +17,12 @@ template <class T>
 using Softmax = spread::Softmax<Acc<T>>;
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, resident_blocks(sizeof(T) > 4 ? 3 : FR, kThreads))
+__global__ void __launch_bounds__(kThreads, resident_blocks(sizeof(T) > 4 ? 3 : 5, kThreads))
     normalise_spans(const __grid_constant__ Problem problem, const __grid_constant__ Plan plan,
                     const Softmax<T> formula,
                     Leftovers<typename Softmax<T>::Reduction::Value> left) {
   using Line = typename Softmax<T>::Line;
-  constexpr int kBatch = FK;
+  constexpr int kBatch = 8;
   const Share share(problem, plan);
   const auto keep_line = [&](const Tile& tile, int slot, auto total) {
     static_assert(sizeof(total) == sizeof(Line));
@@ -111,8 +104,6 @@ cudaError_t GpuSegmentSoftmax<A>::run(const Problem& reduction, const Problem& s
 }
 
 template struct GpuSegmentSoftmax<float>;
-#ifndef HARNESS
 template struct GpuSegmentSoftmax<double>;
-#endif
 
 }  // namespace cudacourse::kernels::segment

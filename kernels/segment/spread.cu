@@ -42,7 +42,8 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(4, kThreads))
   await_earlier_kernels();
   for_each_tile(problem, plan, share.span, [&](const Tile& tile) {
     tile.prepare(problem.segments);
-    fill_slots<std::conditional_t<Formula::kInputs == 0, In, A>>(formula, problem, plan, share, tile);
+    fill_slots<std::conditional_t<Formula::kInputs == 0, In, A>>(formula, problem, plan, share,
+                                                                 tile);
     __syncthreads();
     tile.label_ends<Line>(plan);
     __syncthreads();
@@ -70,7 +71,6 @@ cudaError_t spread_segments(const Problem& problem, const Formula& formula, cuda
 
 #define CUDACOURSE_SPREAD(Formula) \
   template cudaError_t spread_segments(const Problem&, const Formula&, cudaStream_t)
-#ifndef HARNESS
 CUDACOURSE_SPREAD(Repeat<float>);
 CUDACOURSE_SPREAD(Repeat<double>);
 CUDACOURSE_SPREAD(Repeat<int64_t>);
@@ -78,6 +78,5 @@ CUDACOURSE_SPREAD(spread::Softmax<float>);
 CUDACOURSE_SPREAD(spread::Softmax<double>);
 CUDACOURSE_SPREAD(spread::SoftmaxGradient<float>);
 CUDACOURSE_SPREAD(spread::SoftmaxGradient<double>);
-#endif
 
 }  // namespace cudacourse::kernels::segment

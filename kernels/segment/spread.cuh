@@ -1,5 +1,6 @@
-// Works out each element of some rows from that element and the Line of its segment, by a formula of
-// spread/formulas.h. Each thread keeps to its column, and neighbouring parts take neighbouring rows.
+// Works out each element of some rows from that element and the Line of its segment, by a formula
+// of spread/formulas.h. Each thread keeps to its column, and neighbouring parts take neighbouring
+// rows.
 #pragma once
 
 #include "kernels/common/block.cuh"

@@ -7,6 +7,10 @@
 #include "kernels/segment/segment.h"
 #include "kernels/spread/formulas.h"
 
+#ifdef __CUDACC__
+#include "kernels/common/opaque.cuh"
+#endif
+
 namespace cudacourse::kernels::segment {
 
 // Calls `f.operator()<T>()` with the type of a dtype whose Acc is A.
@@ -34,8 +38,7 @@ class RowReader {
         step_(columns.step[array]) {
 #ifdef __CUDA_ARCH__
     // Or the compiler would work the address out again for each load that may not be wanted.
-    asm("" : "+l"(first_));
-    __builtin_assume(__isGlobal(first_));
+    first_ = opaque_global(first_);
 #endif
   }
 
@@ -89,7 +92,9 @@ struct SentBack {
     };
     const std::array numbers{reader(0), reader(1), reader(2)};
     return [=](int64_t c, bool is_wanted) {
-      const auto given = [&](size_t n) { return n < numbers.size() ? numbers[n](c, is_wanted) : 0; };
+      const auto given = [&](size_t n) {
+        return n < numbers.size() ? numbers[n](c, is_wanted) : 0;
+      };
       return Formula{}.at(Formula{}.line(given), {x(c, is_wanted)}, 0);
     };
   }

@@ -1,24 +1,19 @@
 // Reduces segments of wide rows, in registers.
 //
 // A warp walks along a span (plan.h), and lane i has columns i, i + 32, i + 64 and so on of its
-// chunk. So loads and stores coalesce at any alignment, and all lanes meet a segment's end together.
-// The lanes read 32 entries of the order and the weights at a time, and 32 offsets, and pass them
-// round by shuffles. Rows are loaded in batches with no regard to the segments, which keeps as many
-// in flight for short ones as for long ones. The limit is memory bandwidth.
+// chunk. So loads and stores coalesce at any alignment, and all lanes meet a segment's end
+// together. The lanes read 32 entries of the order and the weights at a time, and 32 offsets, and
+// pass them round by shuffles. Rows are loaded in batches with no regard to the segments, which
+// keeps as many in flight for short ones as for long ones. The limit is memory bandwidth.
 //
-// For example, a batch of 8 rows may hold the last 2 of one segment, all 5 of the next and the first
-// of a third. The warp goes over it three times, each time with a mask of the rows that it takes.
+// For example, a batch of 8 rows may hold the last 2 of one segment, all 5 of the next and the
+// first of a third. The warp goes over it three times, each time with a mask of the rows that it
+// takes.
 #pragma once
 
 #include "kernels/segment/leftovers.cuh"
 #include "kernels/segment/terms.h"
 
-#ifndef WB
-#define WB 16
-#endif
-#ifndef WR
-#define WR 5
-#endif
 namespace cudacourse::kernels::segment {
 
 template <class Op, class Term, class T, int kColumns>
@@ -28,7 +23,7 @@ class WideWalk {
   using Value = typename Op::Value;
   // The rows whose terms fill 64 registers, or 32 if the functor or the term needs many of its own.
   static constexpr bool kIsLight = sizeof(Value) == sizeof(A) && std::is_same_v<Term, Stored<A>>;
-  static constexpr int kBatch = least((kIsLight ? 256 : 128) / sizeof(A) / kColumns, WB);
+  static constexpr int kBatch = least((kIsLight ? 256 : 128) / sizeof(A) / kColumns, 16);
 
   __device__ WideWalk(const Problem& problem, const Op& op, Chunks::Chunk chunk, Place first,
                       Place last)
@@ -96,8 +91,6 @@ class WideWalk {
     A weights[kBatch];
   };
 
-  static __device__ unsigned first_bits(int count) { return __funnelshift_lc(~0U, 0, count); }
-
   // Row 0 stands in for a missing one, so that no load is behind a branch.
   __device__ Entries read_entries(int e) const {
     const int64_t entry = first_.entry + min(e + lane_id(), entries_ - 1);
@@ -161,7 +154,7 @@ class WideWalk {
     } else {
       const int64_t step = kWarpSize * problem_.columns.strides[0][Problem::kOut];
       problem_.finish<Types, kColumns>(op_, values_, first_.segment + ended_, end_ - start_,
-                             offsets_[Problem::kOut], columns_, step);
+                                       offsets_[Problem::kOut], columns_, step);
     }
     values_.fill(Op::identity());
     start_ = end_;
@@ -188,7 +181,7 @@ class WideWalk {
   int entries_;
   int ends_;
   bool has_all_columns_;  // in every lane
-  int columns_;  // that this lane has
+  int columns_;           // that this lane has
   Problem::Offsets offsets_;
 
   std::array<Value, kColumns> values_;  // of the open segment
@@ -199,7 +192,8 @@ class WideWalk {
 };
 
 template <class Op, class Term, class T, int kColumns>
-__global__ void __launch_bounds__(WideTuning::kThreads, sizeof(typename Op::Value) * kColumns > 8 ? 4 : WR)
+__global__ void __launch_bounds__(WideTuning::kThreads,
+                                  WideTuning::blocks(kColumns, sizeof(typename Op::Value)))
     reduce_wide(const __grid_constant__ Problem problem, const __grid_constant__ Plan plan,
                 const Op op, Leftovers<typename Op::Value> left) {
   const int64_t warp = global_thread() / kWarpSize, span = warp / plan.chunks.count;

@@ -8,7 +8,7 @@ namespace {
 
 cudaError_t sweep(const Stencil& s, const Schedule& schedule, const Launch& plan,
                   cudaStream_t stream) {
-  return with_compute_type(s, [&]<class A>() {
+  return with_float_type(s, [&]<class A>() {
     return with_weight_type<A>(schedule.pattern, [&]<class W>() {
       return launch_sweep<A, W>(s, schedule.pattern, plan, stream);
     });
@@ -19,6 +19,7 @@ cudaError_t sweep(const Stencil& s, const Schedule& schedule, const Launch& plan
 
 cudaError_t correlate(const Stencil& stencil, const Schedule& schedule, cudaStream_t stream) {
   if (schedule.kernel == Schedule::Kernel::kPoints) return launch_points(stencil, stream);
+  if (schedule.kernel == Schedule::Kernel::kRuns) return launch_runs(stencil, schedule, stream);
   // In the order of Schedule::Kernel.
   constexpr TiledLauncher* kLaunchers[] = {nullptr,      sweep,          launch_resident,
                                            launch_march, launch_cascade, launch_separable};

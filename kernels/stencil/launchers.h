@@ -3,6 +3,7 @@
 
 #include "kernels/common/stream.h"
 #include "kernels/stencil/plan/kernels.h"
+#include "kernels/stencil/slide.h"
 
 namespace cudacourse::kernels::stencil {
 
@@ -16,8 +17,14 @@ cudaError_t correlate_weight_gradient(const Stencil& stencil, int64_t chunks, cu
 // finite and they would multiply nothing but zeros, this sets them all to zero.
 cudaError_t clear_unused_weights(const Stencil& stencil, cudaStream_t stream);
 
+// A sliding window along one axis, or along both if schedule_runs finds tiles and no window skips
+// its middle.
+size_t slide_scratch_bytes(const Stencil& stencil, Combine combine);
+cudaError_t slide(const Stencil& stencil, Combine combine, void* scratch, cudaStream_t stream);
+
 // The rest are each kernel's own.
 cudaError_t launch_points(const Stencil& s, cudaStream_t stream);
+cudaError_t launch_runs(const Stencil& s, const Schedule& schedule, cudaStream_t stream);
 cudaError_t launch_weight_gradient_points(const Stencil& s, int64_t chunks, cudaStream_t stream);
 cudaError_t launch_arms(const Stencil& s, Pattern pattern, int a, cudaStream_t stream);
 

@@ -57,7 +57,7 @@ __global__ void clear_weights(const __grid_constant__ Stencil s, Sites inputs, A
 
 cudaError_t launch_points(const Stencil& s, cudaStream_t stream) {
   const Sites outputs(s, &Axis::out);
-  return with_compute_type(s, [&]<class A>() {
+  return with_float_type(s, [&]<class A>() {
     return launch(correlate_points<A>, {ceil_div(outputs.count(), kThreads), kThreads}, stream, s,
                   outputs);
   });

@@ -57,8 +57,9 @@ struct Axis {
   }
 
   // The input that position `i` reads, or kOutside.
+  template <bool kInline = false>
   CUDACOURSE_HOST_DEVICE int64_t resolve(int64_t i) const {
-    return kernels::resolve(i, in, folded ? Boundary::kConstant : boundary);
+    return kernels::resolve<kInline>(i, in, folded ? Boundary::kConstant : boundary);
   }
 };
 
@@ -94,7 +95,7 @@ struct Stencil {
   void* out = nullptr;                // dense, but for the padding of its rows
   int64_t out_pitch = 1;
   DType out_dtype{};
-  DType compute{};  // float32, float64, int32 or int64
+  DType compute{};  // float32 or float64, or for a sliding window int32 or int64
   int64_t steps = 1;
   // For gradients: x = correlate(hold ? 0 : x, weights) + (hold ? x : 0). There is then no source,
   // and the fill value is zero.
@@ -126,22 +127,7 @@ struct Stencil {
   }
 };
 
-// Calls `f.operator()<A>()` with the type that the stencil computes in.
-template <class F>
-auto with_compute_type(const Stencil& stencil, F&& f) {
-  switch (stencil.compute) {
-    case DType::kFloat32:
-      return f.template operator()<float>();
-    case DType::kFloat64:
-      return f.template operator()<double>();
-    case DType::kInt32:
-      return f.template operator()<int32_t>();
-    default:
-      return f.template operator()<int64_t>();
-  }
-}
-
-// The same, for a stencil that is known to compute in floats.
+// Calls `f.operator()<A>()` with the float type that the stencil computes in.
 template <class F>
 auto with_float_type(const Stencil& stencil, F&& f) {
   if (stencil.compute == DType::kFloat32) return f.template operator()<float>();

@@ -102,7 +102,6 @@ using SmallWindows =
     WindowSet<2, Line1<1>, Line1<2>, Line1<3>, Line1<4>, Star2<1>, Star2<2>, Star2<3>, Star2<4>,
               Star3<1>, Star3<2>, Star3<3>, Star3<4>, Box3<1>, Box2<1>, Box2<2>>;
 using OtherWindows = WindowSet<1, AnyWindow<1>, AnyWindow<4>, AnyColumn, Box2<3>, Box2<4>>;
-using IntegerWindows = WindowSet<1, AnyWindow<1>, AnyWindow<4>, AnyColumn>;
 using NoWindows = WindowSet<0>;
 
 template <class A, class W>
@@ -111,30 +110,23 @@ cudaError_t launch_sweep(const Stencil& s, Pattern pattern, const Launch& plan,
   const bool separable = s.column.count > 0;
   const auto run = [&]<class Window>() {
     constexpr bool kSmall = SmallWindows::find<Window>() >= 0;
-    using Windows = std::conditional_t<!kIsFloat<A>, IntegerWindows,
-                                       std::conditional_t<kSmall, SmallWindows, OtherWindows>>;
+    using Windows = std::conditional_t<kSmall, SmallWindows, OtherWindows>;
     using FirstHalves = std::conditional_t<kSmall, NoWindows, WindowSet<1, AnyRow>>;
-    // Integer stencils are box sums, which take one step.
     auto* kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, false>, true>;
-    if constexpr (kIsFloat<A>) {
-      if (s.steps > 1 || s.folds())
-        kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, false>, false>;
-      if (s.has_fields())
-        kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, true>, false>;
-    }
+    if (s.steps > 1 || s.folds())
+      kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, false>, false>;
+    if (s.has_fields()) kernel = sweep_tiles<A, W, Windows, FirstHalves, TileStep<A, true>, false>;
     return launch(kernel, plan.grid, stream, s, plan.tiling, HostWeights<A>(s, pattern),
                   Windows::template find<Window>(), separable ? 0 : -1,
                   tile_copies(s, plan.tiling));
   };
   if (separable) return run.template operator()<AnyColumn>();
-  if constexpr (kIsFloat<A>) {
-    const int rank = pattern.rank, radius = pattern.radius;
-    const bool star = pattern.star;
-    if (rank == 1) return with_radius<Line1>(radius, run);
-    if (rank == 2) return star ? with_radius<Star2>(radius, run) : with_radius<Box2>(radius, run);
-    if (rank == 3 && star) return with_radius<Star3>(radius, run);
-    if (rank == 3) return run.template operator()<Box3<1>>();
-  }
+  const int rank = pattern.rank, radius = pattern.radius;
+  const bool star = pattern.star;
+  if (rank == 1) return with_radius<Line1>(radius, run);
+  if (rank == 2) return star ? with_radius<Star2>(radius, run) : with_radius<Box2>(radius, run);
+  if (rank == 3 && star) return with_radius<Star3>(radius, run);
+  if (rank == 3) return run.template operator()<Box3<1>>();
   if (plan.tiling.axes[kY].core == 1) return run.template operator()<AnyWindow<1>>();
   return run.template operator()<AnyWindow<4>>();
 }

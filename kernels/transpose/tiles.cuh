@@ -4,6 +4,7 @@
 
 #include "kernels/common/launch.cuh"
 #include "kernels/common/pack.cuh"
+#include "kernels/common/small_divider.h"
 #include "kernels/common/unit.h"
 #include "kernels/transpose/transpose.h"
 
@@ -50,19 +51,6 @@ struct Tile {
     out = static_cast<T*>(t.out) + to + first_column * t.out_pitch + first_row;
     rows_left = least(t.rows - first_row, kPlenty);
     columns_left = least(t.columns - first_column, kPlenty);
-  }
-};
-
-// Gives the quotient and the remainder by one multiplication, for numbers and divisors up to 2^12.
-struct SmallDivider {
-  unsigned divisor;
-  unsigned magic;
-
-  explicit SmallDivider(int64_t by) : divisor(by), magic((1U << 31) / divisor + 1) {}
-
-  __device__ std::pair<int, int> divide(unsigned n) const {
-    const unsigned quotient = __umulhi(2 * n, magic);
-    return {quotient, n - quotient * divisor};
   }
 };
 

@@ -197,8 +197,9 @@ Tensor gated_autograd(const Tensor& gate, const Tensor& x, std::string_view act)
   return out;
 }
 
+// A view, as in torch. Whatever takes the gradient next reads it in place.
 Gradients transpose_backward(const Tensor& gradient, Needs /*needs*/, int64_t dim0, int64_t dim1) {
-  return {cudacourse::transpose(gradient, dim0, dim1)};
+  return {gradient.dim() > 0 ? gradient.transpose(dim0, dim1) : gradient};
 }
 
 Tensor transpose_autograd(const Tensor& x, int64_t dim0, int64_t dim1) {

@@ -92,8 +92,8 @@ void check_structure(const Check& check, const Problem& problem) {
 
 // Writes the terms of `count` entries, a row after another.
 template <class Term, class A>
-void compute_terms(const Problem& p, const Columns& columns, int64_t first,
-                   int64_t count, A* terms) {
+void compute_terms(const Problem& p, const Columns& columns, int64_t first, int64_t count,
+                   A* terms) {
   with_stored_type<Types, A>(p.in[0].dtype, [&]<class T>() {
     with_simd([&] {
       for (int64_t e = first; e < first + count; ++e, terms += columns.width) {
@@ -155,8 +155,7 @@ class Reduction {
       } else if (std::exchange(is_head, false)) {
         std::ranges::copy(total, heads_.begin() + own);
       } else {
-        for (int64_t c = 0; c < width; ++c)
-          finish(total[c], s, end - begin, columns, c);
+        for (int64_t c = 0; c < width; ++c) finish(total[c], s, end - begin, columns, c);
       }
     });
   }
@@ -308,7 +307,8 @@ struct Cpu : OnCpu {
   }
 
   template <class A>
-  static bool fuses_softmax(const Problem& /*reduction*/, const Problem& /*spread*/, bool /*is_log*/) {
+  static bool fuses_softmax(const Problem& /*reduction*/, const Problem& /*spread*/,
+                            bool /*is_log*/) {
     return false;
   }
 

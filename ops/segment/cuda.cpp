@@ -26,7 +26,8 @@ struct Gpu : OnGpu {
   bool fuses_softmax(const Problem& reduction, const Problem& spread, bool is_log) const {
     using Launcher = GpuSegmentSoftmax<A>;
     if (!Launcher::takes(spread)) return false;
-    launch(Launcher::run, reduction, spread, is_log, scratch(Launcher::scratch_bytes(spread)).get());
+    launch(Launcher::run, reduction, spread, is_log,
+           scratch(Launcher::scratch_bytes(spread)).get());
     return true;
   }
 

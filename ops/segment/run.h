@@ -36,7 +36,8 @@ class Segmented {
     const auto wide = accumulator_dtype((is_gradient ? call.y : call.out).scalar_type());
     // The kernels take one dtype, which computes in `wide`.
     auto dtype = call.x.scalar_type();
-    if (accumulator_dtype(dtype) != wide || (is_gradient && dtype != call.y.scalar_type())) dtype = wide;
+    if (accumulator_dtype(dtype) != wide || (is_gradient && dtype != call.y.scalar_type()))
+      dtype = wide;
     List in{by_rows(call.x).to(dtype)};
     if (is_gradient) in.push_back(by_rows(call.y).to(dtype));
     auto shape = call.out.dim() > 0 ? call.out.sizes().vec() : std::vector<int64_t>{1};

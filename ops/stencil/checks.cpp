@@ -37,13 +37,21 @@ void check_rank(const Check& check, const char* argument, size_t count, const ch
              count);
 }
 
+Window check_sizes(const Check& check, const Tensor& x, at::IntArrayRef size, std::string_view mode,
+                   const Numeric& value) {
+  check_rank(check, "size", size.size(), "entries");
+  value.check(check, "value", x);
+  check.that(std::ranges::min(size) >= 1, "size must be at least 1, but is ", size);
+  return check_window(check, "size", x, c10::SymDimVector(size.begin(), size.end()), mode, 1);
+}
+
 void check_weights(const Check& check, const Tensor& x, const Tensor& weights) {
   check.dtype("x", x.scalar_type(), Accepts::kFloats);
   check.dtype("weights", weights.scalar_type(), Accepts::kReals);
   check.host_or_same_device("weights", weights, "x", x);
 }
 
-// The number that bounds the fill value of an integer box.
+// For an integer `x`. It returns the number that bounds the fill value.
 double integer_fill(const Check& check, const Tensor& x, const Numeric& value) {
   if (value.tensor.defined()) {
     check.that(value.tensor.dtype() == x.dtype(),
@@ -95,6 +103,11 @@ at::ScalarType compute_dtype(const Tensor& x) {
   return x.element_size() == 1 ? at::kInt : accumulator_dtype(x.scalar_type());
 }
 
+at::ScalarType comparing_dtype(const Tensor& x) {
+  if (x.is_complex()) return at::kDouble;  // a Candidate, whose key is that
+  return x.element_size() <= 4 && !x.is_floating_point() ? at::kInt : compute_dtype(x);
+}
+
 at::ScalarType result_dtype(const Tensor& x) {
   return x.is_floating_point() ? x.scalar_type() : compute_dtype(x);
 }
@@ -139,10 +152,10 @@ Window check_separable(bool transposed, const Tensor& x, at::TensorList weights,
   return check_window(check, "weights", x, sizes, mode, 1, transposed);
 }
 
-Window check_box_sum(const Tensor& x, at::IntArrayRef radius, std::string_view mode,
-                     const Numeric& value) {
-  constexpr Check check("box_sum");
-  check.dtype("x", x.scalar_type(), Accepts::kReals);
+Window check_box_sum(bool transposed, const Tensor& x, at::IntArrayRef radius,
+                     std::string_view mode, const Numeric& value) {
+  const Check check(transposed ? "_box_sum_adjoint" : "box_sum");
+  check.dtype("x", x.scalar_type(), transposed ? Accepts::kFloats : Accepts::kReals);
   check_rank(check, "radius", radius.size(), "entries");
   value.check(check, "value", x);
   c10::SymDimVector sizes;
@@ -151,8 +164,36 @@ Window check_box_sum(const Tensor& x, at::IntArrayRef radius, std::string_view m
                ", but is ", radius);
     sizes.emplace_back(2 * r + 1);
   }
-  Window window = check_window(check, "radius", x, sizes, mode, 1);
+  Window window = check_window(check, "radius", x, sizes, mode, 1, transposed);
   if (!x.is_floating_point()) check_integer_box(check, x, radius, window, value);
+  return window;
+}
+
+Window check_extreme(bool is_min, const Tensor& x, at::IntArrayRef size, std::string_view mode,
+                     const Numeric& value) {
+  const Check check(extreme_name(is_min));
+  check.dtype("x", x.scalar_type(), Accepts::kReals);
+  Window window = check_sizes(check, x, size, mode, value);
+  if (x.is_floating_point()) return window;
+  integer_fill(check, x, value);
+  if (value.number.isSymbolic()) return window;
+  const int64_t fill = value.number.toLong();
+  Types::integers(to_dtype(x.scalar_type()), [&]<class T>() {
+    check.that(cast<int64_t>(cast<T>(fill)) == fill, "value must fit the dtype of x, ",
+               dtype_name(x.scalar_type()), ", but is ", fill);
+  });
+  return window;
+}
+
+Window check_take(const Tensor& values, const Tensor& x, at::IntArrayRef size,
+                  std::string_view mode, const Numeric& value, bool transposed) {
+  constexpr Check check("_take_at_extremes");
+  check.dtype("x", x.scalar_type(), Accepts::kFloats);
+  check.dtype("values", values.scalar_type(), Accepts::kFloats);
+  check.same_device("values", values, "x", x);
+  Window window = check_sizes(check, x, size, mode, value);
+  check.same_shape("values", values, transposed ? "the output" : "x",
+                   window.shape_after(x, transposed ? 1 : 0));
   return window;
 }
 

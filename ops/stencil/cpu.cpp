@@ -1,8 +1,10 @@
 // Stencils on the CPU.
 #include "ops/common/cpu.h"
 
+#include <numeric>
+
 #include "kernels/stencil/step/point.h"
-#include "ops/common/convert.h"
+#include "ops/stencil/cpu.h"
 #include "ops/stencil/run.h"
 
 namespace cudacourse::ops {
@@ -10,9 +12,11 @@ namespace {
 
 using kernels::kOutside;
 using kernels::stencil::Axis;
+using kernels::stencil::Combine;
 using kernels::stencil::kX;
 using kernels::stencil::kY;
 using kernels::stencil::kZ;
+using kernels::stencil::Point;
 using kernels::stencil::Site;
 using kernels::stencil::Sites;
 
@@ -24,39 +28,20 @@ constexpr int64_t kPiece = 1024;
 // The multiply-adds of each thread between two chances to interrupt.
 constexpr int64_t kWorkAtOnce = 1 << 27;
 constexpr int64_t kFewestAtOnce = 64;  // outputs
-// Summing a gradient in two levels keeps its rounding error small.
-constexpr int64_t kTermsPerGroup = 64;
 
 // Fills `line` with the inputs that one row of the window meets, for the outputs from `site` on.
 template <class A>
-void load_line(const Stencil& s, const Site& site, int64_t tap_z, int64_t tap_y, int64_t length,
-               A* line) {
-  const A fill = s.fill.as<A>();
-  const int64_t z = s.axes[kZ].resolve(site.point[kZ] + tap_z - s.axes[kZ].origin);
-  const int64_t y = s.axes[kY].resolve(site.point[kY] + tap_y - s.axes[kY].origin);
-  if (z == kOutside || y == kOutside) {
-    std::fill_n(line, length, fill);
-    return;
-  }
-  const Axis& axis = s.axes[kX];
-  const kernels::stencil::Field& input = s.fields[Stencil::kInput];
-  const int64_t step = input.strides[kX];
-  const int64_t left = site.point[kX] - axis.origin;
-  const int64_t begin = std::clamp<int64_t>(-left, 0, length);
-  const int64_t end = std::clamp<int64_t>(axis.in - left, begin, length);
-  Types::all(input.dtype, [&]<class T>() {
-    const T* row =
-        static_cast<const T*>(input.data) + site.grid[Stencil::kInput] + input.offset({z, y, 0});
-    const auto beyond = [&](int64_t i) {
-      const int64_t x = axis.resolve(left + i);
-      return x == kOutside ? fill : cast<A>(row[x * step]);
-    };
-    for (int64_t i = 0; i < begin; ++i) line[i] = beyond(i);
-    if (begin < end) convert_strided(row + (left + begin) * step, step, end - begin, line + begin);
-    for (int64_t i = end; i < length; ++i) line[i] = beyond(i);
-  });
-  for (int64_t i = 0; s.transposed_hold && i < length; ++i) {
-    const int64_t x = axis.resolve(left + i);
+void load_taps(const Stencil& s, const Site& site, int64_t row, int64_t length, A* line) {
+  const int64_t tap_z = row / s.axes[kY].window, tap_y = row % s.axes[kY].window;
+  const Point first{site.point[kZ] + tap_z, site.point[kY] + tap_y, site.point[kX]};
+  load_line(s, site.grid[Stencil::kInput], first, length, line);
+  if (!s.transposed_hold) return;
+  const auto resolve = [&](int a, int64_t i) {
+    return s.axes[a].resolve(first[a] + i - s.axes[a].origin);
+  };
+  const int64_t z = resolve(kZ, 0), y = resolve(kY, 0);
+  for (int64_t i = 0; z != kOutside && y != kOutside && i < length; ++i) {
+    const int64_t x = resolve(kX, i);
     if (x != kOutside && At<A>::is_held(s, {site.grid, {z, y, x}})) line[i] = 0;
   }
 }
@@ -69,7 +54,7 @@ void correlate_piece(const Stencil& s, const Site& site, int64_t count, A* line,
   std::fill_n(sums, count, 0);
   for (int64_t row = 0; row < s.axes[kZ].window * s.axes[kY].window; ++row, weights += width) {
     if (std::count(weights, weights + width, 0) == width) continue;
-    load_line(s, site, row / s.axes[kY].window, row % s.axes[kY].window, count + width - 1, line);
+    load_taps(s, site, row, count + width - 1, line);
     with_simd([&] {
       for (int64_t x = 0; x < width; ++x) {
         const A weight = weights[x];
@@ -81,52 +66,106 @@ void correlate_piece(const Stencil& s, const Site& site, int64_t count, A* line,
   }
 }
 
-// Applies folds, `source` and `hold`, point by point.
+// The same where axes are folded. Each image of the row is a piece of its own, which near an end
+// grows to the positions beyond it.
 template <class A>
-void finish_piece(const Stencil& s, Site site, int64_t count, A* sums) {
-  const auto has_images = [&](int a) { return s.axes[a].has_images(site.point[a]); };
-  const bool whole_row = has_images(kZ) || has_images(kY);
-  for (int64_t i = 0; i < count; ++i, ++site.point[kX]) {
-    if (whole_row || has_images(kX)) sums[i] = At<A>::correlate(s, site);
-    sums[i] = At<A>::finish(s, site, sums[i]);
-  }
+void fold_piece(const Stencil& s, const Site& site, int64_t count, A* line, A* terms, A* sums) {
+  const Axis& axis = s.axes[kX];
+  const int64_t first = site.point[kX], radius = axis.radius();
+  const int64_t begin = axis.folded && first <= radius ? -radius : first;
+  const int64_t end =
+      axis.folded && first + count >= axis.in - radius ? axis.in + radius : first + count;
+  const auto add_row = [&](int64_t z, int64_t y) {
+    correlate_piece(s, {site.grid, {z, y, begin}}, end - begin, line, terms);
+    for (int64_t i = 0; i < count; ++i) sums[i] += terms[first - begin + i];
+    const auto fold = [&](int64_t beyond) {
+      const int64_t i = kernels::resolve(beyond, axis.in, axis.boundary) - first;
+      if (kernels::within(i, count)) sums[i] += terms[beyond - begin];
+    };
+    for (int64_t x = begin; x < 0; ++x) fold(x);
+    for (int64_t x = axis.in; axis.folded && x < end; ++x) fold(x);
+  };
+  std::fill_n(sums, count, 0);
+  for_each_image(s.axes[kZ], site.point[kZ], [&](int64_t z) {
+    for_each_image(s.axes[kY], site.point[kY], [&](int64_t y) { add_row(z, y); });
+  });
 }
 
-template <class A>
-void correlate_range(const Stencil& s, const Sites& outputs, int64_t begin, int64_t end) {
-  std::vector<A> line(kPiece + s.axes[kX].window - 1);
-  std::vector<A> sums(kPiece);
+// Calls visit(index, site, count) for pieces of rows that cover those outputs.
+template <class Visit>
+void for_each_piece(const Stencil& s, const Sites& outputs, int64_t begin, int64_t end,
+                    const Visit& visit) {
   while (begin < end) {
     const Site site = outputs.at(s, begin);
     const int64_t count = std::min({kPiece, end - begin, s.axes[kX].out - site.point[kX]});
-    correlate_piece(s, site, count, line.data(), sums.data());
-    if (s.folds() || s.has_fields()) finish_piece(s, site, count, sums.data());
-    Types::all(s.out_dtype, [&]<class T>() {
-      convert(sums.data(), count, static_cast<T*>(s.out) + outputs.offset(s, begin));
-    });
+    visit(begin, site, count);
     begin += count;
   }
 }
 
 template <class A>
-double sum_weight_gradient(const Stencil& s, const Sites& outputs,
-                           const kernels::stencil::Point& tap, int64_t begin, int64_t end) {
-  double sum = 0;
-  for (int64_t group = begin; group < end; group += kTermsPerGroup) {
-    double terms = 0;
-    for (int64_t i = group; i < std::min(group + kTermsPerGroup, end); ++i) {
-      terms += At<A>::weight_gradient(s, outputs.at(s, i), tap);
+void correlate_range(const Stencil& s, const Sites& outputs, int64_t begin, int64_t end) {
+  const int64_t longest = kPiece + (s.folds() ? 4 * s.axes[kX].radius() : 0);
+  std::vector<A> line(longest + s.axes[kX].window - 1), terms(s.folds() ? longest : 0);
+  alignas(kSimdBytes) std::array<A, kPiece> sums{};
+  for_each_piece(s, outputs, begin, end, [&](int64_t index, Site site, int64_t count) {
+    if (s.folds()) {
+      fold_piece(s, site, count, line.data(), terms.data(), sums.data());
+    } else {
+      correlate_piece(s, site, count, line.data(), sums.data());
     }
-    sum += terms;
-  }
-  return sum;
+    for (int64_t i = 0; s.has_fields() && i < count; ++i, ++site.point[kX]) {
+      sums[i] = At<A>::finish(s, site, sums[i]);
+    }
+    Types::all(s.out_dtype, [&]<class T>() {
+      convert(sums.data(), count, static_cast<T*>(s.out) + outputs.offset(s, index));
+    });
+  });
+}
+
+// The gradient of one row of the window, over some outputs. Each tap has several sums side by side,
+// which vectorises, and they move to doubles after each piece, which keeps rounding errors small.
+template <class A>
+void sum_weight_gradient(const Stencil& s, const Sites& outputs, int64_t row, int64_t begin,
+                         int64_t end, A* out) {
+  constexpr int64_t kLanes = 32;
+  const int64_t width = s.axes[kX].window;
+  const kernels::stencil::Field& field = s.fields[Stencil::kOutputGradient];
+  std::vector<A> line(kPiece + width - 1), gradient(kPiece);
+  std::vector<std::array<double, kLanes>> totals(width);
+  for_each_piece(s, outputs, begin, end, [&](int64_t /*index*/, const Site& site, int64_t count) {
+    load_taps(s, site, row, count + width - 1, line.data());
+    Types::floats(field.dtype, [&]<class T>() {
+      const int64_t offset = site.grid[Stencil::kOutputGradient] + field.offset(site.point);
+      convert_strided(static_cast<const T*>(field.data) + offset, field.strides[kX], count,
+                      gradient.data());
+    });
+    std::fill_n(gradient.begin() + count, kernels::round_up(count, kLanes) - count, 0);
+    with_simd([&, g = gradient.data(), cells = line.data()] {
+      for (int64_t x = 0; x < width; ++x) {
+        std::array<A, kLanes> sums{};
+        for (int64_t i = 0; i < count; i += kLanes) {
+#pragma omp simd
+          for (int64_t k = 0; k < kLanes; ++k)
+            sums[k] += kernels::chained(g[i + k], cells[x + i + k]);
+        }
+        for (int64_t k = 0; k < kLanes; ++k) totals[x][k] += sums[k];
+      }
+    });
+  });
+  for (const auto& lanes : totals)
+    *out++ = static_cast<A>(std::accumulate(lanes.begin(), lanes.end(), 0.0));
 }
 
 struct Cpu : OnCpu {
   using OnCpu::OnCpu;
 
+  static constexpr int64_t kWidestFoldedBox = 0;
+
   static bool takes_separable(const Stencil& /*s*/) { return false; }
-  static int64_t plan(const Stencil& /*s*/, const Tensor& /*weights*/) { return 1; }
+  static int64_t plan(const Stencil& /*s*/, const StencilProblem& /*problem*/) { return 1; }
+  static bool slides_both(const Stencil& /*s*/, Combine /*combine*/) { return false; }
+  static void slide(const Stencil& s, Combine combine) { slide_on_cpu(s, combine); }
 
   static void clear_unused_weights(const Stencil& s) {
     const Sites inputs(s, &Axis::in);
@@ -139,7 +178,7 @@ struct Cpu : OnCpu {
   static void correlate(const Stencil& s) {
     const Sites outputs(s, &Axis::out);
     const int64_t at_once = std::max(kWorkAtOnce / s.taps(), kFewestAtOnce) * at::get_num_threads();
-    with_compute_type(s, [&]<class A>() {
+    with_float_type(s, [&]<class A>() {
       for (int64_t first = 0; first < outputs.count(); first += at_once) {
         if (first > 0) allow_interrupt();
         parallel_ranges(std::min(at_once, outputs.count() - first), s.taps(),
@@ -152,14 +191,13 @@ struct Cpu : OnCpu {
 
   static void weight_gradient(const Stencil& s, int64_t chunks) {
     const Sites outputs(s, &Axis::out);
-    const Sites window(s, &Axis::window);
     const int64_t length = ceil_div(outputs.count(), chunks);
+    const int64_t width = s.axes[kX].window, rows = s.taps() / width;
     with_float_type(s, [&]<class A>() {
-      parallel_tasks(chunks * s.taps(), length, [&](int64_t task) {
-        const int64_t first = task / s.taps() * length;
-        static_cast<A*>(s.out)[task] = static_cast<A>(
-            sum_weight_gradient<A>(s, outputs, window.at(s, task % s.taps()).point, first,
-                                   std::min(first + length, outputs.count())));
+      parallel_tasks(chunks * rows, length * width, [&](int64_t task) {
+        const int64_t first = task / rows * length, end = std::min(first + length, outputs.count());
+        sum_weight_gradient(s, outputs, task % rows, first, end,
+                            static_cast<A*>(s.out) + task * width);
       });
     });
   }

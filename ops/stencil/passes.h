@@ -34,7 +34,7 @@ Tensor run_steps(Device& device, StencilProblem problem, int64_t steps, at::Scal
   if (problem.window.transposed) guard_weights(device, problem);
   Stencil whole = describe(problem, last_shape, steps);
   whole.out_dtype = to_dtype(dtype);
-  const int64_t depth = device.plan(whole, problem.weights);
+  const int64_t depth = device.plan(whole, problem);
   Tensor spare;
   for (int64_t left = steps; left > 0;) {
     allow_interrupt();
@@ -72,13 +72,8 @@ Tensor run_axes(const Window& window, Tensor x, at::TensorList weights, const Nu
 
   Numeric fill = value.ready_for(compute);
   for (int64_t a = rank - 1; a >= 0; --a) {
-    StencilProblem problem{window.part(a, 1), compute, fill, {x}, taps(a)};
-    if (a < rank - 1) {
-      // The axes after this one become a single row.
-      problem.fields[Stencil::kInput] = x.flatten(a + 1 - rank);
-      problem.window.sizes.emplace_back(1);
-      problem.window.boundaries.push_back(kernels::Boundary::kConstant);
-    } else if (a > 0) {
+    StencilProblem problem = along_axis(window, a, {{}, compute, fill, {x}, taps(a)});
+    if (a == rank - 1 && a > 0) {
       StencilProblem both{window.part(a - 1, 2), compute,    problem.fill, {x},
                           problem.weights,       taps(a - 1)};
       if (device.takes_separable(describe(both, concrete(both.window.shape_after(x)), 1))) {

@@ -74,7 +74,7 @@ Stencil describe(StencilProblem& problem, at::IntArrayRef shape, int64_t steps) 
   for (size_t n = 0; n < problem.fields.size(); ++n) {
     const Tensor& field = problem.fields[n];
     if (!field.defined()) continue;
-    s.fields[n] = {field.const_data_ptr(), to_dtype(field.scalar_type())};
+    s.fields[n] = {field.const_data_ptr(), to_dtype(c10::toRealValueType(field.scalar_type()))};
     for (int64_t d = batch_rank; d < rank; ++d)
       s.fields[n].strides[d - rank + 3] = broadcast_stride(field, d, rank);
   }
@@ -95,26 +95,42 @@ Tensor empty_with_padded_rows(at::DimVector shape, const at::TensorOptions& opti
   return at::empty(shape, options).narrow(-1, 0, length);
 }
 
-// Ones, unless the box is far wider than its axis. It then meets the same elements many times over,
-// and a narrower window takes each of them once, times that count.
-Tensor box_weights(int64_t radius, int64_t size, Boundary boundary, at::ScalarType dtype) {
-  const bool wraps = boundary != Boundary::kConstant && boundary != Boundary::kReplicate;
-  const int64_t period =
-      std::max<int64_t>(kernels::period(size, wraps ? boundary : Boundary::kCircular), 1);
-  const int64_t kept = radius < 2 * period ? radius : period + radius % period;
-  // Unlike at::ones, this adds next to nothing to a small call.
-  Tensor weights = at::empty({2 * kept + 1}, dtype);
-  Types::all(to_dtype(dtype), [&]<class T>() {
-    T* taps = static_cast<T*>(weights.mutable_data_ptr());
-    std::fill_n(taps, 2 * kept + 1, cast<T>(1));
-    if (kept == radius) return;
-    if (wraps) {
-      std::fill_n(taps, period, cast<T>(1 + 2 * (radius - kept) / period));
-    } else {
-      taps[0] = taps[2 * kept] = cast<T>(1 + radius - kept);
-    }
-  });
-  return weights;
+StencilProblem along_axis(const Window& window, int64_t a, StencilProblem problem) {
+  problem.window = window.part(a, 1);
+  if (const int64_t later = std::ssize(window.sizes) - 1 - a; later > 0) {
+    problem.fields[Stencil::kInput] = problem.fields[Stencil::kInput].flatten(-later);
+    problem.window.sizes.emplace_back(1);
+    problem.window.boundaries.push_back(Boundary::kConstant);
+  }
+  return problem;
+}
+
+int64_t period_of(const kernels::stencil::Axis& axis) {
+  if (axis.fills() || axis.boundary == Boundary::kReplicate) return 0;
+  return std::max<int64_t>(kernels::period(axis.in, axis.boundary), 1);
+}
+
+int64_t shorten(kernels::stencil::Axis& axis, kernels::stencil::Combine combine) {
+  if (axis.window <= kLongestKeptWindow || axis.boundary == Boundary::kValid) return 0;
+  const bool sums = combine == kernels::stencil::Combine::kSum;
+  int64_t repeats = 0;
+  if (const int64_t period = period_of(axis); period > 0) {
+    repeats = (axis.window - 1) / period;
+    axis.window = sums ? axis.window - repeats * period : std::min(axis.window, period);
+    axis.origin %= period;
+  } else {
+    const int64_t after = std::min(axis.window - 1 - axis.origin, axis.in);
+    repeats = std::max<int64_t>(axis.origin - axis.in, 0);
+    axis.origin -= repeats;
+    axis.window = axis.origin + 1 + after;
+  }
+  return sums ? repeats : 0;
+}
+
+Numeric times(const Numeric& fill, int64_t factor, at::ScalarType compute) {
+  if (fill.tensor.defined()) return fill.tensor.to(compute).mul(factor);
+  if (at::isFloatingType(compute)) return {fill.number.toDouble() * static_cast<double>(factor)};
+  return {kernels::multiply_add<int64_t>(fill.number.toLong(), factor, 0)};
 }
 
 }  // namespace cudacourse::ops

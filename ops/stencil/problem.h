@@ -1,7 +1,7 @@
 // Describes tensors to the stencil kernels.
 #pragma once
 
-#include "kernels/stencil/stencil.h"
+#include "kernels/stencil/slide.h"
 #include "ops/stencil/stencil.h"
 
 namespace cudacourse::ops {
@@ -25,7 +25,17 @@ Tensor as_taps(const Tensor& weights, at::ScalarType compute, bool transposed);
 kernels::stencil::Taps describe_taps(const Tensor& taps);
 bool are_finite(const Tensor& taps);  // for floats on the CPU
 
-Tensor box_weights(int64_t radius, int64_t size, kernels::Boundary boundary, at::ScalarType dtype);
+// Gives a problem axis `a` of a window alone. The axes after that one become a single row.
+StencilProblem along_axis(const Window& window, int64_t a, StencilProblem problem);
+
+// A sliding window far longer than its axis meets the same cells many times over. This shortens it,
+// and returns how often a sum then lacks a whole period, or else a cell beyond each end.
+constexpr int64_t kLongestKeptWindow = 129;
+int64_t shorten(kernels::stencil::Axis& axis, kernels::stencil::Combine combine);
+int64_t period_of(const kernels::stencil::Axis& axis);  // 0 if it does not repeat
+
+// A fill value that is ready, times a whole number, and ready for `compute`.
+Numeric times(const Numeric& fill, int64_t factor, at::ScalarType compute);
 
 // Steps that end in `shape`. It may replace the fields with copies in a simpler layout.
 Stencil describe(StencilProblem& problem, at::IntArrayRef shape, int64_t steps);

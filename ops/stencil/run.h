@@ -1,14 +1,15 @@
 // Runs the stencil operators on a Device, which gets only stencils that are not empty. It has:
 //   takes_separable(stencil)  whether it takes this separable stencil in one pass
-//   plan(stencil, weights)    sees all the steps, and returns how many it takes in a pass
+//   plan(stencil, problem)    sees all the steps, and returns how many it takes in a pass
 //   correlate(pass), weight_gradient(stencil, chunks) and clear_unused_weights(stencil), as in
-//   kernels/stencil/launchers.h
+//   kernels/stencil/launchers.h, and what sliding.h lists
 #pragma once
 
 #include <cudacourse/cudacourse.h>
 
 #include "ops/common/library.h"
 #include "ops/stencil/passes.h"
+#include "ops/stencil/sliding.h"
 
 namespace cudacourse::ops {
 
@@ -20,12 +21,11 @@ class Stencils {
     m.impl("stencil.tensor", &stencil<Tensor>);
     m.impl("separable_stencil", &separable<at::Scalar>);
     m.impl("separable_stencil.tensor", &separable<Tensor>);
-    m.impl("box_sum", &box_sum<at::Scalar>);
-    m.impl("box_sum.tensor", &box_sum<Tensor>);
     m.impl("_stencil_adjoint", &adjoint);
     m.impl("_stencil_transposed_hold", &transposed_hold);
     m.impl("_separable_adjoint", &separable_adjoint);
     m.impl("_stencil_weight_gradient", &weight_gradient);
+    Sliding<Device>::implement(m);
   }
 
  private:
@@ -80,21 +80,6 @@ class Stencils {
 
   static Tensor separable_adjoint(const Tensor& x, at::TensorList weights, Mode mode) {
     return run_axes<Device>(check_separable(true, x, weights, mode, {}), x, weights, {});
-  }
-
-  template <class Value>
-  static Tensor box_sum(const Tensor& x, at::IntArrayRef radius, Mode mode, const Value& fill) {
-    const Numeric value(fill);
-    Window window = check_box_sum(x, radius, mode, value);
-    if (only_checks(x)) return empty_after(window, x);
-    c10::SmallVector<Tensor, 3> weights;
-    for (int64_t a = 0, rank = std::ssize(radius); a < rank; ++a) {
-      weights.push_back(
-          box_weights(radius[a], x.size(a - rank), window.boundaries[a], compute_dtype(x)));
-      window.sizes[a] = weights.back().numel();
-    }
-    const bool is_ready = x.is_floating_point() || value.tensor.defined();
-    return run_axes<Device>(window, x, weights, is_ready ? value : Numeric(value.number.toLong()));
   }
 
   // It is summed over chunks of the output, and then over the chunks.

@@ -1,4 +1,4 @@
-// Derivatives of the separable stencil and the box sum.
+// Derivatives of the separable stencil.
 #include <cudacourse/cudacourse.h>
 
 #include <algorithm>
@@ -92,38 +92,12 @@ Tensor separable_adjoint_autograd(const Tensor& x, at::TensorList weights, std::
   return either_autograd(true, x, weights, mode, {});
 }
 
-Gradients box_sum_backward(const Tensor& gradient, Needs /*needs*/,
-                           const std::vector<int64_t>& radius, const std::string& mode) {
-  std::vector<Tensor> ones;
-  ones.reserve(radius.size());
-  for (const int64_t r : radius)
-    ones.push_back(gradient.new_ones({2 * r + 1}, compute_dtype(gradient)));
-  return {separable_adjoint(gradient, ones, mode)};
-}
-
-template <class Value>
-Tensor box_sum_autograd(const Tensor& x, at::IntArrayRef radius, std::string_view mode,
-                        const Value& value) {
-  if (const Numeric fill(value); has_derivative(fill)) {
-    const Tensor out = cudacourse::box_sum(x, radius, mode, fill.tensor.detach());
-    return with_fill_derivative("box_sum", out, fill.tensor,
-                                cudacourse::box_sum(zeros_to_fill_around(x), radius, mode, 1));
-  }
-  Tensor out = below_autograd([&] { return cudacourse::box_sum(x, radius, mode, value); });
-  if (needs_gradient(x))
-    record<box_sum_backward>("CudacourseBoxSumBackward", out, {x}, radius, std::string(mode));
-  if (has_tangent(x)) set_tangent(out, cudacourse::box_sum(tangent(x), radius, mode));
-  return out;
-}
-
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("separable_stencil", TORCH_FN(separable_autograd<at::Scalar>));
   m.impl("separable_stencil.tensor", TORCH_FN(separable_autograd<Tensor>));
   m.impl("_separable_adjoint", TORCH_FN(separable_adjoint_autograd));
-  m.impl("box_sum", TORCH_FN(box_sum_autograd<at::Scalar>));
-  m.impl("box_sum.tensor", TORCH_FN(box_sum_autograd<Tensor>));
 }
 
 }  // namespace cudacourse::ops

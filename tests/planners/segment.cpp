@@ -60,9 +60,9 @@ void test(Trial& trial) {
   if (trial.one_in(2)) problem.weights.data = &problem;
 
   const int value = trial.pick({4, 8, 16, 32});
-  const Plan plan = trial.one_in(4)
-                        ? plan_spread(problem, value)
-                        : plan_reduction(problem, {trial.pick({4, 8}), value, !trial.one_in(4), !trial.one_in(4)});
+  const Plan plan = trial.one_in(4) ? plan_spread(problem, value)
+                                    : plan_reduction(problem, {trial.pick({4, 8}), value,
+                                                               !trial.one_in(4), !trial.one_in(4)});
   trial.check_fits(plan.grid);
   trial.check(plan.parts > 0 && plan.tile_cost > 0 && plan.tiles_in_span <= kMostTilesInSpan,
               "a block can take its span");

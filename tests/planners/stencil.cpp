@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "kernels/stencil/plan/kernels.h"
+#include "kernels/stencil/plan/runs.h"
 #include "kernels/stencil/tile/extent.h"
 #include "tests/planners/planners.h"
 
@@ -59,12 +60,11 @@ Problem draw(Trial& trial) {
   const int rank = static_cast<int>(trial.uniform(1, 3));
   const bool separable = rank == 2 && trial.one_in(3);
   s.out_dtype = trial.pick({DType::kFloat32, DType::kFloat32, DType::kFloat64, DType::kBFloat16});
-  if (separable && trial.one_in(4)) s.out_dtype = trial.pick({DType::kInt32, DType::kInt64});
   s.compute = s.out_dtype == DType::kBFloat16 ? DType::kFloat32 : s.out_dtype;
   s.steps = separable || trial.one_in(2) ? 1 : trial.size(100);
   const bool has_source = !separable && trial.one_in(5), has_hold = !separable && trial.one_in(4);
   s.transposed_hold = has_hold && !has_source && trial.one_in(2);
-  draw_axes(trial, s, rank, is_float(s.compute) && trial.one_in(2), has_source || has_hold);
+  draw_axes(trial, s, rank, trial.one_in(2), has_source || has_hold);
   draw_weights(trial, problem, separable);
 
   const int64_t row = s.axes[kX].in, plane = row * s.axes[kY].in, grid = plane * s.axes[kZ].in;
@@ -139,19 +139,57 @@ void check_pass(Trial& trial, const Stencil& s, const Schedule& plan) {
   }
 }
 
+void check_runs(const Trial& trial, const Stencil& s, RunCells cells, const Core& core) {
+  const RunPlan plan = plan_runs(s, cells, core);
+  trial.check_fits(plan.grid);
+  const auto reach = [](const RunAxis& cut) {
+    return cut.tiles.divisor() * cut.length - 2 * int64_t{cut.margin};
+  };
+  trial.check(plan.is_line ? reach(plan.y) * plan.x.length >= s.axes[kX].out
+                           : reach(plan.y) >= s.axes[kY].out && reach(plan.x) >= s.axes[kX].out,
+              "the tiles cover a plane");
+  trial.check(plan.grid.blocks / plan.y.tiles.divisor() / plan.x.tiles.divisor() * plan.planes >=
+                  s.batch.count,
+              "the tiles cover the planes");
+  trial.check(plan.x.length % cells.run() == 0 && plan.x.span < plan.pitch,
+              "a row holds whole runs");
+  trial.check(int64_t{plan.loads} * plan.x.span < INT_MAX, "items divide exactly");
+}
+
+// A window of any length along one axis must find its tiles.
+void test_sliding(Trial& trial) {
+  Stencil s = draw(trial).s;
+  const int a = trial.one_in(2) ? kY : kX;
+  s.axes = {Axis{}, Axis{s.axes[kY].in, s.axes[kY].in}, Axis{s.axes[kX].in, s.axes[kX].in}};
+  s.axes[a].window = trial.size(2 * s.axes[a].in);
+  s.weights = s.column = {};
+  s.fields[Stencil::kSource] = s.fields[Stencil::kHold] = {};
+  const RunCells cells{trial.pick({4, 8, 16})};
+  const auto plan = schedule_runs(with_rows(s), cells, trial.card);
+  trial.check(plan.has_value(), "a sliding window has tiles");
+  if (plan) check_runs(trial, with_rows(s), cells, plan->core);
+  if (cells.skipped(s.axes[a].window) > 0) Trial::reached("skipped middles");
+}
+
 void test(Trial& trial) {
+  if (trial.one_in(4)) return test_sliding(trial);
   const Problem problem = draw(trial);
   const Stencil& s = problem.s;
   if (s.column.count > 0 && !takes_separable(s, trial.card)) return;
   const Schedule plan = schedule(s, trial.card);
-  constexpr std::array kNames{"points", "sweep", "resident", "march", "cascade", "separable"};
+  constexpr std::array kNames{"points",  "sweep",     "resident", "march",
+                              "cascade", "separable", "runs"};
   Trial::reached(kNames.at(static_cast<size_t>(plan.kernel)));
   if (plan.folds_arms) Trial::reached("arms");
   trial.check(1 <= plan.depth && plan.depth <= s.steps, "a pass takes some of the steps");
   if (plan.kernel == kPoints) return trial.check(plan.depth == 1, "points take one step");
-  trial.check(
-      !s.weights.on_host || plan.needs_upload || plan.pattern.staged_taps(s) <= kMostHostTaps,
-      "weights on the host fit in the arguments");
+  trial.check(plan.needs_upload || plan.pattern.staged_taps(s) <= kMostHostTaps,
+              "weights on the host fit in the arguments");
+
+  if (plan.kernel == kRuns) {
+    return check_runs(trial, with_rows(first_pass(s, 1)), {static_cast<int>(cell_bytes(s))},
+                      plan.core);
+  }
 
   // Where the depth does not divide the steps, some passes take fewer.
   for (const int64_t steps : {plan.depth, trial.uniform(1, plan.depth)})

@@ -9,7 +9,7 @@ from support import FLOATS, REALS, random
 
 from table.inputs import COMPLEX, LABELS, W, X, int64_unless_float, mask, number
 from table.row import Operator, call
-from table.tolerance import magnitude
+from table.tolerance import EXACT, magnitude
 
 NUMPY_MODES = {
     "replicate": "edge",
@@ -59,6 +59,20 @@ def separable_stencil(x, weights, mode="constant", value=0.0):
 
 def box_sum(x, radius, mode="constant", value=0):
     return stencil(x, x.new_ones([2 * r + 1 for r in radius]), mode, value)
+
+
+def extreme_filter(sign):
+    def reference(x, size, mode="constant", value=0):
+        modes = mode.split(",") if "," in mode else [mode] * len(size)
+        for dim, n, axis_mode in zip(range(-len(size), 0), size, modes, strict=True):
+            x = pad_axis(x, dim, n, axis_mode, value)
+        rank = x.dim()
+        for dim, n in zip(range(rank - len(size), rank), size, strict=True):
+            x = x.unfold(dim, n, 1) if x.shape[dim] >= n else x.narrow(dim, 0, 0)[..., None]
+        windows = x.flatten(rank)
+        return windows.gather(-1, (sign * windows).argmax(-1, keepdim=True))[..., 0]
+
+    return reference
 
 
 def window_roundings(*lengths):
@@ -123,7 +137,52 @@ def grid(t, n):
 
 NOT_A_NUMBER = r"value must be a number or a 0-dim tensor, but has shape \[3\]"
 
+
+def extreme_rows(name, sign):
+    row = Operator(
+        name,
+        REALS,
+        reference=extreme_filter(sign),
+        tolerance=EXACT,
+        samples=lambda t, n: [
+            call(random((2, n), t), [4], "reflect"),
+            call(random((2, 3, n), t), [3, 1, 2], "constant,circular,constant", 1),
+            call(random((6, n), t), [3, 3], "valid,replicate"),
+        ],
+        degenerate=lambda t: [
+            call(random((0, 5), t), [3]),
+            call(random((1, 1), t), [4, 3], "symmetric"),
+            call(random((3, 1), t).expand(3, 200), [1, 1]),
+        ],
+        bad=[
+            (call(COMPLEX, [1]), "x must be .*, but is complex64"),
+            (call(X, []), "size must have 1, 2 or 3 entries, but has 0"),
+            (call(X, [1, 0]), r"size must be at least 1, but is \[1, 0\]"),
+            (call(X, [1, 1, 1]), "x must have at least the 3 dimensions of size"),
+            (call(LABELS, [1], "constant", 0.5), "value must be an integer .*int64, but is 0.5"),
+            (
+                call(X.byte(), [3], "constant", -1),
+                "value must fit the dtype of x, uint8, but is -1",
+            ),
+        ],
+        with_number=lambda t, n, v: [call(grid(t, n), [3, 2], "constant", v)],
+    )
+    with_tensor = row.with_overload(
+        f"{name}.tensor",
+        samples=lambda t, n: [
+            call(grid(t, n), [5], "constant", number(t), host=(3,)),
+            call(random((2, 3, n), t), [2, 1, 3], "constant", number(t)),
+        ],
+        degenerate=lambda t: [call(random((0, 5), t), [1], "constant", number(t))],
+        bad=[(call(X, [1], "constant", W), NOT_A_NUMBER)],
+        integers_must_match=True,
+    )
+    return row, with_tensor
+
+
 OPERATORS = [
+    *extreme_rows("maximum_filter", 1),
+    *extreme_rows("minimum_filter", -1),
     STENCIL := Operator(
         "stencil",
         FLOATS,

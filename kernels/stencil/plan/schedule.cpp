@@ -7,12 +7,16 @@
 #include <utility>
 
 #include "kernels/stencil/plan/kernels.h"
+#include "kernels/stencil/plan/runs.h"
 
 namespace cudacourse::kernels::stencil {
 namespace {
 
 // Deeper passes pay only where a tile holds its whole grid.
 constexpr std::array kSweepDepths = {1, 2, 3, 4, 6, 8, 16, 32, 128, 1024};
+
+// Up to so many taps in all, a separable window never gains by a pass for each axis.
+constexpr int kShortSeparable = 32;
 
 // Whether all weights off the axes of the window are zero.
 template <class A>
@@ -33,7 +37,7 @@ bool is_star(const Stencil& s) {
 // Whether a weight that a kernel would multiply is zero, or is where the host cannot see it.
 bool may_have_zeros(const Stencil& s, Pattern pattern) {
   if (!s.weights.on_host || !s.column.on_host) return true;
-  return with_compute_type(s, [&]<class A>() {
+  return with_float_type(s, [&]<class A>() {
     const auto nonzeros = [](const Taps& taps) {
       const A* first = static_cast<const A*>(taps.data);
       return taps.count - std::count(first, first + taps.count, 0);
@@ -83,9 +87,17 @@ std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern, const Card&
   return schedule;
 }
 
+// The estimates above rank the tiles of unrolled windows on dense rows. Beside that of the kernel
+// in runs/, which counts all its costs, they are too low by about this much.
+double underestimate(const Stencil& s, Pattern pattern, Schedule::Kernel kernel) {
+  if (s.fields[Stencil::kInput].strides[kX] > 1) return 2.2;
+  const bool is_unrolled = pattern.rank > 0 || kernel == Schedule::Kernel::kSeparable;
+  return is_unrolled && !s.converts() ? 1 : 1.25;
+}
+
 Pattern find_pattern(const Stencil& s) {
   const int64_t window = s.axes[kX].window;
-  if (!is_float(s.compute) || s.column.count > 0) return {};
+  if (s.column.count > 0) return {};
   if (window % 2 == 0 || !within(window / 2 - 1, kLargestRadius)) return {};
   Pattern pattern{1, static_cast<int>(window / 2)};
   if (s.axes[kY].window == window) pattern.rank = s.axes[kZ].window == window ? 3 : 2;
@@ -117,8 +129,11 @@ Stencil stack_batch(Stencil s) {
 }
 
 bool takes_separable(const Stencil& s, const Card& card) {
-  return s.weights.count + s.column.count <= kMostHostTaps &&
-         schedule_sweep(stack_batch(s), {}, card, 1);
+  const RunCells cells{static_cast<int>(cell_bytes(s))};
+  if (s.weights.count + s.column.count <= kShortSeparable)
+    return schedule_sweep(stack_batch(s), {}, card, 1).has_value();
+  const Schedule both = schedule(s, card);
+  return both.kernel != Schedule::Kernel::kPoints && both.clocks <= clocks_apart(s, cells, card);
 }
 
 Schedule schedule(const Stencil& stencil, const Card& card) {
@@ -144,10 +159,15 @@ Schedule schedule(const Stencil& stencil, const Card& card) {
     consider_unfolded(schedule_separable(s, card));
     if (s.folds() && depth == 1) consider_unfolded(schedule_sweep(unfolded(s), pattern, card, 1));
   }
+  if (best && best->depth == 1) best->clocks *= underestimate(s, pattern, best->kernel);
+  // A call this small has less to gain than the search for other tiles would take.
+  if (!best || (best->depth == 1 && best->clocks > 2 * kLaunchClocks)) {
+    const auto runs = schedule_runs(with_rows(stencil), {static_cast<int>(cell_bytes(s))}, card);
+    if (runs && (!best || runs->clocks < best->clocks)) best = runs;
+  }
   Schedule chosen = best.value_or(Schedule{});
-  chosen.needs_upload =
-      s.weights.on_host && (!best || (!pattern.star && s.weights.count > kMostHostTaps));
-  chosen.pattern = pattern;
+  if (chosen.kernel != Schedule::Kernel::kRuns) chosen.pattern = pattern;
+  chosen.needs_upload = !best || chosen.pattern.staged_taps(s) > kMostHostTaps;
   chosen.pattern.may_have_zeros = may_have_zeros(s, pattern);
   return chosen;
 }

@@ -26,7 +26,7 @@ struct Pattern {
 using Core = std::array<int64_t, 3>;  // the outputs of one block
 
 struct Schedule {
-  enum class Kernel : uint8_t { kPoints, kSweep, kResident, kMarch, kCascade, kSeparable };
+  enum class Kernel : uint8_t { kPoints, kSweep, kResident, kMarch, kCascade, kSeparable, kRuns };
 
   Kernel kernel = Kernel::kPoints;
   int64_t depth = 1;  // the most steps in a pass
@@ -41,13 +41,13 @@ struct Schedule {
   bool folds_arms = false;  // the kernel leaves every fold to arms.cu
 };
 
-// Whether a separable stencil fits in one pass. Only then may it be scheduled.
+// Whether a separable stencil is best done in one pass. Only then may it be scheduled.
 bool takes_separable(const Stencil& stencil, const Card& card);
 
 Schedule schedule(const Stencil& stencil, const Card& card);
 
 // Makes the batch one more axis of the grid, if there is room, so that a tile can hold several
-// grids. Every kernel with tiles gets its stencil in this form.
+// grids. The kernels that use tile/ get their stencil in this form.
 Stencil stack_batch(Stencil s);
 
 // The stencil that the schedule's own kernel computes, before any repairs.

@@ -6,8 +6,7 @@ namespace cudacourse::kernels::stencil {
 std::optional<Schedule> schedule_separable(const Stencil& s, const Card& card) {
   const int64_t taps = s.column.count, radius = taps / 2;
   if (taps % 2 == 0 || taps != s.weights.count ||
-      !within(radius - 1, SeparableTuning::kLargestRadius) || !is_float(s.compute) ||
-      !has_plain_planes(s)) {
+      !within(radius - 1, SeparableTuning::kLargestRadius) || !has_plain_planes(s)) {
     return std::nullopt;
   }
   // Tiles are tall enough to make up for their halo, if that leaves enough of them to fill the

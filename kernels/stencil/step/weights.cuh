@@ -34,9 +34,7 @@ __device__ inline double multiply_add(MaybeZero<double> weight, double cell, dou
 // Calls `f.operator()<W>()` with the type for this pattern's weights.
 template <class A, class F>
 auto with_weight_type(Pattern pattern, F&& f) {
-  if constexpr (kIsFloat<A>) {
-    if (pattern.may_have_zeros) return f.template operator()<MaybeZero<A>>();
-  }
+  if (pattern.may_have_zeros) return f.template operator()<MaybeZero<A>>();
   return f.template operator()<A>();
 }
 
@@ -65,16 +63,17 @@ class HostWeights {
   // How many weights `stage` copies.
   CUDACOURSE_HOST_DEVICE int staged() const { return staged_; }
 
-  // Brings the weights from the arguments or global memory to shared memory. They are ready after
-  // the next barrier.
-  __device__ void stage(const Stencil& s, A* shared) const {
+  // Number i of the weights and then the column, from the arguments or global memory.
+  __device__ A read(const Stencil& s, int i) const {
     const int first = s.weights.count;
+    const Taps& taps = i < first ? s.weights : s.column;
+    return taps.on_host ? values_[i] : static_cast<const A*>(taps.data)[i < first ? i : i - first];
+  }
+
+  // Brings them to shared memory. They are ready after the next barrier.
+  __device__ void stage(const Stencil& s, A* shared) const {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < staged_; i += blockDim.x) {
-      const Taps& taps = i < first ? s.weights : s.column;
-      shared[i] =
-          taps.on_host ? values_[i] : static_cast<const A*>(taps.data)[i < first ? i : i - first];
-    }
+    for (int i = threadIdx.x; i < staged_; i += blockDim.x) shared[i] = read(s, i);
   }
 
   // The taps of a star along an axis.

@@ -70,10 +70,6 @@ template <class A, bool kConverts = true, class F>
 __device__ void with_stored_type(DType dtype, F f) {
   if constexpr (!kConverts) {
     f.template operator()<A>();
-  } else if constexpr (std::is_integral_v<A>) {
-    Types::integers(dtype, [&]<class T>() {
-      if constexpr (sizeof(T) <= sizeof(A)) f.template operator()<T>();
-    });
   } else if (std::is_same_v<A, double> || dtype == DType::kFloat32) {
     f.template operator()<A>();
   } else if constexpr (std::is_same_v<A, float>) {

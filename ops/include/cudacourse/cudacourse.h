@@ -304,6 +304,21 @@ CUDACOURSE_API at::Tensor box_sum(const at::Tensor& x, at::IntArrayRef radius,
 CUDACOURSE_API at::Tensor box_sum(const at::Tensor& x, at::IntArrayRef radius,
                                   std::string_view mode, const at::Tensor& value);
 
+// The extreme of each window of that size over the last size.size() dimensions, as in SciPy.
+CUDACOURSE_API at::Tensor maximum_filter(const at::Tensor& x, at::IntArrayRef size,
+                                         std::string_view mode = "constant",
+                                         const at::Scalar& value = 0);
+
+CUDACOURSE_API at::Tensor maximum_filter(const at::Tensor& x, at::IntArrayRef size,
+                                         std::string_view mode, const at::Tensor& value);
+
+CUDACOURSE_API at::Tensor minimum_filter(const at::Tensor& x, at::IntArrayRef size,
+                                         std::string_view mode = "constant",
+                                         const at::Scalar& value = 0);
+
+CUDACOURSE_API at::Tensor minimum_filter(const at::Tensor& x, at::IntArrayRef size,
+                                         std::string_view mode, const at::Tensor& value);
+
 // The mean structural similarity of each pair of [N, C, H, W] images, under a Gaussian window.
 CUDACOURSE_API at::Tensor ssim(const at::Tensor& x, const at::Tensor& y,
                                const at::Scalar& data_range = 1, int64_t window = 11,

@@ -11,8 +11,9 @@ _stencil: Op = ops.stencil.default
 _stencil_tensor: Op = ops.stencil.tensor
 _separable: Op = ops.separable_stencil.default
 _separable_tensor: Op = ops.separable_stencil.tensor
-_box_sum: Op = ops.box_sum.default
-_box_sum_tensor: Op = ops.box_sum.tensor
+_box_sum: tuple[Op, Op] = ops.box_sum.default, ops.box_sum.tensor
+_maximum: tuple[Op, Op] = ops.maximum_filter.default, ops.maximum_filter.tensor
+_minimum: tuple[Op, Op] = ops.minimum_filter.default, ops.minimum_filter.tensor
 
 
 def stencil(
@@ -55,13 +56,36 @@ def separable_stencil(
     return _separable(x, weights, mode, plain(value))
 
 
+def _slide(
+    overloads: tuple[Op, Op], x: Tensor, window: Sequence[int], mode: str, value: Number
+) -> Tensor:
+    # A number for integers is checked against overflow.
+    if isinstance(value, Tensor) or (is_variable(value) and x.is_floating_point()):
+        return overloads[1](x, window, mode, as_tensor(value, x.device))
+    return overloads[0](x, window, mode, plain(value))
+
+
 def box_sum(x: Tensor, radius: Sequence[int], mode: str = "constant", value: Number = 0) -> Tensor:
     """The sum of the ``2 * r + 1`` neighbours along each of the last ``len(radius)`` dimensions.
 
     `mode` and `value` are as for `stencil`. Integers are exact: bool and 8-bit input gives int32,
     and wider input int64.
     """
-    # An integer sum checks a number against overflow.
-    if isinstance(value, Tensor) or (is_variable(value) and x.is_floating_point()):
-        return _box_sum_tensor(x, radius, mode, as_tensor(value, x.device))
-    return _box_sum(x, radius, mode, plain(value))
+    return _slide(_box_sum, x, radius, mode, value)
+
+
+def maximum_filter(
+    x: Tensor, size: Sequence[int], mode: str = "constant", value: Number = 0
+) -> Tensor:
+    """The greatest element of each window of `size` over the last ``len(size)`` dimensions.
+
+    `mode` and `value` are as for `stencil`. A NaN wins, and the gradient goes to the first extreme.
+    """
+    return _slide(_maximum, x, size, mode, value)
+
+
+def minimum_filter(
+    x: Tensor, size: Sequence[int], mode: str = "constant", value: Number = 0
+) -> Tensor:
+    """As `maximum_filter`, for the least element."""
+    return _slide(_minimum, x, size, mode, value)

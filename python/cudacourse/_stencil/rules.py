@@ -1,5 +1,6 @@
 """Rules for the stencils. The dimensions before the grid are a batch already."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from cudacourse._rules.axes import Axes, Labels, Spec, whole_along
@@ -9,9 +10,12 @@ from cudacourse._rules.tables import sharding_rule, vmap_rule, with_cpu_constant
 # These take x, then weights, then settings and fields that broadcast to x.
 DENSE = ("stencil", "_stencil_adjoint", "_stencil_transposed_hold")
 SEPARABLE = ("separable_stencil", "_separable_adjoint")
+# These take x, then a radius or a size, then settings.
+SLIDING = ("box_sum", "_box_sum_adjoint", "maximum_filter", "minimum_filter")
 
 with_cpu_constants.extend([*DENSE, *SEPARABLE])
-with_cpu_numbers.append("box_sum.tensor")
+with_cpu_numbers.extend(["box_sum.tensor", "maximum_filter.tensor", "minimum_filter.tensor"])
+with_cpu_numbers.append("_take_at_extremes")
 vmap_rule("_stencil_weight_gradient")(each_sample)
 
 
@@ -27,11 +31,18 @@ def _batch_stencil(op: Any, x: Batch, weights: Any, *rest: Any, **kwargs: Any) -
     return op(x.full(), *map_batches(lambda v: v.aligned(rank), (weights, *rest)), **kwargs)
 
 
-@vmap_rule("box_sum")
-def _batch_box_sum(op: Any, x: Batch, radius: list[int], *rest: Any) -> Any:
-    if any(isinstance(v, Batch) and v.batched for v in rest) or len(radius) > len(x.shape):
-        return each_sample(op, x, radius, *rest)
-    return op(x.tensor, radius, *map_batches(lambda v: v.tensor, rest))
+@vmap_rule(*SLIDING)
+def _batch_sliding(op: Any, x: Batch, window: list[int], *rest: Any) -> Any:
+    if any(isinstance(v, Batch) and v.batched for v in rest) or len(window) > len(x.shape):
+        return each_sample(op, x, window, *rest)
+    return op(x.tensor, window, *map_batches(lambda v: v.tensor, rest))
+
+
+@vmap_rule("_take_at_extremes")
+def _batch_take(op: Any, values: Batch, x: Batch, *rest: Any) -> Any:
+    if any(isinstance(v, Batch) and v.batched for v in rest):
+        return each_sample(op, values, x, *rest)
+    return op(values.full(), x.full(), *map_batches(lambda v: v.tensor, rest))
 
 
 def _whole_grid(x: Spec, axes: int) -> Labels:
@@ -46,9 +57,10 @@ def _shard_stencil(weights: Spec, x: Spec = None, gradient: Spec = None, **_: An
     return Axes(dict.fromkeys(["x", "gradient", "source", "hold"], labels), [labels])
 
 
-@sharding_rule("box_sum")
-def _shard_box_sum(x: Spec, radius: list[int], **_: Any) -> Axes:
-    return Axes({"x": _whole_grid(x, len(radius))}, [_whole_grid(x, len(radius))])
+@sharding_rule(*SLIDING, "_take_at_extremes")
+def _shard_sliding(x: Spec, radius: Sequence[int] = (), size: Sequence[int] = (), **_: Any) -> Axes:
+    labels = _whole_grid(x, len(radius or size))
+    return Axes({"x": labels, "values": labels}, [labels])
 
 
 @sharding_rule("_stencil_weight_gradient")

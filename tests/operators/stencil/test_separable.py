@@ -1,18 +1,16 @@
-"""separable_stencil and box_sum."""
+"""separable_stencil."""
 
 import itertools
-import time
 
-import numpy as np
 import pytest
 import scipy.ndimage
 import torch
 from assertions import assert_same_bits
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, INTEGERS, misaligned, name_of, random, views, wide, windows_and_grids
+from support import FLOATS, misaligned, name_of, random, views, wide, windows_and_grids
 from table import ROWS, check
-from table.stencil import MODES, NUMPY_MODES, SCIPY_MODES
+from table.stencil import MODES, SCIPY_MODES
 from torch.testing import assert_close
 
 import cudacourse
@@ -122,29 +120,6 @@ def test_half_types_round_once(device):
     assert (cudacourse.separable_stencil(x, weights, "circular") == 60000).all()
 
 
-@pytest.mark.parametrize("dtype", INTEGERS, ids=name_of)
-@pytest.mark.parametrize("mode", MODES)
-def test_integer_boxes_are_exact(mode, dtype, device):
-    for shape, radius in [
-        ((3, 5001), [70]),
-        ((70, 260), [2, 3]),
-        ((90, 131), [33, 1]),
-        ((7, 9, 35), [1, 2, 1]),
-    ]:
-        check("box_sum", random(shape, dtype, device), radius, mode, -5)
-
-
-def test_the_largest_box_that_fits_int32(device):
-    x = torch.full((2, 3), 255, dtype=torch.uint8, device=device)
-    assert (cudacourse.box_sum(x, [1450, 1450], "replicate") == 255 * 2901**2).all()
-
-
-def test_numbers_of_any_kind(device):
-    x = torch.zeros(1, dtype=torch.int64, device=device)
-    assert cudacourse.box_sum(x, [np.int64(1)], value=np.int64(2**60 + 1)).item() == 2**61 + 2
-    assert cudacourse.box_sum(x, (1,), value=2.0).item() == 4
-
-
 @pytest.mark.parametrize("lengths", [(3, 3), (11, 11), (4, 7)], ids=str)
 @pytest.mark.parametrize("shape", [(2, 40, 50), (8, 400, 520)], ids=str)
 def test_a_zero_weight_brings_in_no_nan(lengths, shape, device):
@@ -156,28 +131,3 @@ def test_a_zero_weight_brings_in_no_nan(lengths, shape, device):
     for place in ("cpu", device):
         found = cudacourse.separable_stencil(x.to(device), [w.to(place) for w in weights])
         torch.testing.assert_close(found.cpu(), expected, equal_nan=True)
-
-
-@pytest.mark.parametrize("mode", ["circular", "reflect", "symmetric"])
-def test_a_box_that_wraps_many_times_is_quick(mode, device):
-    x = torch.tensor([1.0, 2, 4, 8], device=device)
-    cudacourse.box_sum(x, [100_000], mode).tolist()
-    start = time.perf_counter()
-    sums = cudacourse.box_sum(x, [100_000], mode).tolist()
-    assert time.perf_counter() - start < 1
-    padded = np.pad(x.tolist(), 100_000, NUMPY_MODES[mode])
-    assert sums == [padded[i : i + 200_001].sum() for i in range(4)]
-
-
-@pytest.mark.parametrize("mode", ["constant", "replicate", "circular", "reflect", "symmetric"])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=name_of)
-def test_a_box_far_wider_than_its_grid(mode, dtype, device):
-    fill = {"constant_values": 3} if mode == "constant" else {}
-    for rows, across, down in itertools.product((1, 2, 5), (5, 6, 8, 13, 50), (1, 17, 41)):
-        x = torch.randint(9, (rows, 3))
-        padded = np.pad(
-            x.numpy(), [(down, down), (across, across)], NUMPY_MODES.get(mode, mode), **fill
-        )
-        boxes = np.lib.stride_tricks.sliding_window_view(padded, (2 * down + 1, 2 * across + 1))
-        sums = cudacourse.box_sum(x.to(device, dtype), [down, across], mode, 3)
-        assert sums.tolist() == boxes.sum((2, 3)).tolist()

@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from support import random, star
+from support import name_of, random, star
+from table.stencil import MODES
 from torch.testing import assert_close
 
 import cudacourse
@@ -17,6 +18,8 @@ PROBLEMS = [
     ("sweep_tiles", (50_001,), (1, 3), 9, "reflect", True),
     ("step_in_registers", (200, 301), (2, 1), 9, "reflect,constant", False),
     ("step_in_registers", (200, 300), (2, 1), 9, "constant,symmetric", True),
+    ("filter_runs", (9, 300, 261), (2, 6), 1, "reflect,replicate", False),
+    ("filter_runs", (300_001,), (1, 40), 1, "circular", False),
     ("march", (30, 100, 250), (3, 4), 1, "constant,circular,constant", True),
     ("fold_arms", (30, 100, 252), (3, 4), 1, "reflect", False),
     ("cascade", (60, 112, 240), (3, 1), 4, "circular,constant,constant", True),
@@ -54,3 +57,22 @@ def test_the_profiler_sees_that_kernel(problem):
         forward_and_back("cuda", *problem[1:])
     names = [event.name for event in profile.events() if "cudacourse::kernels" in event.name]
     assert any(problem[0] in name for name in names), names
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=name_of)
+def test_channels_last_images_with_uneven_windows(mode, dtype):
+    """These take the kernel of runs, whose tiles hold several planes."""
+    x = random((6, 20, 67, 75), dtype).contiguous(memory_format=torch.channels_last)
+    for window in ([random((4, 4))], [random((9, 1))], [random(34), random(7)]):
+        function = cudacourse.separable_stencil if len(window) > 1 else cudacourse.stencil
+        weights, found = window if len(window) > 1 else window[0], []
+        for leaf in (x.double().requires_grad_(), x.cuda().requires_grad_()):
+            out = function(leaf, weights, mode, 0.5)
+            seed = (torch.arange(out.numel()) % 7 - 3).view(out.shape).to(out)
+            found.append(
+                [out.cpu().double(), torch.autograd.grad(out, leaf, seed)[0].cpu().double()]
+            )
+        for exact, actual in zip(*found, strict=True):
+            rounding = torch.finfo(dtype).eps * (1 if dtype == torch.bfloat16 else 16)
+            assert_close(actual, exact, rtol=0, atol=rounding * exact.abs().max().item())
