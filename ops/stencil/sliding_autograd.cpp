@@ -78,8 +78,7 @@ Tensor extreme_autograd(const Tensor& x, at::IntArrayRef size, Mode mode, const 
     const Tensor fixed = fill.tensor.detach(), out = filter(fixed);
     const Tensor inside =
         take_at_extremes(zeros_to_fill_around(x).add(1), x, size, mode, 0, fixed, kIsMin, false);
-    return with_fill_derivative(extreme_name(kIsMin), out, fill.tensor,
-                                inside.to(at::kDouble).neg().add(1));
+    return with_fill_derivative(extreme_name(kIsMin), out, fill.tensor, inside.neg().add(1));
   }
   const Tensor out = below_autograd([&] { return filter(value); });
   return with_take_derivatives(out, x, x, size, mode, value, kIsMin, false);

@@ -171,7 +171,7 @@ def extreme_rows(name, sign):
         f"{name}.tensor",
         samples=lambda t, n: [
             call(grid(t, n), [5], "constant", number(t), host=(3,)),
-            call(random((2, 3, n), t), [2, 1, 3], "constant", number(t)),
+            call(random((2, 3, n), t), [2, 1, 5], "replicate,valid,constant", number(t)),
         ],
         degenerate=lambda t: [call(random((0, 5), t), [1], "constant", number(t))],
         bad=[(call(X, [1], "constant", W), NOT_A_NUMBER)],

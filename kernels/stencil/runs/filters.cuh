@@ -186,7 +186,9 @@ struct Slide {
     if (axis.window < kLength) return slide_short(out, line, axis.window);
 
     Cell shared = out[kLength - 1];
-    if (axis.skipped > 0) shared = op(shared, middles[middle()]);
+    // A sum takes its long middle last, or each cell after it would round at that one's size.
+    constexpr bool kIsSum = std::is_same_v<Op, Sum<Cell>>;
+    if (!kIsSum && axis.skipped > 0) shared = op(shared, middles[middle()]);
     line.next += axis.gap * line.step;
     int left = axis.window - kLength;
 #pragma unroll 2
@@ -206,6 +208,11 @@ struct Slide {
       shared = op(shared, line.cell());
     }
     out[kLength - 1] = shared;
+    if (kIsSum && axis.skipped > 0) {
+      const Cell rest = middles[middle()];
+#pragma unroll
+      for (Cell& each : out) each = op(each, rest);
+    }
     return out;
   }
 

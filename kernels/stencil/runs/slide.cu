@@ -47,23 +47,23 @@ __global__ void total_runs(const __grid_constant__ Stencil s, int a, Divider row
   await_earlier_kernels();
   with_stored_cells<Types, A>(input.dtype, [&]<class T>() {
     const T* line = static_cast<const T*>(input.data) + start;
-    A total;
+    Run<A> cells;
     if (first >= 0 && first + kRun<A> <= s.axes[a].in) {
-      T cells[kRun<A>];
 #pragma unroll
-      for (int k = 0; k < kRun<A>; ++k) cells[k] = line[(first + k) * input.strides[a]];
-      total = cast<A>(cells[0]);
-#pragma unroll
-      for (int k = 1; k < kRun<A>; ++k) total = Op{}(total, cast<A>(cells[k]));
+      for (int k = 0; k < kRun<A>; ++k) cells[k] = cast<A>(line[(first + k) * input.strides[a]]);
     } else {
-#pragma unroll 1
+#pragma unroll
       for (int k = 0; k < kRun<A>; ++k) {
         const int64_t i = s.axes[a].resolve(first + k);
-        const A cell = i == kOutside ? fill_cell<A>(s) : cast<A>(line[i * input.strides[a]]);
-        total = k == 0 ? cell : Op{}(total, cell);
+        cells[k] = i == kOutside ? fill_cell<A>(s) : cast<A>(line[i * input.strides[a]]);
       }
     }
-    totals[global_thread()] = total;
+#pragma unroll
+    for (int apart = 1; apart < kRun<A>; apart *= 2) {
+#pragma unroll
+      for (int k = 0; k < kRun<A>; k += 2 * apart) cells[k] = Op{}(cells[k], cells[k + apart]);
+    }
+    totals[global_thread()] = cells[0];
   });
 }
 
