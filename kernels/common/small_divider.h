@@ -18,7 +18,7 @@ struct SmallDivider {
 
   // The quotient and the remainder.
   CUDACOURSE_HOST_DEVICE std::pair<int, int> divide(unsigned n) const {
-    const auto quotient = static_cast<unsigned>(uint64_t{2 * n} * magic >> 32U);
+    const auto quotient = static_cast<unsigned>(uint64_t{n + n} * magic >> 32U);
     return {quotient, n - quotient * divisor};
   }
 };

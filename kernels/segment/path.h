@@ -43,7 +43,8 @@ struct Path {
   Place locate(const Segments& segments, int64_t cost) const {
     const auto ended = std::views::iota(int64_t{0}, cost > 0 ? segments.count() : 0);
     const auto is_before = [&](int64_t s) { return cost_at_end(segments, s) < cost; };
-    return place(segments, cost, std::ranges::partition_point(ended, is_before) - ended.begin());
+    const auto ends = std::ranges::partition_point(ended, is_before) - ended.begin();
+    return place(segments, cost, static_cast<int64_t>(ends));
   }
 
   // The same, given the number of ends before that cost.

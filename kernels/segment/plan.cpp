@@ -60,7 +60,7 @@ Plan plan_reduction(const Problem& problem, Kernels kernels) {
   const bool is_dense = problem.columns.strides[0][Problem::kIn] == 1;
   const auto stored_bytes = static_cast<int>(size_of(problem.in[0].dtype));
   Plan plan;
-  plan.chunks = Chunks(problem, least(kLongestCopiedRow / stored_bytes, 2 * kWarpSize), 1);
+  plan.chunks = Chunks(problem, std::min(kLongestCopiedRow / stored_bytes, 2 * kWarpSize), 1);
   const int width = plan.chunks.width;
   const bool is_run = !problem.has_order() && problem.row_strides[Problem::kIn] == width &&
                       (width == 1 || (is_dense && plan.chunks.per_run == 1));

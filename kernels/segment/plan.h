@@ -20,7 +20,7 @@ struct WideTuning {
 
   // For each lane: 16 bytes of a row, or fewer if their Values would take many registers.
   static constexpr int most_columns(int stored_bytes, int value_bytes) {
-    return least(16 / stored_bytes, value_bytes > 4 ? 4 : 8);
+    return std::min(16 / stored_bytes, value_bytes > 4 ? 4 : 8);
   }
 
   // That the registers of a multiprocessor hold.

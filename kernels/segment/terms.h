@@ -23,7 +23,7 @@ CUDACOURSE_HOST_DEVICE void with_stored_type(DType dtype, const F& f) {
 }
 
 struct SpacedColumns {
-  Problem::Offsets first;
+  Problem::Offsets first{};
   Problem::Offsets step{};
 };
 

@@ -11,7 +11,9 @@ namespace {
 
 constexpr int kFewestRows = 8;         // that are worth taking from the batch
 constexpr int kLongestTaps = 1 << 14;  // far more than any tile holds
-constexpr int kMostRuns = 1024;        // that a tile's planes are stacked up to
+// Of a tile. Beyond it, too few blocks share a multiprocessor unless they have the most threads.
+constexpr int kLargeBytes = 74 * 1024;
+constexpr int kFewestThreads = 2 * kWarpSize;
 
 bool slides(const Stencil& s) {
   return s.weights.count == 0;
@@ -71,8 +73,9 @@ RunPlan lay_out(const Stencil& s, RunCells cells, const Core& core) {
 
   const int64_t last_row =
       round_up(p.y.length, run) + p.y.gap + (is_dense ? 0 : round_up(p.y.window, pack));
-  int64_t end = ((p.planes - 1) * p.plane_cells + std::max<int64_t>(last_row, p.y.span) * p.pitch) *
-                cells.bytes;
+  int64_t end =
+      (int64_t{p.planes - 1} * p.plane_cells + std::max<int64_t>(last_row, p.y.span) * p.pitch) *
+      cells.bytes;
   const auto add = [&](int64_t bytes) {
     return static_cast<int>(std::exchange(end, end + round_up(bytes, kPackBytes)));
   };
@@ -83,13 +86,13 @@ RunPlan lay_out(const Stencil& s, RunCells cells, const Core& core) {
   p.row_masks = add(strips * int64_t{sizeof(uint16_t)} + 2);
 
   // The threads take the runs across in rounds of even size.
-  const int most = end > 74 * 1024 ? RunTuning::kMostThreads : RunTuning::kMostThreads / 2;
+  const int most = end > kLargeBytes ? RunTuning::kMostThreads : RunTuning::kMostThreads / 2;
   const int64_t runs = p.x.window > 1 ? p.runs_across : p.runs_down;
   const int64_t threads = round_up(ceil_div(runs, ceil_div(runs, most)), kWarpSize);
   const int64_t sharers = p.has_planes_inside ? ceil_div(s.batch.row_length(), p.planes) : 1;
   const int64_t groups = round_up(ceil_div(s.batch.count, p.planes), sharers);
   p.grid = dependent_launch(groups * tiles_along(s, kY, core) * tiles_along(s, kX, core),
-                            static_cast<unsigned>(std::max<int64_t>(threads, 2 * kWarpSize)),
+                            static_cast<unsigned>(std::max<int64_t>(threads, kFewestThreads)),
                             static_cast<size_t>(end));
   return p;
 }
@@ -146,6 +149,66 @@ int64_t even_length(const Stencil& s, int a, int64_t all, int64_t most, int unit
   return length >= all || (all - 1) % length >= 2 * margin(s.axes[a]) ? length : 0;
 }
 
+// Each side doubles until it holds its axis, or the tile no longer fits.
+class Search {
+ public:
+  Search(const Stencil& s, RunCells cells, const Card& card) : s_(s), cells_(cells), card_(card) {}
+
+  std::optional<Schedule> run() {
+    const int64_t width = outputs(s_, kX, 1);
+    for (int64_t runs = 2, last = 0; last < width && runs <= kWidestRuns; runs *= 2) {
+      const int64_t columns = even_length(s_, kX, width, runs * cells_.run(), cells_.run());
+      if (columns > 0 && std::exchange(last, columns) != columns)
+        try_rows(columns, columns >= width);
+    }
+    return best_;
+  }
+
+ private:
+  static constexpr int kWidestRuns = 256;
+  static constexpr int kMostRows = 1024;
+  static constexpr int kMostRuns = 1024;  // that a tile's planes are stacked up to
+
+  void try_rows(int64_t columns, bool has_whole_rows) {
+    const int64_t height = outputs(s_, kY, columns), halo = s_.axes[kY].window - 1;
+    const int unit = slides(s_) && cells_.skipped(halo + 1) > 0 ? cells_.run() : 1;
+    for (int64_t most = RunTuning::kStripRows, rows = 0; rows < height && most <= kMostRows;
+         most *= 2) {
+      // A short halo comes out of the strips that are loaded anyway.
+      rows =
+          even_length(s_, kY, height, halo <= most / 4 && most < height ? most - halo : most, unit);
+      if (rows == 0) continue;
+      if (!try_tile({1, rows, columns})) return;
+      if (has_planes_inside(s_)) {
+        try_planes(rows, columns, s_.batch.row_length());
+      } else if (has_whole_rows && rows >= height) {
+        try_planes(rows, columns, s_.batch.count);
+      }
+    }
+  }
+
+  void try_planes(int64_t rows, int64_t columns, int64_t most) {
+    const int64_t runs = ceil_div(rows, cells_.run()) * columns;
+    for (int64_t planes = 2; planes / 2 < most && planes * runs <= kMostRuns; planes *= 2) {
+      if (!try_tile({least(planes, most), rows, columns})) return;
+    }
+  }
+
+  // Returns whether it fits.
+  bool try_tile(const Core& core) {
+    const RunPlan plan = lay_out(s_, cells_, core);
+    if (std::cmp_greater(plan.grid.shared_bytes, card_.shared_bytes_per_block)) return false;
+    const double time = clocks(s_, cells_, plan, card_);
+    if (!best_ || time < best_->clocks) best_ = {Schedule::Kernel::kRuns, 1, core, 0, time};
+    return true;
+  }
+
+  const Stencil& s_;
+  RunCells cells_;
+  const Card& card_;
+  std::optional<Schedule> best_;
+};
+
 }  // namespace
 
 Stencil with_rows(Stencil s) {
@@ -164,40 +227,7 @@ std::optional<Schedule> schedule_runs(const Stencil& s, RunCells cells, const Ca
   const auto& [deep, down, across] = s.axes;
   if (deep.in > 1 || deep.window > 1 || s.has_fields() || (is_line(s) && across.folded)) return {};
   if (!slides(s) && s.weights.count + s.column.count > kLongestTaps) return {};
-  std::optional<Schedule> best;
-  const auto consider = [&](const Core& core) {
-    const RunPlan plan = lay_out(s, cells, core);
-    if (std::cmp_greater(plan.grid.shared_bytes, card.shared_bytes_per_block)) return false;
-    const double time = clocks(s, cells, plan, card);
-    if (!best || time < best->clocks) best = {Schedule::Kernel::kRuns, 1, core, 0, time};
-    return true;
-  };
-
-  const int run = cells.run();
-  const bool skips_rows = slides(s) && cells.skipped(down.window) > 0;
-  const int64_t width = outputs(s, kX, 1);
-  for (int64_t widest = 2 * run, last = 0; last < width && widest <= 256 * run; widest *= 2) {
-    const int64_t columns = even_length(s, kX, width, widest, run);
-    if (columns == 0 || std::exchange(last, columns) == columns) continue;
-    const int64_t height = outputs(s, kY, columns);
-    for (int64_t tallest = RunTuning::kStripRows; tallest <= 1024; tallest *= 2) {
-      // A short halo comes out of the strips that are loaded anyway.
-      const int64_t halo = down.window - 1 <= tallest / 4 && tallest < height ? down.window - 1 : 0;
-      const int64_t rows = even_length(s, kY, height, tallest - halo, skips_rows ? run : 1);
-      if (rows == 0) continue;
-      const bool is_whole = rows >= height && columns >= width;
-      const int64_t runs = round_up(rows, run) * columns / run;
-      const int64_t most = has_planes_inside(s) ? s.batch.row_length()
-                           : is_whole           ? s.batch.count
-                                                : 1;
-      if (!consider({1, rows, columns})) break;
-      for (int64_t planes = 2; planes / 2 < most && planes * runs <= kMostRuns; planes *= 2) {
-        if (!consider({least(planes, most), rows, columns})) break;
-      }
-      if (rows >= height) break;
-    }
-  }
-  return best;
+  return Search(s, cells, card).run();
 }
 
 RunPlan plan_runs(const Stencil& s, RunCells cells, const Core& core) {
@@ -209,7 +239,7 @@ RunPlan plan_runs(const Stencil& s, RunCells cells, const Core& core) {
   p.by_span = SmallDivider(p.x.span);
   p.by_length = SmallDivider(p.x.length);
   p.by_rows = SmallDivider(p.rows);
-  p.by_all_rows = SmallDivider(p.planes * p.rows);
+  p.by_all_rows = SmallDivider(int64_t{p.planes} * p.rows);
   return p;
 }
 

@@ -22,7 +22,8 @@ struct RunCells {
   int run() const { return RunTuning::kRunBytes / bytes; }
   // How many cells from the middle of a sliding window a tile leaves out. They are whole runs.
   int64_t skipped(int64_t window) const {
-    return window > RunTuning::kLongestWholeRuns * run() ? (window / run() - 1) * run() : 0;
+    return window > int64_t{RunTuning::kLongestWholeRuns} * run() ? (window / run() - 1) * run()
+                                                                  : 0;
   }
 };
 

@@ -87,8 +87,9 @@ std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern, const Card&
   return schedule;
 }
 
-// The estimates above rank the tiles of unrolled windows on dense rows. Beside that of the kernel
-// in runs/, which counts all its costs, they are too low by about this much.
+// The estimates of the kernels that use tile/ are for unrolled windows on dense rows of the type
+// that they compute in. Otherwise they are too low by about this much, which matters beside the
+// kernel in runs/.
 double underestimate(const Stencil& s, Pattern pattern, Schedule::Kernel kernel) {
   if (s.fields[Stencil::kInput].strides[kX] > 1) return 2.2;
   const bool is_unrolled = pattern.rank > 0 || kernel == Schedule::Kernel::kSeparable;
@@ -107,6 +108,31 @@ Pattern find_pattern(const Stencil& s) {
   pattern.star = pattern.rank > 1 && s.weights.on_host &&
                  with_float_type(s, [&]<class A>() { return is_star<A>(s); });
   return pattern.rank == 3 && pattern.radius > 1 && !pattern.star ? Pattern{} : pattern;
+}
+
+// Among the kernels that use tile/, at every depth.
+std::optional<Schedule> best_with_tiling(const Stencil& s, Pattern pattern, const Card& card) {
+  std::optional<Schedule> best = schedule_resident(s, pattern, card);
+  for (int64_t previous = 0; const int64_t wanted : kSweepDepths) {
+    const int64_t passes = ceil_div(s.steps, wanted);
+    const int64_t depth = ceil_div(s.steps, passes);
+    if (std::exchange(previous, depth) == depth) continue;
+    const auto consider = [&](std::optional<Schedule> found) {
+      if (!found) return;
+      found->clocks *= 1.0 * passes * depth / s.steps;
+      if (!best || found->clocks < best->clocks) best = found;
+    };
+    const auto consider_unfolded = [&](std::optional<Schedule> found) {
+      consider(with_repairs(s, pattern, card, found));
+      if (s.folds() && depth == 1) consider(with_arms(s, pattern, card, found));
+    };
+    consider(schedule_sweep(s, pattern, card, depth));
+    consider_unfolded(depth == 1 ? schedule_march(s, pattern, card)
+                                 : schedule_cascade(s, pattern, card, depth));
+    consider_unfolded(schedule_separable(s, card));
+    if (s.folds() && depth == 1) consider_unfolded(schedule_sweep(unfolded(s), pattern, card, 1));
+  }
+  return best;
 }
 
 }  // namespace
@@ -139,26 +165,7 @@ bool takes_separable(const Stencil& s, const Card& card) {
 Schedule schedule(const Stencil& stencil, const Card& card) {
   const Stencil s = stack_batch(stencil);
   const Pattern pattern = find_pattern(s);
-  std::optional<Schedule> best = schedule_resident(s, pattern, card);
-  for (int64_t previous = 0; const int64_t wanted : kSweepDepths) {
-    const int64_t passes = ceil_div(s.steps, wanted);
-    const int64_t depth = ceil_div(s.steps, passes);
-    if (std::exchange(previous, depth) == depth) continue;
-    const auto consider = [&](std::optional<Schedule> found) {
-      if (!found) return;
-      found->clocks *= 1.0 * passes * depth / s.steps;
-      if (!best || found->clocks < best->clocks) best = found;
-    };
-    const auto consider_unfolded = [&](std::optional<Schedule> found) {
-      consider(with_repairs(s, pattern, card, found));
-      if (s.folds() && depth == 1) consider(with_arms(s, pattern, card, found));
-    };
-    consider(schedule_sweep(s, pattern, card, depth));
-    consider_unfolded(depth == 1 ? schedule_march(s, pattern, card)
-                                 : schedule_cascade(s, pattern, card, depth));
-    consider_unfolded(schedule_separable(s, card));
-    if (s.folds() && depth == 1) consider_unfolded(schedule_sweep(unfolded(s), pattern, card, 1));
-  }
+  std::optional<Schedule> best = best_with_tiling(s, pattern, card);
   if (best && best->depth == 1) best->clocks *= underestimate(s, pattern, best->kernel);
   // A call this small has less to gain than the search for other tiles would take.
   if (!best || (best->depth == 1 && best->clocks > 2 * kLaunchClocks)) {
