@@ -82,7 +82,7 @@ def draw_survey(results: Row, path: Path) -> None:
                         statistics.geometric_mean(ratios), place + shift, "|", c="black", ms=5
                     )
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=kind, xscale="log", xlim=(0.1, 1000), ylim=(len(names) - 0.3, -0.7))
+        axes.set(title=kind, xscale="log", ylim=(len(names) - 0.3, -0.7))
         axes.set_yticks(range(len(names)), names, fontsize=8)
         axes.grid(axis="y", linewidth=0.3)
     figure.supxlabel(f"time ÷ floor, {results['card']} (left is faster)")

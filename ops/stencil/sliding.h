@@ -175,24 +175,28 @@ class Sliding {
     return state.to(gradient.scalar_type());
   }
 
-  // Slides pairs of a value and its position, and then gathers or scatters by the positions.
+  // Their flat positions in `x`, found by sliding pairs of a value and its position.
+  static Tensor first_extremes(const Window& window, const Tensor& x, const Numeric& value,
+                               bool is_min) {
+    // The fill value meets the elements in the type that the filter compared them in.
+    Numeric fill = value.ready_for(comparing_dtype(x));
+    if (x.scalar_type() != at::kDouble) fill.number = to_number(fill.number).single;
+    const Tensor keys = is_min ? x.neg().to(at::kDouble) : x.to(at::kDouble);
+    const Tensor pairs = at::complex(keys, at::arange(x.numel(), keys.options()).view(x.sizes()));
+    fill = times(fill, is_min ? -1 : 1, at::kDouble);
+    return at::imag(slide(window, pairs, Combine::kFirstMax, fill)).to(at::kLong).flatten();
+  }
+
   static Tensor take_at_extremes(const Tensor& values, const Tensor& x, at::IntArrayRef size,
                                  Mode mode, const at::Scalar& number, const OptionalTensor& stored,
                                  bool is_min, bool transposed) {
-    Numeric fill(number, or_undefined(stored));
+    const Numeric fill(number, or_undefined(stored));
     const Window window = check_take(values, x, size, mode, fill, transposed);
     const auto shape = transposed ? c10::SymDimVector(x.sym_sizes()) : window.shape_after(x);
     if (only_checks(x)) return empty_result(shape, values.options());
     if (x.numel() == 0) return at::zeros(concrete(shape), values.options());
     const at::AutoDispatchBelowADInplaceOrView guard;
-    // The fill value meets the elements in the type that the filter compared them in.
-    fill = fill.ready_for(comparing_dtype(x));
-    if (x.scalar_type() != at::kDouble) fill.number = to_number(fill.number).single;
-    const Tensor keys = is_min ? x.neg().to(at::kDouble) : x.to(at::kDouble);
-    const Tensor pairs = at::complex(keys, at::arange(x.numel(), keys.options()).view(x.sizes()));
-    const Tensor best =
-        slide(window, pairs, Combine::kFirstMax, times(fill, is_min ? -1 : 1, at::kDouble));
-    const Tensor index = at::imag(best).to(at::kLong).flatten(), flat = values.flatten();
+    const Tensor index = first_extremes(window, x, fill, is_min), flat = values.flatten();
     return (transposed ? cudacourse::scatter_reduce(flat, index, x.numel(), "sum")
                        : cudacourse::gather_rows(flat, index))
         .view(concrete(shape));
