@@ -156,7 +156,10 @@ class Sliding {
       return run_axes<Device>(window, gradient, ones, {});
     }
     const int64_t rank = std::ssize(radius);
-    Tensor state = gradient.to(compute, /*non_blocking=*/false, /*copy=*/has(Boundary::kReflect));
+    // Doubled ends could overflow where the result does not, so all is first made that much
+    // smaller.
+    const double headroom = 1 << std::ranges::count(window.boundaries, Boundary::kReflect);
+    Tensor state = headroom > 1 ? gradient.to(compute).div(headroom) : gradient.to(compute);
     const auto scale_ends = [&](double factor) {
       for (int64_t d = -rank; d < 0; ++d) {
         if (window.boundaries[rank + d] != Boundary::kReflect) continue;
@@ -172,6 +175,7 @@ class Sliding {
     if (std::ranges::max(concrete(window.sizes)) > 1)
       state = slide(window, state, Combine::kSum, {});
     scale_ends(0.5);
+    if (headroom > 1) state.mul_(headroom);
     return state.to(gradient.scalar_type());
   }
 

@@ -99,6 +99,17 @@ def test_a_long_float32_sum_does_not_drift(length, mode, device):
     assert_close(sums, torch.full_like(sums, 200_000.1), rtol=1e-6, atol=0)
 
 
+@pytest.mark.parametrize("radius", [1, 17])
+def test_a_reflected_gradient_overflows_only_where_its_result_does(radius, device):
+    x, seed = torch.zeros(40, 40, dtype=torch.float64, requires_grad=True), torch.zeros(40, 40)
+    seed[radius, radius] = 2.0**127
+    (expected,) = torch.autograd.grad(sums_by_scan(x, [radius] * 2, "reflect"), x, seed.double())
+    leaf = torch.zeros(40, 40, device=device, requires_grad=True)
+    out = cudacourse.box_sum(leaf, [radius] * 2, "reflect")
+    assert expected[0, 0] == 2.0**127
+    assert torch.equal(torch.autograd.grad(out, leaf, seed.to(device))[0].cpu().double(), expected)
+
+
 def test_the_gradient_of_a_box_with_a_mode_for_each_axis(device):
     x = random((40, 38, 39), torch.float64, device).requires_grad_()
     for modes in itertools.permutations(["replicate", "reflect", "valid", "symmetric"], 3):
