@@ -3,25 +3,29 @@
 namespace cudacourse::kernels::segment {
 namespace {
 
-constexpr int kReductionBytes = 42 * 1024;  // so that five blocks share a multiprocessor of an H100
-constexpr int kMostBlocks = 3300;           // and these take five turns on it
+// The shared memory of a block. Five that reduce then fit on a multiprocessor of an H100.
+constexpr int kReductionBytes = 42 * 1024;
 constexpr int kSpreadBytes = 32 * 1024;
-constexpr int kSpreadElementCost = 2;
-constexpr int kLongestCopiedRow = 192;        // bytes
-constexpr int kNarrowestWideRow = 16;         // columns
-constexpr int kWarpsPerResidentBlock = 1024;  // two turns, likewise
+constexpr int kSpreadElementCost = 2;  // on the path, though it takes no shared memory
+constexpr int kMostBlocks = 3300;      // five times as many as an H100 runs at once
+
+constexpr int kLongestCopiedRow = 192;  // bytes
+constexpr int kNarrowestWideRow = 16;   // columns
+// Times WideTuning::blocks, this is about twice as many warps as an H100 runs at once.
+constexpr int kWarpsPerResidentBlock = 1024;
 constexpr int kLongestWideSpan = 2048;
-constexpr int kEntriesPerLeftoverByte = 16;  // at least, which keeps a span's scratch small
+// A wide span has at least this many entries for each byte of a Value, so its scratch is small.
+constexpr int kEntriesPerLeftoverByte = 16;
 
 // Completes a plan that has its chunks and its sizes.
 Plan with_tiles(Plan plan, const Problem& problem, int shared_bytes, int extra_entry_cost = 0) {
   constexpr int kPadding = 3 * kPackBytes;  // that TileMemory may add to what it takes when empty
   // An end costs more than its bytes, or a tile of empty segments would take far longer than
   // others.
-  constexpr int kLeastSlotCost = 8;
+  constexpr int kLeastSlotCost = 8, kStartCost = 8;
   const int slot_cost = std::max(plan.slot_bytes, kLeastSlotCost);
   plan.path = {plan.pitch + int64_t{sizeof(Label)} + extra_entry_cost,
-               int64_t{plan.chunks.width} * slot_cost + kLeastSlotCost};
+               int64_t{plan.chunks.width} * slot_cost + kStartCost};
   const int64_t room = shared_bytes - TileMemory(plan, 0, 0).end - kPadding - kPackBytes;
   plan.tile_cost = room - plan.path.dearest_item();
   plan.parts = kThreads / plan.chunks.width;

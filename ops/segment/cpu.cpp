@@ -307,8 +307,8 @@ struct Cpu : OnCpu {
   }
 
   template <class A>
-  static bool fuses_softmax(const Problem& /*reduction*/, const Problem& /*spread*/,
-                            bool /*is_log*/) {
+  static bool try_fused_softmax(const Problem& /*reduction*/, const Problem& /*spread*/,
+                                bool /*is_log*/) {
     return false;
   }
 

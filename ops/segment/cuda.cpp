@@ -23,7 +23,7 @@ struct Gpu : OnGpu {
   }
 
   template <class A>
-  bool fuses_softmax(const Problem& reduction, const Problem& spread, bool is_log) const {
+  bool try_fused_softmax(const Problem& reduction, const Problem& spread, bool is_log) const {
     using Launcher = GpuSegmentSoftmax<A>;
     if (!Launcher::takes(spread)) return false;
     launch(Launcher::run, reduction, spread, is_log,

@@ -1,6 +1,7 @@
 // Runs the operators on segments on a Device, which has `reduce<Term>(check, problem, op)`,
 // `spread(check, problem, formula)` and `dot_rows(dots)`, as in kernels/segment/segment.h. Its
-// `fuses_softmax<A>(reduction, spread, is_log)` does both at once if it can, and says so.
+// `try_fused_softmax<A>(reduction, spread, is_log)` does both at once if it can, and returns
+// whether it did.
 #pragma once
 
 #include <ATen/ops/arange.h>
@@ -53,7 +54,7 @@ class Segmented {
     kernels::with_float_accumulator(to_dtype(wide), [&]<class A>() {
       if (!is_gradient) {
         const kernels::spread::Softmax<A> formula{{}, call.is_log};
-        if (device.template fuses_softmax<A>(first, second, call.is_log)) return;
+        if (device.template try_fused_softmax<A>(first, second, call.is_log)) return;
         device.template reduce<Stored<A>>(call.check, first, formula.reduction());
         return device.spread(call.check, second, formula);
       }

@@ -69,7 +69,8 @@ class Slider {
                   down = ceil_div(s_.axes[kY].out, height_);
     parallel_ranges(
         s_.batch.count * down * across, width_ * height_, [&](int64_t task, int64_t end) {
-          // Each level of `halve` takes twice its own cells, and there are fewer than 32.
+          // For the inputs, the outputs, and twice as much scratch. Each of the fewer than 32
+          // levels of `halve` also takes some spare cells.
           const int64_t lanes = down_ ? width_ : 1;
           const int64_t cells = ((down_ ? height_ : width_) + window_ + kSpareCells) * lanes;
           std::vector<A> buffer(4 * cells + 96 * kSpareCells * lanes);

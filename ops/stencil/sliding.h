@@ -1,8 +1,7 @@
 // Runs box_sum and the filters of extremes on a Device, which has:
 //   slides_both(stencil, combine)  whether it should take these two axes in one pass
 //   slide(stencil, combine)        as in kernels/stencil/launchers.h
-//   kWidestFoldedBox               the radius up to which a stencil of ones is the quicker
-//   transpose
+//   kWidestFoldedBox               the radius up to which a box's gradient is a stencil of ones
 #pragma once
 
 #include <ATen/ops/arange.h>
@@ -88,14 +87,14 @@ class Sliding {
         sizes.begin();
     Numeric fill = value.ready_for(compute);
     for (int64_t a = rank - 1; a >= outermost; --a) {
+      // A window of 1 needs no pass, unless a later one would have to copy `x` to flatten it.
       if (sizes[a] == 1 && a > outermost && (a == outermost + 1 || x.is_contiguous())) continue;
       StencilProblem problem = along_axis(window, a, {{}, compute, fill, {x}});
       int64_t cells = sizes[a];
-      if (a == rank - 1 && a > outermost) {
+      if (a == rank - 1 && a > outermost && std::max(cells, sizes[a - 1]) <= kLongestKeptWindow) {
         StencilProblem both{window.part(a - 1, 2), compute, fill, {x}};
-        Stencil s = describe(both, concrete(both.window.shape_after(x)), 1);
-        if (std::max(cells, sizes[a - 1]) <= kLongestKeptWindow &&
-            Device(x).slides_both(s, combine)) {
+        const Stencil s = describe(both, concrete(both.window.shape_after(x)), 1);
+        if (Device(x).slides_both(s, combine)) {
           problem = std::move(both);
           cells *= sizes[--a];
         }
@@ -179,7 +178,8 @@ class Sliding {
     return state.to(gradient.scalar_type());
   }
 
-  // Their flat positions in `x`, found by sliding pairs of a value and its position.
+  // The flat position in `x` of each window's first extreme, found by sliding pairs of a value and
+  // its position.
   static Tensor first_extremes(const Window& window, const Tensor& x, const Numeric& value,
                                bool is_min) {
     // The fill value meets the elements in the type that the filter compared them in.

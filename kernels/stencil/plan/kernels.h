@@ -12,10 +12,12 @@
 namespace cudacourse::kernels::stencil {
 
 constexpr double kLaunchClocks = 9000;
+constexpr double kClocksPerByte = 0.076;  // of global memory, while all multiprocessors use it
 
 // To read and write that many points.
 inline double memory_clocks(const Stencil& s, int64_t points) {
-  return 0.076 * static_cast<double>(points * (2 + s.field_count()) * size_of(s.out_dtype));
+  return kClocksPerByte *
+         static_cast<double>(points * (2 + s.field_count()) * size_of(s.out_dtype));
 }
 
 // Whether the input's rows are dense, and offsets within a plane fit in an int, even once padded.

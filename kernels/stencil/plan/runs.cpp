@@ -129,8 +129,8 @@ double clocks(const Stencil& s, RunCells cells, const RunPlan& p, const Card& ca
   const double stored = p.stored_bytes, piece = stored * (cuts_planes ? p.planes : p.x.span);
   const double written = cells.bytes > 8 ? stored : static_cast<double>(size_of(s.out_dtype));
   const double rows = 1.0 * p.planes * p.y.length, loaded = 1.0 * p.planes * p.y.span * p.x.span;
-  const double memory = 0.076 * (rows * (p.x.length * (stored / 2 + written) + 10) +
-                                 loaded * stored * (0.27 + 0.18 * kSectorBytes / piece));
+  const double memory = kClocksPerByte * (rows * (p.x.length * (stored / 2 + written) + 10) +
+                                          loaded * stored * (0.27 + 0.18 * kSectorBytes / piece));
 
   // Blocks hide each other's waits, and with few of them the stages overlap less.
   const auto resident =

@@ -50,9 +50,11 @@ struct RunPlan {
   RunAxis y;
   RunAxis x;
   int planes = 1;  // in a tile
-  // If planes are neighbours in memory, as channels may be, so many tiles share their cache lines.
+  // The number of tiles that divide one image's channels among them, or 1. They read the same cache
+  // lines, so they get neighbouring blocks.
   Divider sharers;
-  bool has_planes_inside = false;
+  bool has_planes_inside =
+      false;  // planes lie closer in memory than columns, as with channels last
   // A long line is cut into rows, each as long as a tile. They overlap by their halos.
   bool is_line = false;
 
@@ -81,7 +83,7 @@ struct RunPlan {
 // The stencil in the form that the kernel takes: a window along x alone makes rows of the batch.
 Stencil with_rows(Stencil s);
 
-// The core is the planes, rows and columns of a tile. The rest take the stencil `with_rows`.
+// These two take a stencil in that form. The core is the planes, rows and columns of a tile.
 std::optional<Schedule> schedule_runs(const Stencil& s, RunCells cells, const Card& card);
 RunPlan plan_runs(const Stencil& s, RunCells cells, const Core& core);
 

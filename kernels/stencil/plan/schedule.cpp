@@ -1,8 +1,8 @@
 // Chooses the kernel for a stencil and how many steps it fuses, by the least estimated time.
 //
-// A folded axis (stencil.h) can be done in three ways. The sweep and the resident kernel fold
-// inside their tiles. Any kernel can ignore the folds, after which a sweep computes the ends again.
-// Or for one step of a star, arms.cu adds just what the folds contribute.
+// A folded axis (stencil.h) can be done in three ways. The sweep, the resident kernel and runs/
+// fold inside their tiles. Any kernel can ignore the folds, after which a sweep computes the ends
+// again. Or for one step of a star, arms.cu adds just what the folds contribute.
 #include <algorithm>
 #include <utility>
 

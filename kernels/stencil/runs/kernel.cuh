@@ -139,7 +139,7 @@ class RunBlock {
     });
   }
 
-  // The outputs must be in shared memory for that, so a pass down leaves them there first.
+  // Folds along y. That needs the outputs in shared memory, so a pass down first leaves them there.
   __device__ void fold_rows(bool filters) const {
     const auto compute = [&](int item) {
       return Result{item_down(item), run_down(item_down(item))};

@@ -12,7 +12,7 @@
 
 namespace cudacourse::kernels::stencil {
 
-// A place in a tile. Along the axis that it is cut by, an item stands for a strip or a run.
+// The first cell of what a thread takes at once: a strip of a column to load, or a run to compute.
 struct Item {
   int plane;
   int row;
@@ -68,7 +68,7 @@ class RunTile {
 
   __device__ RunTile(const Stencil& s, const RunPlan& plan) : s_(s), plan_(plan) {}
 
-  // It is ready with the tables.
+  // This block's, once `tabulate` has run.
   __device__ static TilePlace& place() {
     __shared__ TilePlace shared;
     return shared;
@@ -80,8 +80,8 @@ class RunTile {
 
   // Fills the tables. Warps that have no part in that skip it. A barrier must follow.
   __device__ void tabulate() const {
-    const int warp =
-        shuffle_from(threadIdx.x, 0) / kWarpSize;  // the compiler sees that it is uniform
+    // After a shuffle the compiler knows that all lanes agree, which makes the loads cheaper.
+    const int warp = shuffle_from(threadIdx.x, 0) / kWarpSize;
     const bool is_last = warp == blockDim.x / kWarpSize - 1;
     if (warp * kWarpSize >= plan_.y.span && !is_last) return;
     TilePlace own(plan_, blockIdx.x);
