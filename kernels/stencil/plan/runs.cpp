@@ -81,9 +81,10 @@ RunPlan lay_out(const Stencil& s, RunCells cells, const Core& core) {
   };
   const int64_t weights = p.window_rows * round_up(p.x.window, pack) + p.y.window;
   p.weights = add(slides(s) ? 0 : (weights + pack) * cells.bytes);
-  p.row_offsets = add(int64_t{strips} * RunTuning::kStripRows * int64_t{sizeof(int64_t)});
+  p.row_offsets = add(int64_t{strips} * RunTuning::kStripRows * int64_t{sizeof(int)});
+  p.column_offsets = add(p.x.span * int64_t{sizeof(int64_t)});
   p.plane_offsets = add(p.planes * int64_t{sizeof(int64_t)});
-  p.row_masks = add(strips * int64_t{sizeof(uint16_t)} + 2);
+  p.row_masks = add(strips * int64_t{sizeof(uint64_t)});
 
   // The threads take the runs across in rounds of even size.
   const int most = end > kLargeBytes ? RunTuning::kMostThreads : RunTuning::kMostThreads / 2;
@@ -113,15 +114,15 @@ double clocks(const Stencil& s, RunCells cells, const RunPlan& p, const Card& ca
   const double across_each =
       215 + p.window_rows * run_instructions(s, cells, p.x.window, cells.bytes / 16.0);
   const double down_each =
-      245 + 4.5 * cells.run() + (down > 1 ? run_instructions(s, cells, down, 2) : 2 * cells.run());
+      215 + 3.5 * cells.run() + (down > 1 ? run_instructions(s, cells, down, 2) : 2 * cells.run());
   // The sum over the stages, for so many items at a time.
   const auto total = [&](int64_t together, double load, double per_instruction) {
     const auto rounds = [&](int items) { return static_cast<double>(ceil_div(items, together)); };
     return rounds(p.loads) * load +
            (rounds(runs_across) * across_each + rounds(p.runs_down) * down_each) * per_instruction;
   };
-  const double issue = total(kWarpSize, converts ? 80 : 50, 0.24);
-  const double alone = 4400 + total(p.grid.threads.x, converts ? 1050 : 150, 2.35) +
+  const double issue = total(kWarpSize, converts ? 65 : 45, 0.24);
+  const double alone = 4400 + total(p.grid.threads.x, converts ? 1100 : 220, 2.35) +
                        100.0 * (p.x.margin + p.y.margin);
 
   // A halo mostly comes from L2, and so does the rest of a sector that the tile uses part of.
@@ -129,8 +130,10 @@ double clocks(const Stencil& s, RunCells cells, const RunPlan& p, const Card& ca
   const double stored = p.stored_bytes, piece = stored * (cuts_planes ? p.planes : p.x.span);
   const double written = cells.bytes > 8 ? stored : static_cast<double>(size_of(s.out_dtype));
   const double rows = 1.0 * p.planes * p.y.length, loaded = 1.0 * p.planes * p.y.span * p.x.span;
-  const double memory = kClocksPerByte * (rows * (p.x.length * (stored / 2 + written) + 10) +
-                                          loaded * stored * (0.27 + 0.18 * kSectorBytes / piece));
+  const double memory =
+      kClocksPerByte *
+      (rows * (p.x.length * (stored / 2 + written) + 10) +
+       loaded * stored * (0.27 + (cuts_planes ? 0.35 : 0.18) * kSectorBytes / piece));
 
   // Blocks hide each other's waits, and with few of them the stages overlap less.
   const auto resident =
@@ -172,7 +175,7 @@ class Search {
   void try_rows(int64_t columns, bool has_whole_rows) {
     const int64_t height = outputs(s_, kY, columns), halo = s_.axes[kY].window - 1;
     const int unit = slides(s_) && cells_.skipped(halo + 1) > 0 ? cells_.run() : 1;
-    for (int64_t most = RunTuning::kStripRows, rows = 0; rows < height && most <= kMostRows;
+    for (int64_t most = RunTuning::kStripRows / 2, rows = 0; rows < height && most <= kMostRows;
          most *= 2) {
       // A short halo comes out of the strips that are loaded anyway.
       rows =
@@ -235,6 +238,8 @@ RunPlan plan_runs(const Stencil& s, RunCells cells, const Core& core) {
   p.y.tiles = Divider(tiles_along(s, kY, core));
   p.x.tiles = Divider(tiles_along(s, kX, core));
   if (p.has_planes_inside) p.sharers = Divider(ceil_div(s.batch.row_length(), p.planes));
+  p.out_pitch = p.is_line ? p.x.length : s.out_pitch;
+  p.out_plane = s.axes[kY].out * s.out_pitch;
   p.by_planes = SmallDivider(p.planes);
   p.by_span = SmallDivider(p.x.span);
   p.by_length = SmallDivider(p.x.length);

@@ -10,7 +10,7 @@ namespace cudacourse::kernels::stencil {
 
 struct RunTuning {
   static constexpr int kRunBytes = 64;   // of the neighbouring outputs that a thread computes
-  static constexpr int kStripRows = 16;  // of the cells that a thread loads
+  static constexpr int kStripRows = 32;  // of the cells that a thread loads
   static constexpr int kMostThreads = 512;
   static constexpr int kLongestWholeRuns = 12;  // a longer sliding window skips its middle
 };
@@ -64,6 +64,8 @@ struct RunPlan {
   int rows = 1;         // of a plane, after the pass across
   int pitch = 1;
   int plane_cells = 1;
+  int64_t out_pitch = 1;  // between the rows of a tile's outputs
+  int64_t out_plane = 1;
 
   // The items of each stage, and what their numbers are divided by.
   int loads = 0;
@@ -74,6 +76,7 @@ struct RunPlan {
   // Where things start in shared memory, in bytes. The cells come first.
   int weights = 0;
   int row_offsets = 0;
+  int column_offsets = 0;
   int plane_offsets = 0;
   int row_masks = 0;
 

@@ -92,8 +92,11 @@ std::optional<Schedule> with_arms(const Stencil& s, Pattern pattern, const Card&
 // kernel in runs/.
 double underestimate(const Stencil& s, Pattern pattern, Schedule::Kernel kernel) {
   if (s.fields[Stencil::kInput].strides[kX] > 1) return 2.2;
-  const bool is_unrolled = pattern.rank > 0 || kernel == Schedule::Kernel::kSeparable;
-  return is_unrolled && !s.converts() ? 1 : 1.25;
+  const bool is_separable = kernel == Schedule::Kernel::kSeparable;
+  if (!s.converts()) return pattern.rank > 0 || is_separable ? 1 : 1.25;
+  const bool has_odd_rows =
+      s.axes[kX].in * size_of(s.fields[Stencil::kInput].dtype) % kPackBytes != 0;
+  return (is_separable ? 1.6 : pattern.rank > 0 ? 1 : 1.25) * (has_odd_rows ? 1.25 : 1);
 }
 
 Pattern find_pattern(const Stencil& s) {

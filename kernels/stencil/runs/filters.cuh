@@ -4,6 +4,8 @@
 // column. Every cell that it reads serves several outputs from a register.
 #pragma once
 
+#include <cuda_pipeline.h>
+
 #include "kernels/common/launch.cuh"
 #include "kernels/common/opaque.cuh"
 #include "kernels/common/pack.cuh"
@@ -61,7 +63,8 @@ struct Correlate {
 
   HostWeights<A> host;
 
-  // Each row of weights starts on a pack, and the column comes after them.
+  // Each row of weights starts on a pack, and the column comes after them. They arrive with the
+  // tile's cells.
   __device__ void stage(const Stencil& s, const RunPlan& plan) const {
     A* shared = weights(plan);
     const int count = s.weights.count, width = plan.x.window;
@@ -69,7 +72,13 @@ struct Correlate {
       const int across = width > 1 || s.column.count > 0 ? count : 0;
       const int at =
           i < across ? i / width * row_cells(plan) + i % width : column_start(plan) + i - across;
-      shared[at] = host.read(s, i);
+      const Taps& taps = i < count ? s.weights : s.column;
+      if (taps.on_host) {
+        shared[at] = host.read(s, i);
+      } else {
+        const A* from = static_cast<const A*>(taps.data) + (i < count ? i : i - count);
+        __pipeline_memcpy_async(shared + at, from, sizeof(A));
+      }
     }
   }
 

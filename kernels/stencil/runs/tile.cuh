@@ -2,7 +2,8 @@
 //
 // A thread moves one column of some rows, an element at a time. So any strides and any alignment
 // take the same path, and a warp's accesses coalesce along whichever of the columns and the planes
-// are neighbours in memory. A table has each row's offset, with the boundary already applied.
+// are neighbours in memory. Tables have the offsets of the planes, rows and columns, with the
+// boundary already applied.
 #pragma once
 
 #include <cuda_pipeline.h>
@@ -38,7 +39,7 @@ struct TilePlace {
   }
 
   __device__ void find_outputs(const Stencil& s, const RunPlan& plan) {
-    out = plane * s.axes[kY].out * s.out_pitch + y * out_pitch(s, plan) + x;
+    out = plane * plan.out_plane + y * plan.out_pitch + x;
     planes = least(s.batch.count - plane, plan.planes);
     rows = {y < 0 ? plan.y.margin : 0, static_cast<int>(least(s.axes[kY].out - y, plan.y.length))};
     columns = {x < 0 ? plan.x.margin : 0,
@@ -47,10 +48,6 @@ struct TilePlace {
     if (!plan.is_line) return;
     const int64_t left = least(s.axes[kX].out - y * plan.x.length, plan.y.length * plan.x.length);
     std::tie(rows.end, longer) = plan.by_length.divide(left);
-  }
-
-  __device__ static int64_t out_pitch(const Stencil& s, const RunPlan& plan) {
-    return plan.is_line ? plan.x.length : s.out_pitch;
   }
 };
 
@@ -83,20 +80,17 @@ class RunTile {
     // After a shuffle the compiler knows that all lanes agree, which makes the loads cheaper.
     const int warp = shuffle_from(threadIdx.x, 0) / kWarpSize;
     const bool is_last = warp == blockDim.x / kWarpSize - 1;
-    if (warp * kWarpSize >= plan_.y.span && !is_last) return;
+    const int rows = round_up(plan_.y.span, kStrip);
+    if (warp * kWarpSize >= rows + plan_.x.span && !is_last) return;
     TilePlace own(plan_, blockIdx.x);
 #pragma unroll 1
-    for (int first = warp * kWarpSize; first < plan_.y.span; first += blockDim.x) {
-      const int row = first + lane_id();
-      const int64_t offset = row_offset(own, row);
-      const unsigned reads = __ballot_sync(kAllLanes, row < plan_.y.span && offset >= 0);
-      if (lane_id() == 0) table<unsigned>(plan_.row_masks)[row / kWarpSize] = reads;
-      if (row < plan_.y.span) table<int64_t>(plan_.row_offsets)[row] = offset;
+    for (int i = warp * kWarpSize; i < rows + plan_.x.span; i += blockDim.x) {
+      i < rows ? tabulate_row(own, i + lane_id()) : tabulate_column(own, i - rows + lane_id());
     }
     if (!is_last) return;
 #pragma unroll 1
     for (int p = lane_id(); p < plan_.planes; p += kWarpSize) {
-      table<int64_t>(plan_.plane_offsets)[p] = plane_offset(own, p);
+      table<int64_t>(plan_.plane_offsets)[p] = plane_offset(own, p) + home_row(own) * row_stride();
     }
     own.find_outputs(s_, plan_);
     if (lane_id() == 0) place() = own;
@@ -126,98 +120,154 @@ class RunTile {
     const int rows = own.rows.end + (at.column < own.longer ? 1 : 0) - at.row;
     const unsigned wanted =
         first_bits(min(max(rows, 0), kRun<A>)) & ~first_bits(max(own.rows.begin - at.row, 0));
-    const int64_t pitch = TilePlace::out_pitch(s_, plan_);
     const int64_t offset =
-        own.out + at.plane * (s_.axes[kY].out * s_.out_pitch) + at.row * pitch + at.column;
+        own.out + at.plane * plan_.out_plane + at.row * plan_.out_pitch + at.column;
     with_stored_cells<Types, A>(s_.out_dtype, [&]<class T>() {
-      with_mask<kRun<A>>(wanted, [&](auto has) {
-        T* to = static_cast<T*>(s_.out) + offset;
+      T* to = static_cast<T*>(s_.out) + offset;
+      if (wanted == first_bits(kRun<A>) && plan_.out_pitch <= UINT_MAX) {
+        // A step of 32 bits takes one instruction.
 #pragma unroll
-        for (int k = 0; k < kRun<A>; ++k, to = opaque_global(to + pitch)) {
-          if (has(k)) *to = cast<T>(run[k]);
+        for (int k = 0; k < kRun<A>; ++k) {
+          *to = cast<T>(run[k]);
+          to = opaque_global(to + opaque(static_cast<uint32_t>(plan_.out_pitch)));
         }
-      });
+        return;
+      }
+#pragma unroll
+      for (int k = 0; k < kRun<A>; ++k, to = opaque_global(to + plan_.out_pitch)) {
+        if (wanted >> k & 1) *to = cast<T>(run[k]);
+      }
     });
   }
 
  private:
+  static constexpr int kHalf = kStrip / 2;
+  static constexpr int64_t kFillColumn = INT64_MIN;
+
+  // Bit k is for row k of a strip.
+  struct alignas(8) RowMasks {
+    unsigned reads;      // it is not a row of the fill value
+    unsigned irregular;  // it is too far away for the table, or passes an end of a line
+  };
+
   template <class T>
   __device__ static T* table(int start) {
     return reinterpret_cast<T*>(dynamic_shared<char>() + start);
   }
 
-  // In bytes. It is negative for a row of the fill value.
-  __device__ int64_t row_offset(const TilePlace& tile, int row) const {
-    const Point& strides = s_.fields[Stencil::kInput].strides;
-    const int64_t at = tile.y + plan_.y.distance(row) - s_.axes[kY].origin;
-    if (plan_.is_line) return at * plan_.x.length * strides[kX] * plan_.stored_bytes;
-    const int64_t source = s_.axes[kY].resolve<true>(at);
-    return source == kOutside ? -1 : source * strides[kY] * plan_.stored_bytes;
+  __device__ const Field& input() const { return s_.fields[Stencil::kInput]; }
+
+  __device__ int64_t row_stride() const {
+    return plan_.is_line ? plan_.x.length * input().strides[kX] : input().strides[kY];
   }
 
-  // Likewise. The last plane stands in for those after it.
+  // Where a cell lies in the input, before the boundary is applied.
+  __device__ int64_t y_of(const TilePlace& tile, int row) const {
+    return tile.y + plan_.y.distance(row) - s_.axes[kY].origin;
+  }
+  __device__ int64_t x_of(const TilePlace& tile, int column) const {
+    return tile.x + plan_.x.distance(column) - s_.axes[kX].origin;
+  }
+
+  // The row of the input from which the table counts.
+  __device__ int64_t home_row(const TilePlace& tile) const {
+    return plan_.is_line ? tile.y : max(least(tile.y, s_.axes[kY].in - 1), int64_t{0});
+  }
+
+  // The last plane stands in for those after it.
   __device__ int64_t plane_offset(const TilePlace& tile, int plane) const {
-    const int64_t existing = least(tile.plane + plane, s_.batch.count - 1);
-    return s_.batch.offsets(existing)[Stencil::kInput] * plan_.stored_bytes;
+    return s_.batch.offsets(least(tile.plane + plane, s_.batch.count - 1))[Stencil::kInput];
+  }
+
+  // A warp takes a strip. Every entry is of a row that can be read, even if none is wanted there.
+  __device__ void tabulate_row(const TilePlace& tile, int row) const {
+    const int64_t y = y_of(tile, min(row, plan_.y.span - 1)), start = y * plan_.x.length;
+    const int64_t source = plan_.is_line ? y : s_.axes[kY].resolve<true>(y);
+    const int64_t offset = source == kOutside ? 0 : (source - home_row(tile)) * row_stride();
+    const bool passes_end =
+        plan_.is_line &&
+        (start + x_of(tile, 0) < 0 || start + x_of(tile, plan_.x.span - 1) >= s_.axes[kX].in);
+    const RowMasks masks{
+        __ballot_sync(kAllLanes, row < plan_.y.span && source != kOutside),
+        __ballot_sync(kAllLanes, passes_end || offset != static_cast<int>(offset))};
+    table<int>(plan_.row_offsets)[row] = static_cast<int>(offset);
+    if (lane_id() == 0) table<RowMasks>(plan_.row_masks)[row / kStrip] = masks;
+  }
+
+  __device__ void tabulate_column(const TilePlace& tile, int column) const {
+    if (column >= plan_.x.span) return;
+    const int64_t x = x_of(tile, column), source = plan_.is_line ? x : s_.axes[kX].resolve<true>(x);
+    table<int64_t>(plan_.column_offsets)[column] =
+        source == kOutside && !plan_.is_line ? kFillColumn : source * input().strides[kX];
   }
 
   template <class T>
   __device__ void load_strip(Item at, A fill) const {
-    const Axis& axis = s_.axes[kX];
-    const Field& input = s_.fields[Stencil::kInput];
-    const T* first = reinterpret_cast<const T*>(static_cast<const char*>(input.data) +
-                                                table<int64_t>(plan_.plane_offsets)[at.plane]);
+    const T* home =
+        static_cast<const T*>(input().data) + table<int64_t>(plan_.plane_offsets)[at.plane];
+    const int64_t column = table<int64_t>(plan_.column_offsets)[at.column];
+    const RowMasks masks = table<RowMasks>(plan_.row_masks)[at.row / kStrip];
     const int rows = min(plan_.y.span - at.row, kStrip);
-    A* to = cell(at);
-    int64_t column = place().x + plan_.x.distance(at.column) - axis.origin;
-    unsigned reads = table<uint16_t>(plan_.row_masks)[at.row / kStrip];
-    if (!plan_.is_line) {
-      column = axis.resolve<true>(column);
-      if (column == kOutside) reads = 0;
-    } else if (const int64_t top = column + (place().y + at.row) * plan_.x.length;
-               top < 0 || top + (rows - 1) * plan_.x.length >= axis.in) {
-#pragma unroll 1
-      for (int k = 0; k < rows; ++k) {
-        const int64_t i = axis.resolve<true>(top + k * plan_.x.length);
-        to[k * plan_.pitch] = i == kOutside ? fill : cast<A>(first[i * input.strides[kX]]);
-      }
-      return;
-    }
+    if (masks.irregular != 0) return load_cells(home, at, rows, fill);
 
-    const auto* from =
-        reinterpret_cast<const char*>(opaque_global(first + column * input.strides[kX]));
-    with_mask<kStrip>(reads, [&](auto has) {
-      // All the offsets come first: each read of shared memory would stall the next asynchronous
-      // copy.
-      Line<int64_t, true> table_line{table<int64_t>(plan_.row_offsets) + at.row};
-      const Run<int64_t> offsets[] = {table_line.run(), table_line.run()};
-      const auto source = [&](int k) {
-        return reinterpret_cast<const T*>(from + offsets[k / kRun<int64_t>][k % kRun<int64_t>]);
-      };
-      T stored[kStrip];
-#pragma unroll
-      for (int k = 0; k < kStrip; ++k) {
-        if (!std::is_same_v<T, A> && has(k)) stored[k] = *source(k);
-      }
-      put_column(to, has, [&](int k, A* cell) {
-        if constexpr (std::is_same_v<T, A>) {
-          __pipeline_memcpy_async(cell, source(k), sizeof(A));
-        } else {
-          *cell = cast<A>(stored[k]);
-        }
-      });
-    });
-    if (const unsigned fills = first_bits(rows) & ~reads; fills != 0)
-      put_column(
-          to, [&](int k) { return fills >> k & 1; }, [&](int /*k*/, A* cell) { *cell = fill; });
+    const unsigned reads = column == kFillColumn ? 0 : masks.reads;
+    if (reads != 0) copy_rows(opaque_global(home + column), at, reads);
+    put_strip(at, first_bits(rows) & ~reads, [&](int /*k*/, A* cell) { *cell = fill; });
   }
 
-  // Calls put(k, cell) for those of a strip's cells that it `has`.
-  template <class Has, class Put>
-  __device__ void put_column(A* cell, Has has, Put put) const {
+  template <class T>
+  __device__ void copy_rows(const T* home, Item at, unsigned reads) const {
+    // Offsets come before the loads that use them: a read of shared memory among those loads would
+    // wait for the earlier ones.
+    Line<int, true> line{table<int>(plan_.row_offsets) + at.row};
+    Run<int> offsets[] = {line.run(), line.run()};
 #pragma unroll
-    for (int k = 0; k < kStrip; ++k, cell = opaque_shared(cell, plan_.pitch)) {
-      if (has(k)) put(k, cell);
+    for (int& offset : offsets[1]) offset = opaque(static_cast<uint32_t>(offset));
+    const auto source = [&](int k) { return home + offsets[k / kHalf][k % kHalf]; };
+    if constexpr (std::is_same_v<T, A>) {
+      put_strip(at, reads,
+                [&](int k, A* cell) { __pipeline_memcpy_async(cell, source(k), sizeof(A)); });
+    } else {
+      T stored[kStrip];
+#pragma unroll
+      for (int k = 0; k < kHalf; ++k) stored[k] = *source(k);
+      if (reads >> kHalf != 0) {
+#pragma unroll
+        for (int k = kHalf; k < kStrip; ++k) stored[k] = *source(k);
+      }
+      put_strip(at, reads, [&](int k, A* cell) { *cell = cast<A>(stored[k]); });
+    }
+  }
+
+  // For irregular rows. It applies the boundary to each cell.
+  template <class T>
+  __device__ void load_cells(const T* home, Item at, int rows, A fill) const {
+    const T* plane = home - home_row(place()) * row_stride();
+#pragma unroll 1
+    for (int k = 0; k < rows; ++k) {
+      int64_t y = y_of(place(), at.row + k), x = x_of(place(), at.column);
+      if (plan_.is_line) x += std::exchange(y, 0) * plan_.x.length;
+      y = s_.axes[kY].resolve<true>(y);
+      x = s_.axes[kX].resolve<true>(x);
+      cell(at)[k * plan_.pitch] =
+          y == kOutside || x == kOutside ? fill : cast<A>(plane[input().offset({0, y, x})]);
+    }
+  }
+
+  // Calls put(k, cell) for the rows of a strip that are in the mask.
+  template <class Put>
+  __device__ void put_strip(Item at, unsigned mask, Put put) const {
+#pragma unroll
+    for (int first = 0; first < kStrip; first += kHalf) {
+      const unsigned half = mask >> first & first_bits(kHalf);
+      if (half == 0) continue;
+      with_mask<kHalf>(half, [&](auto has) {
+        A* to = cell(at) + first * plan_.pitch;
+#pragma unroll
+        for (int k = 0; k < kHalf; ++k, to = opaque_shared(to, plan_.pitch)) {
+          if (has(k)) put(first + k, to);
+        }
+      });
     }
   }
 
