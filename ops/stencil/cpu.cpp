@@ -1,8 +1,6 @@
 // Stencils on the CPU.
 #include "ops/common/cpu.h"
 
-#include <numeric>
-
 #include "kernels/stencil/step/point.h"
 #include "ops/stencil/cpu.h"
 #include "ops/stencil/run.h"
@@ -40,9 +38,19 @@ void load_taps(const Stencil& s, const Site& site, int64_t row, int64_t length, 
     return s.axes[a].resolve(first[a] + i - s.axes[a].origin);
   };
   const int64_t z = resolve(kZ, 0), y = resolve(kY, 0);
-  for (int64_t i = 0; z != kOutside && y != kOutside && i < length; ++i) {
+  if (z == kOutside || y == kOutside) return;
+  const kernels::stencil::Field& hold = s.fields[Stencil::kHold];
+  const auto* held =
+      static_cast<const uint8_t*>(hold.data) + site.grid[Stencil::kHold] + hold.offset({z, y, 0});
+  const int64_t left = first[kX] - s.axes[kX].origin, step = hold.strides[kX];
+  const int64_t begin = std::clamp<int64_t>(-left, 0, length),
+                end = std::clamp<int64_t>(s.axes[kX].in - left, begin, length);
+  with_simd([=] {
+    for (int64_t i = begin; i < end; ++i) line[i] = held[(left + i) * step] != 0 ? 0 : line[i];
+  });
+  for (int64_t i = begin > 0 ? 0 : end; i < length; i = i + 1 == begin ? end : i + 1) {
     const int64_t x = resolve(kX, i);
-    if (x != kOutside && At<A>::is_held(s, {site.grid, {z, y, x}})) line[i] = 0;
+    if (x != kOutside && held[x * step] != 0) line[i] = 0;
   }
 }
 
@@ -123,44 +131,59 @@ void correlate_range(const Stencil& s, const Sites& outputs, int64_t begin, int6
   });
 }
 
+// In four sums side by side, which vectorises.
+template <class A, size_t kCount>
+double add_up(const std::array<A, kCount>& values) {
+  std::array<double, 4> sums{};
+  for (size_t first = 0; first < kCount; first += sums.size()) {
+    for (size_t k = 0; k < sums.size(); ++k) sums[k] += values[first + k];
+  }
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 // The gradient of one row of the window, over some outputs. Each tap has several sums side by side,
-// which vectorises, and they move to doubles after each piece, which keeps rounding errors small.
-template <class A>
+// which vectorises. They move to doubles after a few terms each, which keeps rounding errors small.
+template <class A, class Product>
 void sum_weight_gradient(const Stencil& s, const Sites& outputs, int64_t row, int64_t begin,
-                         int64_t end, A* out) {
+                         int64_t end, Product product, A* out) {
   constexpr int64_t kLanes = 32;
   const int64_t width = s.axes[kX].window;
   const kernels::stencil::Field& field = s.fields[Stencil::kOutputGradient];
   std::vector<A> line(kPiece + width - 1), gradient(kPiece);
-  std::vector<std::array<double, kLanes>> totals(width);
-  for_each_piece(s, outputs, begin, end, [&](int64_t /*index*/, const Site& site, int64_t count) {
+  std::vector<std::array<A, kLanes>> recent(width);
+  std::vector<double> totals(width);
+  int64_t terms = 0;
+  for_each_piece(s, outputs, begin, end, [&](int64_t index, const Site& site, int64_t count) {
     load_taps(s, site, row, count + width - 1, line.data());
     Types::floats(field.dtype, [&]<class T>() {
       const int64_t offset = site.grid[Stencil::kOutputGradient] + field.offset(site.point);
       convert_strided(static_cast<const T*>(field.data) + offset, field.strides[kX], count,
                       gradient.data());
     });
-    std::fill_n(gradient.begin() + count, kernels::round_up(count, kLanes) - count, 0);
+    const int64_t padded = kernels::round_up(count, kLanes);
+    std::fill_n(gradient.begin() + count, padded - count, 0);
+    terms += padded;
+    const bool moves = terms >= kPiece || index + count == end;
+    if (moves) terms = 0;
     with_simd([&, g = gradient.data(), cells = line.data()] {
       for (int64_t x = 0; x < width; ++x) {
-        std::array<A, kLanes> sums{};
+        std::array<A, kLanes> sums = recent[x];
         for (int64_t i = 0; i < count; i += kLanes) {
 #pragma omp simd
-          for (int64_t k = 0; k < kLanes; ++k)
-            sums[k] += kernels::chained(g[i + k], cells[x + i + k]);
+          for (int64_t k = 0; k < kLanes; ++k) sums[k] += product(g[i + k], cells[x + i + k]);
         }
-        for (int64_t k = 0; k < kLanes; ++k) totals[x][k] += sums[k];
+        recent[x] = sums;
+        if (moves) totals[x] += add_up(std::exchange(recent[x], {}));
       }
     });
   });
-  for (const auto& lanes : totals)
-    *out++ = static_cast<A>(std::accumulate(lanes.begin(), lanes.end(), 0.0));
+  std::ranges::transform(totals, out, [](double total) { return static_cast<A>(total); });
 }
 
 struct Cpu : OnCpu {
   using OnCpu::OnCpu;
 
-  static constexpr int64_t kWidestFoldedBox = 0;
+  static constexpr int64_t kWidestFoldedBox = 3;
 
   static bool takes_separable(const Stencil& /*s*/) { return false; }
   static int64_t plan(const Stencil& /*s*/, const StencilProblem& /*problem*/) { return 1; }
@@ -196,8 +219,13 @@ struct Cpu : OnCpu {
     with_float_type(s, [&]<class A>() {
       parallel_tasks(chunks * rows, length * width, [&](int64_t task) {
         const int64_t first = task / rows * length, end = std::min(first + length, outputs.count());
-        sum_weight_gradient(s, outputs, task % rows, first, end,
-                            static_cast<A*>(s.out) + task * width);
+        A* out = static_cast<A*>(s.out) + task * width;
+        // A gradient of 0 must add nothing even beside a NaN, but testing each is rarely needed.
+        sum_weight_gradient(s, outputs, task % rows, first, end, std::multiplies<A>{}, out);
+        if (!std::all_of(out, out + width, [](A sum) { return std::isfinite(sum); }))
+          sum_weight_gradient(
+              s, outputs, task % rows, first, end,
+              [](A g, A cell) { return kernels::chained(g, cell); }, out);
       });
     });
   }
