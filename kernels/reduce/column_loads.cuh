@@ -64,11 +64,14 @@ __device__ auto load_batches(const ReducePass& pass,
   return batches;
 }
 
-// The same for four lines side by side. If `aligned`, one load brings an element of all four.
+// The same for four lines side by side, of floats or of bytes.
+// If `aligned`, one load brings an element of all four.
 template <class Op, int kDepth>
 __device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& start, int count,
                            int first, int gap, bool aligned) {
-  std::array<RegisterBatch<float, kDepth, Op::kInputs>, kQuad> batches;
+  constexpr bool kTakesFloats = kIsFloat<typename Op::Element>;
+  using Element = std::conditional_t<kTakesFloats, float, int>;
+  std::array<RegisterBatch<Element, kDepth, Op::kInputs>, kQuad> batches;
   const auto load = [&]<class T, class Word>() {
     using Words = std::array<Word, kQuad * sizeof(T) / sizeof(Word)>;
     Words stored[Op::kInputs][kDepth]{};
@@ -89,13 +92,13 @@ __device__ auto load_quads(const ReducePass& pass, const ReducePass::Offsets& st
       const auto row = same_bits<std::array<T, kQuad>>(stored[i / kDepth][i % kDepth]);
 #pragma unroll
       for (int j = 0; j < kQuad; ++j)
-        batches[j].values[i / kDepth][i % kDepth] = cast<float>(row[j]);
+        batches[j].values[i / kDepth][i % kDepth] = cast<Element>(row[j]);
     }
   };
-  Types::floats(pass.in[0].dtype, [&]<class T>() {
-    if constexpr (sizeof(T) <= sizeof(float)) {
+  Types::all(pass.in[0].dtype, [&]<class T>() {
+    if constexpr (kIsFloat<T> == kTakesFloats && sizeof(T) <= (kTakesFloats ? sizeof(float) : 1)) {
       aligned ? load.template operator()<T, Bits<kQuad * sizeof(T)>>()
-              : load.template operator()<T, T>();
+              : load.template operator()<T, Bits<sizeof(T)>>();
     }
   });
   return batches;

@@ -33,16 +33,16 @@ __device__ void reduce_along_y(std::array<Value, kWidth>& totals, const Op& op) 
 }
 
 template <class Op, int kWidth>
-__global__ void __launch_bounds__(kColumnThreads)
-    reduce_columns(const __grid_constant__ ReducePass pass, Divider blocks_across, bool aligned,
-                   Op op) {
+__global__ void __launch_bounds__(kColumnThreads,
+                                  kWidth == 1 ? 0 : resident_blocks(3, kColumnThreads))
+    reduce_columns(const __grid_constant__ ReducePass pass, ColumnPlan plan, Op op) {
   // A round loads kDepth elements of each line, and at most 128 bytes in all.
-  constexpr int kBytes = sizeof(typename Op::Element) * Op::kInputs * kWidth;
+  constexpr int kBytes =
+      Op::kInputs * kWidth * (kWidth == 1 ? sizeof(typename Op::Element) : sizeof(float));
   constexpr int kDepth = round_down_bits(128 / kBytes, kColumnDepth);
   await_earlier_kernels();
-  const Assignment own = assign_columns(blocks_across, blockIdx.x, blockDim.x, threadIdx.x, kWidth);
-  const int overlap = own.overlap(pass, kWidth);
-  const auto at = pass.locate(own.line - overlap, own.tile);
+  const Assignment own = plan.assign(pass, blockIdx.x, blockDim.x, threadIdx.x, kWidth);
+  const auto at = pass.locate(own.line, own.tile);
   const auto& steps = pass.lines.strides[0];
   const int length = own.length(pass);
   const int gap = blockDim.y;  // a power of two
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kColumnThreads)
       if constexpr (kWidth == 1) {
         return load_batches<Op, kDepth, 1>(pass, {at}, {count}, first, gap);
       } else {
-        return load_quads<Op, kDepth>(pass, at, count, first, gap, aligned);
+        return load_quads<Op, kDepth>(pass, at, count, first, gap, plan.aligned);
       }
     }();
     with_count<kDepth>(count, [&](int elements) {
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kColumnThreads)
   if (length == 0 || threadIdx.y > 0) return;
 #pragma unroll
   for (int j = 0; j < kWidth; ++j) {
-    if (j >= overlap)
+    if (j >= own.overlap)
       pass.store<Types>(at[ReducePass::kOut] + j * steps[ReducePass::kOut], op, totals[j]);
   }
 }

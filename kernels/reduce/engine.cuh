@@ -19,19 +19,21 @@ cudaError_t GpuReduction<Op>::run(const ReducePass& pass, const Op& op, cudaStre
     return launch(kernel, plan.grid, stream, pass, arguments...);
   };
   if (pass.merges) {
-    return start(reduce_columns<Merging<Op>, 1>, plan.blocks_across, false, Merging<Op>{op});
+    return start(reduce_columns<Merging<Op>, 1>, plan.columns, Merging<Op>{op});
   }
   if (plan.kernel == Kernel::kBriefLines) return start(reduce_brief_lines<Op>, op);
-  if (plan.kernel != Kernel::kRows) {
-    // Only functors on floats have a kernel for quads.
-    constexpr int kWidest = kTraitsOf<Op>.element == DType::kFloat32 ? kQuad : 1;
+  if (plan.kernel == Kernel::kColumns || plan.kernel == Kernel::kQuads) {
+    constexpr DType kElement = kTraitsOf<Op>.element;
+    constexpr int kWidest = kElement == DType::kFloat32 || kElement == DType::kInt64 ? kQuad : 1;
     return start(
         plan.kernel == Kernel::kQuads ? reduce_columns<Op, kWidest> : reduce_columns<Op, 1>,
-        plan.blocks_across, plan.aligned_quads, op);
+        plan.columns, op);
   }
   return Types::all(pass.in[0].dtype, [&]<class T>() {
     if constexpr (std::is_same_v<Acc<T>, typename Op::Element>) {
-      return start(reduce_rows<T, Op>, plan.rows, op);
+      return start(
+          plan.kernel == Kernel::kRows ? reduce_rows<T, Op, false> : reduce_rows<T, Op, true>,
+          plan.rows, op);
     } else {
       return cudaErrorInvalidValue;
     }

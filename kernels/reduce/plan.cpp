@@ -8,6 +8,7 @@ namespace {
 // Lengths are in 16-byte packs.
 struct RowTuning {
   static constexpr int kFewestThreads = 128;
+  static constexpr int kLongestShort = 6;
   static constexpr int kLongestWhole = 24576;  // one block reads this as fast as two passes do
   static constexpr int kLongestTile = 8192;
   static constexpr int kTilesWanted = 2048;  // enough for one row to fill a large GPU
@@ -42,6 +43,16 @@ bool runs_along_lines(const ReducePass& pass) {
   return stride == 1 || pass.lines.count == 1 || stride < wider(pass.lines.strides[0]);
 }
 
+// In so many elements of each input.
+int64_t count_packs(const ReducePass& pass, int64_t length, Traits op) {
+  return ceil_div(length * size_of(pass.in[0].dtype), kPackBytes) * op.inputs;
+}
+
+// The threads that it takes to cover the lines, with `width` each.
+int64_t threads_across(const Layout<4>& lines, int width) {
+  return lines.count / lines.row_length() * ceil_div(lines.row_length(), width);
+}
+
 // reduce_rows is compiled only for inputs of one type T, whose Acc<T> is the functor's own type.
 Kernel choose_kernel(const ReducePass& pass, Traits op) {
   if (pass.merges) return Kernel::kColumns;
@@ -53,29 +64,35 @@ Kernel choose_kernel(const ReducePass& pass, Traits op) {
   const auto are_ones = [&](const ReducePass::Offsets& strides) {
     return strides[ReducePass::kIn] == 1 && strides[op.inputs - 1] == 1;
   };
-  if (are_ones(pass.strides)) return Kernel::kRows;
-  // A quad must not straddle two rows of the layout.
-  const Layout<4>& lines = pass.lines;
-  const bool has_quads = op.element == DType::kFloat32 && are_ones(lines.strides[0]) &&
-                         lines.row_length() >= ColumnTuning::kFewestForQuads &&
-                         (lines.rank == 1 || lines.row_length() % kQuad == 0);
+  if (are_ones(pass.strides)) {
+    const int64_t packs = count_packs(pass, pass.length, op);
+    const bool is_short = packs <= RowTuning::kLongestShort && packs != kRowPacks;
+    return is_short ? Kernel::kShortRows : Kernel::kRows;
+  }
+  // Short lines and bytes gain from quads even if those are few, since instructions limit them.
+  const bool has_bytes = size_of(pass.in[0].dtype) == 1;
+  const int fewest =
+      has_bytes || pass.length <= kColumnDepth ? kQuad : ColumnTuning::kFewestForQuads;
+  const bool has_quads = (op.element == DType::kFloat32 || has_bytes) &&
+                         are_ones(pass.lines.strides[0]) && pass.lines.row_length() >= fewest;
   return has_quads && !runs_along_lines(pass) ? Kernel::kQuads : Kernel::kColumns;
 }
 
-Plan plan_rows(const ReducePass& pass, Traits op) {
+Plan plan_rows(const ReducePass& pass, Traits op, Kernel kernel) {
   const RowTuning tuning = row_tuning(op);
-  const int64_t packs =
-      ceil_div(pass.tile_length * size_of(pass.in[0].dtype), kPackBytes) * op.inputs;
+  const int64_t packs = count_packs(pass, pass.tile_length, op);
   const bool fits_warp = ceil_div(packs, tuning.share_in_warp) <= kWarpSize;
   const int most = packs <= RowTuning::kLongestTile ? kMostRowThreads / 2 : kMostRowThreads;
-  const unsigned group = std::max(
-      round_up_bits(ceil_div(packs, kRowPacks), tuning.small_group),
-      round_up_bits(ceil_div(packs, fits_warp ? tuning.share_in_warp : tuning.share), most));
+  const unsigned group =
+      kernel == Kernel::kShortRows
+          ? 1
+          : std::max(round_up_bits(ceil_div(packs, kRowPacks), tuning.small_group),
+                     round_up_bits(ceil_div(packs, fits_warp ? tuning.share_in_warp : tuning.share),
+                                   most));
   const unsigned threads = std::max<unsigned>(group, RowTuning::kFewestThreads);
   RowPlan rows{Divider(pass.tiles()), std::countr_zero(group)};
   for (int n = 0; n < op.inputs; ++n) rows.extents[n] = pass.lines.extent(n) + pass.length - 1;
-  return {
-      Kernel::kRows, {ceil_div(pass.lines.count * pass.tiles() * group, threads), threads}, rows};
+  return {kernel, {ceil_div(pass.lines.count * pass.tiles() * group, threads), threads}, rows};
 }
 
 struct ColumnShape {
@@ -96,7 +113,7 @@ ColumnShape column_shape(const ReducePass& pass, int width) {
             least(length, int64_t{height} * Tuning::kUsualShare)};
   }
 
-  const int64_t across = ceil_div(pass.lines.count, width);
+  const int64_t across = threads_across(pass.lines, width);
   // A block that spans all the lines reads memory without gaps.
   int64_t narrowest = across <= int64_t{2} * Tuning::kNarrowest ? across : Tuning::kNarrowest;
   if (pass.merges) narrowest = least(across, Tuning::kNarrowestMerge);
@@ -111,7 +128,7 @@ ColumnShape column_shape(const ReducePass& pass, int width) {
 }
 
 bool are_quads_aligned(const ReducePass& pass, int inputs) {
-  bool aligned = pass.lines.count % kQuad == 0;
+  bool aligned = pass.lines.row_length() % kQuad == 0;
   for (int n = 0; n < inputs; ++n) {
     aligned &=
         reinterpret_cast<uintptr_t>(pass.in[n].data) % (kQuad * size_of(pass.in[0].dtype)) == 0 &&
@@ -124,6 +141,7 @@ bool are_quads_aligned(const ReducePass& pass, int inputs) {
 
 int64_t choose_tile_length(const ReducePass& pass, Traits op) {
   const Kernel kernel = choose_kernel(pass, op);
+  if (kernel == Kernel::kShortRows) return pass.length;
   if (kernel != Kernel::kRows)
     return column_shape(pass, kernel == Kernel::kQuads ? kQuad : 1).tile_length;
   const int64_t pack = kPackBytes / size_of(pass.in[0].dtype);
@@ -136,16 +154,18 @@ int64_t choose_tile_length(const ReducePass& pass, Traits op) {
 
 Plan make_plan(const ReducePass& pass, Traits op) {
   const Kernel kernel = choose_kernel(pass, op);
-  if (kernel == Kernel::kRows) return plan_rows(pass, op);
+  if (kernel == Kernel::kRows || kernel == Kernel::kShortRows) return plan_rows(pass, op, kernel);
   if (kernel == Kernel::kBriefLines) {
     return {kernel, {ceil_div(pass.lines.count, int64_t{kQuad} * kColumnThreads), kColumnThreads}};
   }
   const int width = kernel == Kernel::kQuads ? kQuad : 1;
   const Block block = column_shape(pass, width).block;
-  const int64_t across = ceil_div(pass.lines.count, int64_t{block.x} * width);
+  const int64_t across = ceil_div(threads_across(pass.lines, width), block.x);
   const Grid grid{across * pass.tiles(), block, size_t{block.x} * block.y * width * op.value_bytes,
                   /*is_dependent=*/pass.merges};
-  return {kernel, grid, {}, Divider(across), width > 1 && are_quads_aligned(pass, op.inputs)};
+  const ColumnPlan columns{Divider(across), Divider(ceil_div(pass.lines.row_length(), kQuad)),
+                           width > 1 && are_quads_aligned(pass, op.inputs)};
+  return {kernel, grid, {}, columns};
 }
 
 }  // namespace cudacourse::kernels::reduce

@@ -11,6 +11,7 @@ namespace cudacourse::kernels::reduce {
 
 constexpr int kMostRowThreads = 512;  // in a block of reduce_rows
 constexpr int kRowPacks = 4;          // that each of them loads in a round, over all inputs
+constexpr int kShortRowPacks = 2;     // likewise, for a thread that has a short row to itself
 constexpr int kColumnThreads = 256;   // the most in a block of the other two kernels
 constexpr int kColumnDepth = 16;      // the most elements of a line that each loads in a round
 constexpr int kQuad = 4;              // the lines of a thread that takes several
@@ -33,15 +34,12 @@ constexpr Traits kTraitsOf{Op::kInputs, sizeof(typename Op::Value),
 struct Assignment {
   int64_t line;
   int64_t tile;
+  // A quad that would pass the end of a row of the layout starts that many lines earlier, so that
+  // it can still load them at once. It stores no results for the lines that it has gained.
+  int overlap = 0;
 
   CUDACOURSE_HOST_DEVICE int length(const ReducePass& pass) const {
     return line < pass.lines.count ? pass.length_of(tile) : 0;
-  }
-
-  // How many of `width` lines from here on do not exist. The thread moves back by that many, so
-  // that it can still load `width` at once, and stores no result for the lines it has gained.
-  CUDACOURSE_HOST_DEVICE int overlap(const ReducePass& pass, int width) const {
-    return static_cast<int>(line + width - least(line + width, pass.lines.count));
   }
 };
 
@@ -58,27 +56,37 @@ struct RowPlan {
   }
 };
 
-// For reduce_columns: thread `x` of a block that is `block_x` threads wide takes `width` lines.
-CUDACOURSE_HOST_DEVICE Assignment assign_columns(const Divider& blocks_across, int64_t block,
-                                                 unsigned block_x, unsigned x, int width) {
-  const int64_t line = (blocks_across.divmod(block) * block_x + x) * width;
-  return {line, block};
-}
+// For reduce_columns.
+struct ColumnPlan {
+  Divider blocks_across;  // how many cover the lines, for one tile
+  Divider row_quads;      // how many cover a row of the lines' layout
+  bool aligned = false;   // whether one load can bring an element of all kQuad lines
+
+  // Thread `x` of a block that is `block_x` threads wide takes `width` lines.
+  CUDACOURSE_HOST_DEVICE Assignment assign(const ReducePass& pass, int64_t block, unsigned block_x,
+                                           unsigned x, int width) const {
+    int64_t number = blocks_across.divmod(block) * block_x + x;
+    if (width == 1) return {number, block};
+    const int64_t wanted = row_quads.divmod(number) * kQuad;
+    const int64_t first = least(wanted, pass.lines.row_length() - kQuad);
+    return {number * pass.lines.row_length() + first, block, static_cast<int>(wanted - first)};
+  }
+};
 
 // For reduce_brief_lines: line `j` of a thread's kQuad.
 CUDACOURSE_HOST_DEVICE int64_t brief_line(int64_t block, unsigned thread, int j) {
   return (block * kQuad + j) * kColumnThreads + thread;
 }
 
-// kQuads is reduce_columns with kQuad lines for each thread.
-enum class Kernel : uint8_t { kRows, kColumns, kQuads, kBriefLines };
+// kShortRows is reduce_rows with a row for each thread, and kQuads is reduce_columns with kQuad
+// lines for each.
+enum class Kernel : uint8_t { kRows, kShortRows, kColumns, kQuads, kBriefLines };
 
 struct Plan {
   Kernel kernel{};
   Grid grid;
   RowPlan rows{};
-  Divider blocks_across{};     // of reduce_columns: how many cover the lines, for one tile
-  bool aligned_quads = false;  // whether one load can bring an element of all kQuad lines
+  ColumnPlan columns{};
 };
 
 // The caller sets pass.tile_length from the first, and then asks for the second.

@@ -37,18 +37,19 @@ __device__ auto load_round(const std::array<RowTile<T>, kInputs>& tiles, unsigne
   return batch;
 }
 
-template <class T, class Op>
+// With kIsShort, each thread takes a whole row, in smaller rounds. Instructions are the limit then.
+template <class T, class Op, bool kIsShort>
 __global__ void __launch_bounds__(kMostRowThreads)
     reduce_rows(const __grid_constant__ ReducePass pass, const __grid_constant__ RowPlan plan,
                 Op op) {
-  constexpr int kPacks = kRowPacks / Op::kInputs;
+  constexpr int kPacks = (kIsShort ? kShortRowPacks : kRowPacks) / Op::kInputs;
   constexpr int kBatch = kPacks * kPackSize<T>;
   // A plain sum does too little for each element to gain from a path for short batches.
-  constexpr bool kSkipsUpperHalf = !std::is_arithmetic_v<typename Op::Value>;
+  constexpr bool kSkipsUpperHalf = kIsShort || !std::is_arithmetic_v<typename Op::Value>;
   await_earlier_kernels();
-  const int group = 1 << plan.group_bits;
+  const int group = kIsShort ? 1 : 1 << plan.group_bits;
   const int thread = threadIdx.x & (group - 1);
-  const Assignment own = plan.assign(global_thread());
+  const Assignment own = kIsShort ? Assignment{global_thread(), 0} : plan.assign(global_thread());
   const auto at = pass.locate(own.line, own.tile);
   unsigned length = own.length(pass);
   const bool exists = length > 0;
@@ -66,7 +67,7 @@ __global__ void __launch_bounds__(kMostRowThreads)
       total = op(total, op.of(batch, [&](unsigned k) { return pass.index(at, first + k); }));
     });
   }
-  total = block_reduce(total, op, group);
+  if (!kIsShort) total = block_reduce(total, op, group);
   if (exists && thread == 0) pass.store<Types>(at[ReducePass::kOut], op, total);
 }
 

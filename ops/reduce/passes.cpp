@@ -4,6 +4,7 @@
 
 #include <ATen/ExpandUtils.h>
 
+#include "ops/common/dense.h"
 #include "ops/common/dims.h"
 #include "ops/common/dtype.h"
 
@@ -19,18 +20,45 @@ bool is_reduced(const Plan::Dim& dim) {
   return dim.strides[ReducePass::kOut] == 0;
 }
 
-Plan make_plan(const Reduction& job, at::IntArrayRef shape) {
+// The dimensions in the order that the results get, innermost first. That is row-major, unless the
+// input runs along another dimension than the results do, and lines are so short that their
+// scattered stores would take most of the time. It is then the input's order.
+at::DimVector order_of_results(const Reduction& job, at::IntArrayRef shape, const Tensor& out) {
+  constexpr int64_t kLongestBytes = 64, kFewestScattered = 8;
+  at::DimVector order(shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  const Tensor& x = job.inputs[0];
+  if (!x.is_cuda() || out.numel() < kFewestToReorder || x.sizes() != shape ||
+      std::cmp_greater(x.nbytes(), kLongestBytes * out.numel()))
+    return order;
+  const int64_t inner = innermost_dim(x);
+  const int64_t last =
+      *std::ranges::find_if(order, [&](int64_t d) { return !job.out.dims[d] && shape[d] > 1; });
+  if (inner >= 0 && !job.out.dims[inner] && inner != last && shape[inner] >= kFewestScattered)
+    std::ranges::stable_sort(order, {}, [&](int64_t d) { return x.stride(d); });
+  return order;
+}
+
+// In the results, with 0 for a dimension that is reduced.
+at::DimVector strides_in(at::IntArrayRef order, at::IntArrayRef shape, DimSet reduced) {
+  at::DimVector strides(shape.size());
+  for (int64_t stride = 1; const int64_t d : order) {
+    if (!reduced[d]) strides[d] = std::exchange(stride, stride * shape[d]);
+  }
+  return strides;
+}
+
+Plan make_plan(const Reduction& job, at::IntArrayRef shape, at::IntArrayRef out_strides) {
   Plan plan;
   const auto& [x, other] = job.inputs;
   const int64_t rank = std::ssize(shape);
-  int64_t results = 1;
   int64_t indices = job.indexed ? 1 : 0;
   for (int64_t d = rank - 1; d >= 0; --d) {
     const bool reduced = job.out.dims[d];
     plan.push({shape[d],
-               {broadcast_stride(x, d, rank), broadcast_stride(other, d, rank),
-                reduced ? 0 : results, reduced ? indices : 0}});
-    (reduced ? indices : results) *= shape[d];
+               {broadcast_stride(x, d, rank), broadcast_stride(other, d, rank), out_strides[d],
+                reduced ? indices : 0}});
+    if (reduced) indices *= shape[d];
   }
   const bool other_is_larger = other.defined() && other.numel() > x.numel();
   return plan.sort_by(other_is_larger ? ReducePass::kOther : ReducePass::kIn).merge();
@@ -122,11 +150,21 @@ void reduce_in_passes(const Reduction& job, const Reducer& reducer) {
     return;
   }
   const Tensor& out = *std::ranges::find_if(job.out.results, &Tensor::defined);
-  if (Plan plan = make_plan(job, shape); plan.fits()) {
-    run_passes(job, std::move(plan), out, reducer);
-  } else {
+  const at::DimVector order = order_of_results(job, shape, out);
+  const at::DimVector strides = strides_in(order, shape, job.out.dims);
+  Plan plan = make_plan(job, shape, strides);
+  if (!plan.fits()) {
     const Reduction copied = as_rows(job, shape, out.numel());
-    run_passes(copied, make_plan(copied, copied.inputs[0].sizes()), out, reducer);
+    return run_passes(copied, make_plan(copied, copied.inputs[0].sizes(), {1, 0}), out, reducer);
+  }
+  run_passes(job, std::move(plan), out, reducer);
+  if (std::ranges::is_sorted(order, std::greater{})) return;
+  at::DimVector kept = shape;
+  for (size_t d = 0; d < kept.size(); ++d) kept[d] = job.out.dims[d] ? 1 : kept[d];
+  for (const Tensor& result : job.out.results) {
+    if (result.defined())
+      result.unsafeGetTensorImpl()->set_storage_keep_dtype(
+          contiguous_by_tiles(result.as_strided(kept, strides)).storage());
   }
 }
 

@@ -108,11 +108,14 @@ void check_rows(Trial& trial, const ReducePass& pass, Traits op, const Plan& pla
         pass.locate(pass.lines.count - 1, last)[n] + pass.length_of(last) == plan.rows.extents[n],
         "reads stop at the end of the input");
   }
+  trial.check(plan.kernel == Kernel::kRows || group * pass.tiles() == 1,
+              "a short row is one thread's");
   Trial::reached(group > kWarpSize ? "rows, several warps each" : "rows, within a warp");
 }
 
 void check_quad(Trial& trial, const ReducePass& pass, Traits op, const Plan& plan, int64_t first) {
-  trial.check(op.element == DType::kFloat32 && !pass.merges, "there is a kernel for these quads");
+  trial.check((op.element == DType::kFloat32 || size_of(pass.in[0].dtype) == 1) && !pass.merges,
+              "there is a kernel for these quads");
   const int64_t bytes = size_of(pass.in[0].dtype);
   for (int n = 0; n < op.inputs; ++n) {
     const int64_t offset = pass.lines.offsets(first)[n];
@@ -120,21 +123,23 @@ void check_quad(Trial& trial, const ReducePass& pass, Traits op, const Plan& pla
                 "a quad's lines lie side by side");
     const int64_t element = offset + pick_below(trial, pass.length) * pass.strides[n];
     const uintptr_t address = reinterpret_cast<uintptr_t>(pass.in[n].data) + element * bytes;
-    trial.check(!plan.aligned_quads || address % (kQuad * bytes) == 0, "wide loads are aligned");
+    trial.check(!plan.columns.aligned || address % (kQuad * bytes) == 0, "wide loads are aligned");
   }
-  Trial::reached(plan.aligned_quads ? "aligned quads" : "misaligned quads");
+  Trial::reached(plan.columns.aligned ? "aligned quads" : "misaligned quads");
 }
 
 void check_columns(Trial& trial, const ReducePass& pass, Traits op, const Plan& plan) {
   const int width = plan.kernel == Kernel::kQuads ? kQuad : 1;
   const Block block = plan.grid.threads;
-  const int64_t lines_in_block = int64_t{block.x} * width, across = plan.blocks_across.divisor();
+  const int64_t lines_in_block = int64_t{block.x} * width,
+                across = plan.columns.blocks_across.divisor();
+  const int64_t row = pass.lines.row_length(), row_threads = ceil_div(row, width);
   trial.check(block.x * block.y <= kColumnThreads && std::has_single_bit(block.y),
               "a block is within its launch bounds, and its height can be halved down to 1");
   trial.check(
       std::cmp_less_equal(lines_in_block * block.y * op.value_bytes, plan.grid.shared_bytes),
       "each total has its shared memory");
-  trial.check(across == ceil_div(pass.lines.count, lines_in_block) &&
+  trial.check(across == ceil_div(pass.lines.count / row * row_threads, block.x) &&
                   plan.grid.blocks == across * pass.tiles(),
               "the grid just covers the tiles");
 
@@ -142,11 +147,12 @@ void check_columns(Trial& trial, const ReducePass& pass, Traits op, const Plan& 
   const int64_t tile = pick_below(trial, pass.tiles());
   int stores = 0;
   for (unsigned x = 0; x < block.x; ++x) {
-    const Assignment own = assign_columns(plan.blocks_across, tile * across + line / lines_in_block,
-                                          block.x, x, width);
+    const Assignment own = plan.columns.assign(
+        pass, tile * across + (line / row * row_threads + line % row / width) / block.x, block.x, x,
+        width);
     if (own.length(pass) == 0) continue;
-    const int overlap = own.overlap(pass, width);
-    const int64_t first = own.line - overlap;
+    const int overlap = own.overlap;
+    const int64_t first = own.line;
     trial.check(own.tile == tile && first >= 0 && first + width <= pass.lines.count,
                 "a thread reads lines that exist");
     for (int j = overlap; j < width; ++j) stores += first + j == line ? 1 : 0;
@@ -197,7 +203,7 @@ std::vector<Order> check_passes(Trial& trial, ReducePass pass, Traits op) {
     trial.check_fits(plan.grid);
     trial.check(!pass.merges || plan.kernel == Kernel::kColumns, "there is a kernel for the merge");
     unsigned threads = plan.grid.threads.y;
-    if (plan.kernel == Kernel::kRows) {
+    if (plan.kernel == Kernel::kRows || plan.kernel == Kernel::kShortRows) {
       check_rows(trial, pass, op, plan);
       threads = 1U << plan.rows.group_bits;
     } else if (plan.kernel == Kernel::kBriefLines) {

@@ -48,6 +48,30 @@ def test_columns_around_blocks_and_tiles(columns, device):
         check_each_functor(random((rows, columns), dtype, device), 0)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float64], ids=name_of)
+def test_short_rows(dtype, device):
+    for n in around(*(16 * packs // dtype.itemsize for packs in range(1, 8))):
+        check_each_functor(random((131, n + 1), dtype, device)[:, 1:], 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.float16], ids=name_of)
+@pytest.mark.parametrize("columns", [4, 5, 7, 32, 35])
+def test_quads_that_end_within_a_row(columns, dtype, device):
+    for length in (5, 17, 300):
+        x = random((9, length, columns + 1), dtype, device)
+        check_each_functor(x[..., 1:], 1)
+        check_each_functor(x[..., 1:].contiguous(), 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=name_of)
+def test_many_short_lines_in_another_order_than_their_results(dtype, device):
+    x = random((70, 2, 211, 9), dtype, device).movedim(3, 1)
+    check_each_functor(x, 2)
+    kept = cudacourse.amax(x, 2, keepdim=True)
+    assert kept.is_contiguous()
+    assert torch.equal(kept, x.amax(2, keepdim=True))
+
+
 def test_strided_lines_and_many_short_ones(device):
     check_each_functor(random(300_001, device=device)[::2], 0)
     check_each_functor(random((9, 2001), device=device)[:, ::2], 1)
