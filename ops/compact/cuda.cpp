@@ -3,7 +3,9 @@
 
 #include <c10/cuda/CUDAFunctions.h>
 
+#include "kernels/common/card.h"
 #include "kernels/compact/rows.h"
+#include "ops/common/dense.h"
 #include "ops/common/runtime.h"
 #include "ops/compact/run.h"
 
@@ -11,6 +13,14 @@ namespace cudacourse::ops {
 namespace {
 
 using namespace kernels::compact;
+
+// Whether a sector holds at most two elements of a row, and other tiles use the rest of it.
+bool is_transposed(const RowMajor& x) {
+  const int64_t stride = x.layout.strides[0][0];
+  return stride * x.bytes >= kernels::kSectorBytes / 2 &&
+         stride * x.layout.row_length() > 2 * Marks::kTile && x.layout.count == x.tensor.numel() &&
+         x.tensor.is_non_overlapping_and_dense();
+}
 
 // The first step of compaction, and the scratch that it leaves for the second.
 class Marking {
@@ -27,7 +37,8 @@ class Marking {
     device_.launch(mark, tested_, criterion, marks_, total);
   }
 
-  // The GPU writes the total straight to the host, which spares a copy.
+  // The GPU writes the total straight to the host, which spares a copy. The host watches for it
+  // for a while, since it arrives before word of the kernel's end does.
   int64_t run_and_wait(const Check& check, const AnyCriterion& criterion) const {
     check.that(
         !is_capturing(tested_.tensor.device()),
@@ -37,14 +48,23 @@ class Marking {
       c10::cuda::warn_or_error_on_sync();
     }
     const Tensor total = at::detail::empty_cpu({}, at::kLong, /*pin_memory=*/true);
+    volatile int64_t* count = total.mutable_data_ptr<int64_t>();
+    *count = -1;
     run(criterion, total.mutable_data_ptr<int64_t>());
-    C10_CUDA_CHECK(cudaStreamSynchronize(device_.stream()));
-    return *total.const_data_ptr<int64_t>();
+    constexpr int kLooks = 1 << 20;  // about half a millisecond
+    for (int look = 0; look < kLooks && *count < 0; ++look) continue;
+    if (*count < 0) C10_CUDA_CHECK(cudaStreamSynchronize(device_.stream()));
+    return *count;
   }
 
   Tensor select(const Check& check, const AnyCriterion& criterion, const RowMajor& x) const {
     Tensor out = device_.empty({run_and_wait(check, criterion)}, x.tensor.scalar_type());
-    if (out.numel() > 0) device_.launch(gather, marks_, x, out.mutable_data_ptr());
+    if (out.numel() == 0) return out;
+    const bool reorders =
+        is_transposed(x) && out.numel() >= std::max(x.layout.count / 4, kFewestToReorder);
+    const std::optional copy =
+        reorders ? std::optional(RowMajor(contiguous_by_tiles(x.tensor))) : std::nullopt;
+    device_.launch(gather, marks_, copy ? *copy : x, out.mutable_data_ptr());
     return out;
   }
 
@@ -98,7 +118,7 @@ struct Gpu : OnGpu {
            index.mutable_data_ptr<int64_t>());
     for (size_t i = 0; i < xs.size(); ++i) {
       if (rows[i].numel() == 0) continue;
-      launch(gather_rows, marking.marks(), RowsOf(xs[i]), to_indices(index),
+      launch(kernels::compact::gather_rows, marking.marks(), RowsOf(xs[i]), to_indices(index),
              rows[i].mutable_data_ptr());
     }
   }

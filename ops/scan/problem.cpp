@@ -1,6 +1,8 @@
 // Describes tensors to the scan kernels.
 #include <c10/util/strides.h>
 
+#include "kernels/common/card.h"
+#include "ops/common/dense.h"
 #include "ops/common/dims.h"
 #include "ops/common/dtype.h"
 #include "ops/scan/scan.h"
@@ -31,6 +33,17 @@ std::pair<Dims<5>::Dim, Dims<5>> find_lines(const ScanProblem::Tensors& t, int64
   return {along, lines.merge()};
 }
 
+// A tile is a rectangle of positions and of lines in the order of the output. So its loads coalesce
+// only if the input runs along one of those. If the output runs along the other, short lines must
+// also be evenly spaced.
+bool suits_tiles(const Tensor& x, int64_t dim, const Dims<5>::Dim& along, Dims<5>& lines) {
+  constexpr int64_t kShortLine = 32;
+  const int64_t inner = innermost_dim(x);
+  if (inner < 0 || inner == dim || lines.list().size() <= 1) return true;
+  return lines.list()[0].strides[Scan::kX] * x.element_size() < kernels::kSectorBytes &&
+         (along.strides[Scan::kOut] > 1 || along.size >= kShortLine);
+}
+
 void make_contiguous(ScanProblem::Tensors& t, int64_t dim) {
   for (Tensor& input : t.inputs) {
     if (input.defined()) input = input.expand_as(t.inputs[0]).contiguous();
@@ -51,6 +64,12 @@ ScanProblem::ScanProblem(Tensors given, const Settings& settings, bool looks_ahe
     : tensors(std::move(given)) {
   const int64_t dim = at::maybe_wrap_dim(settings.dim, tensors.inputs[0].dim());
   auto [along, lines] = find_lines(tensors, dim);
+  if (Tensor& x = tensors.inputs[0]; x.is_cuda() && x.numel() >= kFewestToReorder &&
+                                     !tensors.inputs[1].defined() &&
+                                     !suits_tiles(x, dim, along, lines)) {
+    x = contiguous_by_tiles(x);
+    std::tie(along, lines) = find_lines(tensors, dim);
+  }
   if (!lines.fits()) {
     make_contiguous(tensors, dim);
     std::tie(along, lines) = find_lines(tensors, dim);

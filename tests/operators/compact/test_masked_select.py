@@ -19,6 +19,13 @@ def test_sizes_around_words_and_tiles(dtype, density, device):
         check("masked_select", misaligned(x), misaligned(mask, 5))
 
 
+@pytest.mark.parametrize("density", [0.02, 0.9])
+def test_a_large_transposed_input(density, device):
+    x = random((700, 300), device=device).T
+    check("masked_select", x, torch.rand(300, 700, device=device) < density)
+    check("masked_select", x, torch.rand(2, 300, 1, device=device) < density)
+
+
 def test_more_tiles_than_one_block_adds_up(device):
     x = torch.arange(70_000_003, dtype=torch.int32, device=device)
     assert torch.equal(cudacourse.masked_select(x, x % 7 == 0), x[::7])

@@ -39,6 +39,11 @@ def test_columns_around_runs_and_tiles(columns, dtype, device):
             check_each_scan(random((length, columns), dtype, device), 0, length % 3 == 0)
 
 
+@pytest.mark.parametrize("dim", range(3))
+def test_channels_last(dim, device):
+    check_each_scan(random((10, 21, 700), torch.int16, device).mT, dim, dim == 0)
+
+
 @pytest.mark.parametrize("length", [7, 29, 63, 1001, 8191])
 @pytest.mark.parametrize("reverse", [False, True])
 def test_rows_that_are_loaded_as_one_stretch(length, reverse, device):
