@@ -156,7 +156,8 @@ cudaError_t launch_skinny(const Transpose& t, cudaStream_t stream) {
 bool is_skinny(const Transpose& t) {
   const bool whole =
       interleaves(t) ? t.column_stride == 1 && t.writes_whole_rows() : t.reads_whole_rows();
-  return whole && t.element_bytes <= 2 && std::min(t.rows, t.columns) <= kMostChannels;
+  return whole && t.group_rows == 0 && t.element_bytes <= 2 &&
+         std::min(t.rows, t.columns) <= kMostChannels;
 }
 
 cudaError_t transpose_skinny(const Transpose& t, cudaStream_t stream) {

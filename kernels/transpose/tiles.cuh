@@ -18,12 +18,15 @@ struct Tiles {
   int columns;
   Divider down;  // how many there are
   Divider across;
+  int64_t stride_down;  // in the input, from one tile to the next
 
   Tiles(const Transpose& t, int height, int width, int lead = 0)
       : rows(height),
         columns(width),
         down(ceil_div(t.rows + lead, height)),
-        across(ceil_div(t.columns, width)) {}
+        across(ceil_div(t.columns, width)),
+        stride_down(t.group_rows == 0 ? height * t.row_stride
+                                      : height / t.group_rows * t.group_stride) {}
 
   int64_t count(const Transpose& t) const {
     return t.batch.count * down.divisor() * across.divisor();
@@ -43,10 +46,11 @@ struct Tile {
   __device__ Tile(const Transpose& t, const Tiles& tiles) {
     constexpr int kPlenty = 1 << 20;  // more than any tile has, and it fits an int
     int64_t matrix = blockIdx.x;
-    first_row = tiles.down.divmod(matrix) * tiles.rows;
+    const int64_t above = tiles.down.divmod(matrix);
+    first_row = above * tiles.rows;
     const int64_t first_column = tiles.across.divmod(matrix) * tiles.columns;
     const auto [from, to] = t.batch.offsets(matrix);
-    in = static_cast<const T*>(t.in) + from + first_row * t.row_stride +
+    in = static_cast<const T*>(t.in) + from + above * tiles.stride_down +
          first_column * t.column_stride;
     out = static_cast<T*>(t.out) + to + first_column * t.out_pitch + first_row;
     rows_left = least(t.rows - first_row, kPlenty);

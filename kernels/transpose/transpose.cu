@@ -16,11 +16,12 @@ namespace {
 constexpr int kBatch = 8;  // elements for each thread
 constexpr int kElements = kBatch * kThreads;
 
+// A tile has whole groups of rows, if there are any.
 // The threads go through the tile row by row to load it, and column by column to store it.
-template <class T>
+template <class T, bool kHasGroups>
 __global__ void __launch_bounds__(kThreads)
     transpose_elements(const __grid_constant__ Transpose t, Tiles tiles, SmallDivider rows,
-                       SmallDivider columns, int pitch) {
+                       SmallDivider columns, SmallDivider group_rows, int pitch) {
   using Cell = std::conditional_t<sizeof(T) < 4, uint32_t, T>;  // fills a bank, at least
   Cell* cells = dynamic_shared<Cell>();
   const Tile<T> tile(t, tiles);
@@ -29,8 +30,14 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {
     const auto [row, column] = columns.divide(k * kThreads + threadIdx.x);
-    values[k] =
-        tile.in[umin(row, height - 1) * t.row_stride + umin(column, width - 1) * t.column_stride];
+    const int64_t across = umin(column, width - 1) * t.column_stride;
+    if constexpr (kHasGroups) {
+      const auto [group, member] = group_rows.divide(umin(row, height - 1));
+      values[k] = tile.in[static_cast<unsigned>(group) * t.group_stride +
+                          static_cast<unsigned>(member) * t.row_stride + across];
+    } else {
+      values[k] = tile.in[umin(row, height - 1) * t.row_stride + across];
+    }
   }
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {
@@ -55,14 +62,15 @@ cudaError_t launch_elements(const Transpose& t, cudaStream_t stream) {
       std::min(t.rows, t.columns) <= 2 * kWarpSize ? std::min(t.rows, t.columns) : kWarpSize;
   const int longer =
       least(std::max(t.rows, t.columns), kElements / shorter / kWarpSize * kWarpSize);
-  const int rows = flat ? shorter : longer, columns = flat ? longer : shorter;
+  const int group = std::max<int>(t.group_rows, 1);
+  const int rows = (flat ? shorter : longer) / group * group, columns = flat ? longer : shorter;
   // A warp reads 32 / rows columns at once, so rows lie that many banks apart.
   const int pitch =
       rows < kWarpSize ? round_up(columns, kWarpSize) + ceil_div(kWarpSize, rows) : columns | 1;
   const Tiles tiles(t, rows, columns);
-  return launch(transpose_elements<T>,
+  return launch(group > 1 ? transpose_elements<T, true> : transpose_elements<T, false>,
                 {tiles.count(t), kThreads, rows * pitch * std::max<size_t>(sizeof(T), 4)}, stream,
-                t, tiles, SmallDivider(rows), SmallDivider(columns), pitch);
+                t, tiles, SmallDivider(rows), SmallDivider(columns), SmallDivider(group), pitch);
 }
 
 // For small dense matrices. A block takes several whole ones, `share` elements in all. Its

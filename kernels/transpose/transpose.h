@@ -19,8 +19,14 @@ struct Transpose {
   int64_t column_stride = 0;  // likewise
   int64_t out_pitch = 0;      // between the rows of the output, which are contiguous
   Layout<2> batch;
+  // The rows may be two dimensions of the input. They then come in groups, which lie this far
+  // apart.
+  int64_t group_rows = 0;
+  int64_t group_stride = 0;
 
-  bool reads_whole_rows() const { return column_stride == 1 && row_stride == columns; }
+  bool reads_whole_rows() const {
+    return column_stride == 1 && row_stride == columns && group_rows == 0;
+  }
   bool writes_whole_rows() const { return out_pitch == rows; }
 
   // Whether the matrices lie end to end on both sides.

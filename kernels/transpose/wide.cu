@@ -119,7 +119,7 @@ bool is_aligned(const Transpose& t) {
 }  // namespace
 
 bool is_wide(const Transpose& t) {
-  return t.element_bytes < kPackBytes && t.column_stride == 1 &&
+  return t.element_bytes < kPackBytes && t.column_stride == 1 && t.group_rows == 0 &&
          std::min(t.rows, t.columns) >= kLeastSide;
 }
 

@@ -186,7 +186,8 @@ template <class T>
 void transpose_squares(const kernels::transpose::Transpose& t) {
   constexpr int64_t kArea = 1024;
   constexpr int64_t kSide = 32;
-  const int64_t height = std::min(t.rows, kArea / std::min(t.columns, kSide));
+  const int64_t unit = std::max<int64_t>(t.group_rows, 1);
+  const int64_t height = std::min(t.rows, kArea / std::min(t.columns, kSide)) / unit * unit;
   const int64_t width = kArea / std::min(t.rows, height);
   const int64_t down = ceil_div(t.rows, height);
   const int64_t across = ceil_div(t.columns, width);
@@ -194,13 +195,16 @@ void transpose_squares(const kernels::transpose::Transpose& t) {
     const int64_t top = task % down * height;
     const int64_t left = task / down % across * width;
     const int64_t rows = std::min(height, t.rows - top);
-    const int64_t row_stride = t.row_stride;
+    const int64_t row_stride = t.group_rows == 0 ? t.row_stride : t.group_stride;
     const auto offsets = t.batch.offsets(task / down / across);
     for (int64_t column = left; column < std::min(left + width, t.columns); ++column) {
-      const T* from =
-          static_cast<const T*>(t.in) + offsets[0] + top * row_stride + column * t.column_stride;
+      const T* from = static_cast<const T*>(t.in) + offsets[0] + top / unit * row_stride +
+                      column * t.column_stride;
       T* to = static_cast<T*>(t.out) + offsets[1] + column * t.out_pitch + top;
-      for (int64_t row = 0; row < rows; ++row) to[row] = from[row * row_stride];
+      for (int64_t member = 0; member < unit; ++member, from += t.row_stride) {
+        for (int64_t row = member, at = 0; row < rows; row += unit, at += row_stride)
+          to[row] = from[at];
+      }
     }
   });
 }

@@ -10,6 +10,7 @@ constexpr int64_t kWidestUnit = 16;
 constexpr int64_t kWidestInteger = 8;
 // A smaller matrix would leave most of a tile empty, unless the next ones follow it in memory.
 constexpr int64_t kLeastTiled = 256;
+constexpr int64_t kShortSide = 16;
 
 template <class Sizes>
 Sizes swapped(Sizes sizes, int64_t dim0, int64_t dim1) {
@@ -45,9 +46,15 @@ std::optional<kernels::transpose::Transpose> as_matrices(Units units) {
   problem.row_stride = dims[0].strides[0];
   problem.columns = along->size;
   problem.column_stride = along->strides[0];
+  const auto* outer = dims.begin() + 1;
+  // Otherwise the stores would fill only a part of each sector.
+  if (problem.rows < kShortSide && problem.columns >= kShortSide && outer != along) {
+    problem.group_rows = std::exchange(problem.rows, problem.rows * outer->size);
+    problem.group_stride = outer++->strides[0];
+  }
   Dims<2> batch;
   int64_t out_stride = problem.rows;
-  for (const auto* dim = dims.begin() + 1; dim != dims.end(); out_stride *= dim->size, ++dim) {
+  for (const auto* dim = outer; dim != dims.end(); out_stride *= dim->size, ++dim) {
     if (dim == along) {
       problem.out_pitch = out_stride;
     } else {

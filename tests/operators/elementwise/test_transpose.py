@@ -54,6 +54,13 @@ def test_every_pair_of_dimensions(inner, device):
         check(x, *dims)
 
 
+@pytest.mark.parametrize("dtype", SIZES, ids=name_of)
+def test_a_short_last_dimension_shares_its_tile_with_the_next(dtype, device):
+    for few, middle, many in itertools.product([2, 3, 15], [2, 9, 101], [16, 33, 700]):
+        check(noise((few, middle, many), dtype, device), 0, 2)
+        check(noise((few, 3, middle, many + 1), dtype, device)[..., 1:], 0, 3)
+
+
 def test_more_batches_than_a_grid_dimension_holds(device):
     x = noise((70_000, 16, 18), torch.uint8, device)
     check(x)
