@@ -14,7 +14,11 @@ enum class Activation : uint8_t { kSilu, kGelu, kGeluTanh, kRelu, kSigmoid };
 template <class T, class A>
 CUDACOURSE_HOST_DEVICE A logistic(A x) {
 #ifdef __CUDA_ARCH__
-  if constexpr (sizeof(T) == 2) return __fdividef(1, 1 + __expf(-x));
+  if constexpr (sizeof(T) == 2) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(-x * std::numbers::log2e_v<float>));
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(1 + x));
+    return x;
+  }
 #else
   // A loop of the library's exp would not vectorise.
   if constexpr (std::is_same_v<A, float>) {

@@ -23,7 +23,9 @@ struct MapTuning {
   static constexpr int kElements = 4;  // for each thread of map_elements
   template <class T>
   static constexpr int kBatch = sizeof(T) < 8 ? 8 : 4;  // and of map_batches
-  static constexpr int kShortestRow = 256;  // bytes; below it, too many packs span two rows
+  static constexpr int64_t kPrefetchBytes = 32 << 10;   // for each multiprocessor
+  // The share of its packs that map_packs can leave over, for each element of a pack.
+  static constexpr double kMostLeftOver = 1.0 / 128;
 };
 
 // Stores neighbouring results of type T, which are still in Acc<T>.
@@ -113,12 +115,28 @@ __global__ void __launch_bounds__(MapTuning::kThreads)
   }
 }
 
+// As layout.locate, but in a fifth of the instructions for a matrix whose offsets fit in 31 bits.
+template <int N>
+__device__ auto locate(const Layout<N>& layout, bool is_small_matrix, int64_t index) {
+  if (!is_small_matrix) return layout.locate(index);
+  auto row = static_cast<uint32_t>(index);
+  const uint32_t column = layout.sizes[0].divmod(row);
+  typename Layout<N>::Position at{{}, column};
+#pragma unroll
+  for (int n = 0; n < N; ++n) {
+    at.offsets[n] = row * static_cast<uint32_t>(layout.strides[1][n]) +
+                    column * static_cast<uint32_t>(layout.strides[0][n]);
+  }
+  return at;
+}
+
 // Computes the pack that starts at `index`. Returns false, having done nothing, if it spans two
 // rows or if its loads would pass the end of an input.
 template <class T, bool kAligned, bool kMixed, class Op, int N>
-__device__ bool map_pack(const Map<N>& map, const InputPlan* plans, const Op& op, int64_t index) {
+__device__ bool map_pack(const Map<N>& map, const InputPlan* plans, bool is_small_matrix,
+                         const Op& op, int64_t index) {
   const auto advances = [&](int n) { return map.layout.strides[0][n] != 0; };
-  const auto [offsets, column] = map.layout.locate(index);
+  const auto [offsets, column] = locate(map.layout, is_small_matrix, index);
   bool whole = column + kPackSize<T> <= map.layout.row_length();
 #pragma unroll
   for (int n = 0; n < N; ++n) {
@@ -129,6 +147,14 @@ __device__ bool map_pack(const Map<N>& map, const InputPlan* plans, const Op& op
   PackInput<T, kAligned, kMixed> inputs[N];
 #pragma unroll
   for (int n = 0; n < N; ++n) inputs[n].start(map.inputs[n], plans[n], advances(n), offsets[n]);
+  // A thread waits less for L2, which leaves it time for its index arithmetic.
+#pragma unroll
+  for (int n = 0; n < N; ++n) {
+    const int64_t later = offsets[n] + plans[n].ahead;
+    if (!kMixed && plans[n].ahead > 0 && later <= plans[n].last_fetch)
+      asm volatile(
+          "prefetch.global.L2 [%0];" ::"l"(static_cast<const T*>(map.inputs[n].data) + later));
+  }
   std::array<Acc<T>, N> values[kPackSize<T>];
 #pragma unroll
   for (int n = 0; n < N; ++n) {
@@ -163,15 +189,31 @@ template <class T, bool kAligned, bool kMixed, class Op, int N>
 __global__ void __launch_bounds__(MapTuning::kThreads, kFitsFewRegisters<T, kAligned, kMixed, N>
                                                            ? resident_blocks(8, MapTuning::kThreads)
                                                            : 0)
-    map_packs(const __grid_constant__ Map<N> map, std::array<InputPlan, size_t{N}> plans, Op op) {
+    map_packs(const __grid_constant__ Map<N> map, std::array<InputPlan, size_t{N}> plans,
+              bool is_small_matrix, Op op) {
   const int64_t index = global_thread() * kPackSize<T>;
   const bool left_over =
-      index < map.layout.count && !map_pack<T, kAligned, kMixed>(map, plans.data(), op, index);
+      index < map.layout.count &&
+      !map_pack<T, kAligned, kMixed>(map, plans.data(), is_small_matrix, op, index);
 
   // The warp takes each pack that was left over in turn, with one element for each lane.
   for (unsigned owners = __ballot_sync(kAllLanes, left_over); owners != 0; owners &= owners - 1) {
     const int64_t element = index + (__ffs(owners) - 1 - lane_id()) * kPackSize<T> + lane_id();
     if (lane_id() < kPackSize<T> && element < map.layout.count) map_element<T>(map, op, element);
+  }
+}
+
+// Inputs that are read once share the distance. With gaps between rows, it is whole rows.
+template <int N>
+void plan_prefetches(const Layout<N>& layout, std::array<InputPlan, size_t{N}>& plans) {
+  const auto streams = [&](const InputPlan& plan) { return 2 * plan.last_fetch > layout.count; };
+  const int64_t sharers = std::ranges::count_if(plans, streams);
+  for (int n = 0; n < N; ++n) {
+    if (!streams(plans[n])) continue;
+    const int64_t ahead = MapTuning::kPrefetchBytes * current_card().multiprocessors /
+                          (sharers * plans[n].element_bytes);
+    plans[n].ahead =
+        layout.row_length() > ahead ? ahead : ahead / layout.row_length() * layout.strides[1][n];
   }
 }
 
@@ -181,7 +223,8 @@ template <class T, class Op, int N>
 cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   const Layout<N>& layout = map.layout;
   const bool rows_hold_whole_packs = layout.rank == 1 || layout.row_length() % kPackSize<T> == 0;
-  bool packed = rows_hold_whole_packs || layout.row_length() * sizeof(T) >= MapTuning::kShortestRow;
+  bool packed = true;
+  double at_ends = 0;  // of an input, where no misaligned pack can be fetched
   bool aligned = rows_hold_whole_packs;
   bool mixed = false;
   bool is_huge = layout.count > INT_MAX;
@@ -198,7 +241,13 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
     aligned &= misalignment(input.data) == 0 && layout.strides_divide(n, kPackSize<T>, 1);
     plans[n].last_fetch = extent - 2 * kPackBytes / bytes;
     plans[n].element_bytes = bytes;
+
+    at_ends += 2.0 / extent;
   }
+  const double across_rows = rows_hold_whole_packs ? 0 : 1.0 / layout.row_length();
+  packed &= aligned || across_rows + at_ends <= MapTuning::kMostLeftOver;
+
+  plan_prefetches(layout, plans);
 
   const auto grid_for = [&](int per_thread) {
     return Grid{ceil_div(layout.count, MapTuning::kThreads * per_thread), MapTuning::kThreads};
@@ -210,7 +259,7 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   const Grid grid = grid_for(kPackSize<T>);
   const auto run = [&]<bool kMixed>() {
     return launch(aligned ? map_packs<T, true, kMixed, Op, N> : map_packs<T, false, kMixed, Op, N>,
-                  grid, stream, map, plans, op);
+                  grid, stream, map, plans, layout.rank == 2 && !is_huge, op);
   };
   return mixed ? run.template operator()<(N > 1)>() : run.template operator()<false>();
 }

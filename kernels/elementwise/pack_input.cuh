@@ -1,6 +1,7 @@
 // Loads one input of an elementwise operator, whatever its alignment and dtype.
 #pragma once
 
+#include "kernels/common/opaque.cuh"
 #include "kernels/common/pack.cuh"
 #include "kernels/common/types.cuh"
 #include "kernels/elementwise/elementwise.h"
@@ -15,6 +16,7 @@ __device__ A read(const Operand& input, int64_t offset) {
 // What the host works out about each input.
 struct InputPlan {
   int64_t last_fetch;  // the last offset at which a misaligned Fetch stays inside the tensor
+  int64_t ahead;       // how far beyond a pack to prefetch, or 0
   int element_bytes;
   bool has_result_dtype;
 };
@@ -42,7 +44,11 @@ class PackInput {
 
   __device__ std::array<A, kPackSize<T>> get(const Operand& input, bool advances) const {
     std::array<A, kPackSize<T>> values{};
-    const auto bytes = fetch_.get();
+    // Or the compiler would unpack them in `start`, and so wait for one input before it loads the
+    // next.
+    auto bytes = same_bits<Pack<uint32_t>>(fetch_.get());
+#pragma unroll
+    for (uint32_t& word : bytes.values) word = opaque(word);
     const auto widen = [&]<class Stored>() {
       if constexpr (sizeof(Stored) <= sizeof(T) && kIsFloat<Stored> <= kIsFloat<T>) {
         const auto pack = same_bits<Pack<Stored>>(bytes);
