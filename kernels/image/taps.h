@@ -82,6 +82,10 @@ class Taps {
     return cast<T>(blend(load(plane), fraction_));
   }
 
+  // For a caller that loads the taps itself. An offset is kOutside for the fill value.
+  CUDACOURSE_HOST_DEVICE int64_t offset(int k) const { return offsets_[k]; }
+  CUDACOURSE_HOST_DEVICE PerAxis<A> fraction() const { return fraction_; }
+
   // The derivatives of `value` by the point's y and x.
   template <class T>
   CUDACOURSE_HOST_DEVICE PerAxis<A> slope(const T* plane) const {

@@ -4,7 +4,7 @@
 // shared memory, for up to three channels, and applies the boundary as it does so. A pixel is then
 // four reads of shared memory, where a slanted row of taps costs less than in L1. The rate of those
 // accesses is the limit. A tile whose box is too large, as when an image shrinks, reads its taps
-// from global memory.
+// from global memory. One that lies wholly beyond a constant end reads nothing.
 //
 // For example, if output (x, y) comes from (x + 10.25, y + 20.5), the first tile's box is 33 x 33
 // and starts at (10, 20). Thread 37 fills the cells in columns 5, 21 and 37 of rows 2, 18 and 34.
@@ -39,6 +39,7 @@ struct BoxAxis {
 
   double first;
   bool fits;
+  bool is_beyond;                 // whether all its positions hold the fill value
   int offsets[BoxTuning::kSide];  // -kLimit for the fill value
 };
 
@@ -63,7 +64,7 @@ __device__ const Box& find_box(const Warp& w, int64_t image, PerAxis<int64_t> co
       };
       return Split<float>(own(affine(corner.y + end(1), corner.x + end(0))), w.nearest).whole;
     };
-    const double first = extreme(false), count = extreme(true) - first + 2;
+    const double first = extreme(false), last = extreme(true) + 1, count = last - first + 1;
     const int cell = threadIdx.x % BoxTuning::kSide;
     const int64_t element =
         cell < count ? taps_at(first + cell, own(w.x.size), own(w.boundary))[0] : kOutside;
@@ -72,6 +73,8 @@ __device__ const Box& find_box(const Warp& w, int64_t image, PerAxis<int64_t> co
     if (cell == 0) {
       axis.first = first;
       axis.fits = count <= BoxTuning::kSide && fabs(first) < 0x1p52;  // false for NaN
+      axis.is_beyond =
+          own(w.boundary) == Boundary::kConstant && (last < 0 || first >= own(w.x.size));
     }
     if (threadIdx.x == 0) box.affine = affine;
   }
@@ -150,14 +153,28 @@ __global__ void __launch_bounds__(OutputTiles::kThreads,
   const OwnRows own(tiles, groups.tile());
   const Channels channels = groups.own(w.x, own.image);
   const Box& box = find_box(w, channels.image, own.corner);
+  const int64_t plane = w.size.y * w.size.x;
+  if (box.axes.y.is_beyond || box.axes.x.is_beyond) {
+    return own.for_each(w, [&](PerAxis<int64_t> pixel) {
+      T* to = out + w.out_offset(channels.image, channels.first, pixel);
+#pragma unroll 1
+      for (int c = 0; c < channels.count; ++c) to[c * plane] = cast<T>(w.fill.as<Acc<T>>());
+    });
+  }
   if (has_small_planes && box.axes.y.fits && box.axes.x.fits)
     return resample_from_box<T>(w, own, box, channels, out);
 
-  own.for_each(w, [&](PerAxis<int64_t> pixel) {
+  const T* first = w.x.at<T>(channels.image, channels.first);
+  OwnPixels<16>(tiles, groups.tile()).for_each(w, [&](PerAxis<int64_t> pixel) {
     const Taps<Acc<T>> taps(w, box.affine(pixel.y, pixel.x));
-#pragma unroll 1
-    for (int64_t c = channels.first; c < channels.first + channels.count; ++c) {
-      out[w.out_offset(channels.image, c, pixel)] = taps.value(w.x.at<T>(channels.image, c));
+    T values[BoxTuning::kChannels];
+#pragma unroll
+    for (int c = 0; c < BoxTuning::kChannels; ++c)
+      values[c] = taps.value(first + min(c, channels.count - 1) * w.x.channel_stride);
+    T* to = out + w.out_offset(channels.image, channels.first, pixel);
+#pragma unroll
+    for (int c = 0; c < BoxTuning::kChannels; ++c) {
+      if (c < channels.count) to[c * plane] = values[c];
     }
   });
 }
@@ -165,6 +182,7 @@ __global__ void __launch_bounds__(OutputTiles::kThreads,
 }  // namespace
 
 cudaError_t warp(const Warp& w, void* out, cudaStream_t stream) {
+  if (has_packs_of_channels(w.x)) return warp_packs(w, out, stream);
   const OutputTiles tiles(w);
   const ChannelGroups groups(w.x, BoxTuning::kChannels);
   const bool has_small_planes = w.x.offset(0, 0, w.x.size) < BoxAxis::kLimit;

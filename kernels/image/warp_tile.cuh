@@ -109,4 +109,8 @@ __device__ inline Affine load_affine(const Matrices& m, int64_t image) {
   return affine;
 }
 
+// The kernel of warp_packs.cu, and which images it takes.
+bool has_packs_of_channels(const Images& x);
+cudaError_t warp_packs(const Warp& w, void* out, cudaStream_t stream);
+
 }  // namespace cudacourse::kernels::image

@@ -70,6 +70,32 @@ def test_sizes_around_tiles(channels, dtype, device):
             check("warp_affine", x, matrix.to(device), size, value=-1.0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=name_of)
+@pytest.mark.parametrize("channels", [8, 16, 24, 26])
+def test_channels_last_has_the_bits_of_planes(channels, dtype, device):
+    x = random((2, 37, 50, channels), dtype, device).movedim(3, 1)
+    x[0, 1, 20, 20] = torch.nan
+    for mode in EDGES:
+        for matrix in (turn(20, shift=(4.3, 9.9)), turn(125, 0.3, (20, 20)), turn(0, 5)):
+            found = [
+                cudacourse.warp_affine(each, matrix.to(device), (33, 47), mode, -1.0).nan_to_num(9)
+                for each in (x, x.contiguous())
+            ]
+            assert_same_bits(*found)
+
+
+def test_a_tile_that_only_touches_the_image_is_not_all_fill(device):
+    x = torch.ones(1, 1, 4, 4, device=device)
+    for step, shift, pixel, value in [
+        (1, -31.5, 31, 2),
+        (1, 3.5, 0, 2),
+        (2.0**70, -31 * 2.0**70, 31, 1),
+    ]:
+        matrix = x.new_tensor([[step, 0, shift], [0, 1, 0]])
+        expected = [value if i == pixel else 3 for i in range(32)]
+        assert cudacourse.warp_affine(x, matrix, (1, 32), value=3.0).flatten().tolist() == expected
+
+
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
 @pytest.mark.parametrize("size", [4, 100])
 def test_the_identity_changes_nothing(size, interpolation, device):
