@@ -5,9 +5,10 @@
 namespace cudacourse::kernels::selection {
 namespace {
 
-constexpr int64_t kLeastShare = 4096;  // of a line, for a block that does not have all of it
-constexpr int64_t kMostRoom = 8192;    // for the codes that a block sorts
-constexpr int kReserved = 3072;        // bytes, that each block needs beside those that it asks for
+constexpr int64_t kLeastShare = 4096;        // of a line, for a block that does not have all of it
+constexpr int64_t kMostRoom = 8192;          // for the codes that a block sorts
+constexpr int64_t kShortestInCluster = 768;  // a shorter line is read faster than a cluster starts
+constexpr int kReserved = 3072;  // bytes, that each block needs beside those that it asks for
 
 class Planner {
  public:
@@ -18,7 +19,8 @@ class Planner {
         element_bytes_(size_of(lines.x.dtype)),
         code_bytes_(code_bytes),
         is_dense_(lines.along.is_contiguous(0)),
-        is_beside_others_(count >= kNeighbours && lines.along.strides[0][0] >= kNeighbours / 2),
+        is_beside_others_(count >= kNeighbours && length_ >= kShortestInCluster &&
+                          lines.along.strides[0][0] >= kNeighbours / 2),
         most_threads_(
             round_down_bits(card.shared_bytes_per_block / (kCounterBytes + 48), kMostThreads)) {}
 
