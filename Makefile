@@ -14,6 +14,7 @@
 # make sanitize [TOOLS=...]     the kernels' tests under compute-sanitizer
 # make bench [FILTER=stencil]   the benchmark
 # make survey [ARGS=--help]     every operator on random shapes, dtypes and layouts
+# make bench-accelerate         other projects' programs and single calls, with accelerate() off and on
 # make bench-cpu [FILTER=sum]   the benchmark of the CPU kernels
 # make lessons [FILTER=warps]   the CUDA lessons, from naive kernels to ours
 # make lint                     ruff, mypy, clang-format and clang-tidy
@@ -36,7 +37,7 @@ UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load 
 
 EXAMPLES = waves invert heat calibrate returns grpo route_tokens register_images big_file
 
-.PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench survey bench-cpu lessons lint build clean
+.PHONY: demo $(EXAMPLES) heat_distributed test test-gpu sanitize bench survey bench-accelerate bench-cpu lessons lint build clean
 
 demo:
 	@$(call prepare,demo) && "$$py" examples/edges.py $${IMAGE:+-- "$$IMAGE"}
@@ -69,6 +70,9 @@ bench:
 
 survey:
 	@$(call prepare,bench) && "$$py" -m benchmarks.survey $(ARGS)
+
+bench-accelerate:
+	@$(call prepare,bench programs) && "$$py" -m benchmarks.accelerate $(ARGS)
 
 bench-cpu:
 	@$(call prepare,bench) && "$$py" -m benchmarks.cpu -- "$$FILTER"

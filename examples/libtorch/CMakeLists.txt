@@ -8,3 +8,6 @@ target_link_libraries(example PRIVATE cudacourse::cudacourse)
 
 add_executable(wave wave.cpp)
 target_link_libraries(wave PRIVATE cudacourse::cudacourse)
+
+add_executable(accelerate accelerate.cpp)
+target_link_libraries(accelerate PRIVATE cudacourse::cudacourse)

@@ -42,6 +42,12 @@ class EvenBins {
                  (sizeof(Key) == 8 || bins <= kMostBinsForFloat);
   }
 
+  // Gives up exactness for the bins of torch.histc. The bounds must be numbers of that float type.
+  CUDACOURSE_HOST_DEVICE void round_as_torch(DType dtype) {
+    can_guess_ = false;
+    rounding_bytes_ = dtype == DType::kFloat32 ? 4 : 8;
+  }
+
   // Calls use(f), where f(value) is the bin or kNoBin. A loop inside `use` is compiled for each f.
   CUDACOURSE_NO_EXEC_CHECK
   template <class Use>
@@ -49,15 +55,21 @@ class EvenBins {
     if (can_guess_) {
       use([this](Key value) { return guess_and_correct(value); });
     } else {
-      use([this](Key value) { return holds(value) ? bisect(*this, value) : kNoBin; });
+      use([this](Key value) {
+        if (!holds(value)) return kNoBin;
+        if (rounding_bytes_ == 4) return divide<float>(value);
+        return sizeof(Key) == 8 && rounding_bytes_ == 8 ? divide<Key>(value) : bisect(*this, value);
+      });
     }
   }
 
  private:
   CUDACOURSE_HOST_DEVICE bool holds(Key value) const { return (value >= low_) & (value <= high_); }
 
+  // The bits of 2^52 + i make a double of i, in less time than a GPU takes to convert it.
   CUDACOURSE_HOST_DEVICE double edge(int i) const {
-    return multiply_then_add<double>(i, step_, min_);
+    const auto bits = std::bit_cast<uint64_t>(0x1p52) | static_cast<uint32_t>(i);
+    return multiply_then_add<double>(std::bit_cast<double>(bits) - 0x1p52, step_, min_);
   }
 
   // Adding 2^23 to a float, or 2^52 to a double, leaves the nearest integer in the lowest bits.
@@ -73,6 +85,14 @@ class EvenBins {
     const int i = nearest((value - low_) * scale_ + offset_);
     const int bin = i - static_cast<int>(value < edge(i));
     return holds(value) ? (bin < last_ ? bin : last_) : kNoBin;
+  }
+
+  template <class Real>
+  CUDACOURSE_HOST_DEVICE int divide(Key value) const {
+    const auto low = static_cast<Real>(low_), width = static_cast<Real>(high_) - low;
+    const auto bin =
+        static_cast<int>((static_cast<Real>(value) - low) * static_cast<Real>(last_ + 1) / width);
+    return bin < last_ ? bin : last_;
   }
 
   // For ranges so narrow that rounding moves their edges, or so wide that the guess overflows.
@@ -98,6 +118,7 @@ class EvenBins {
   int last_;
   bool halved_ = false;  // min_ and step_ are halved, because max - min overflows
   bool can_guess_ = true;
+  uint8_t rounding_bytes_ = 0;
 };
 
 // Doubles skip integers beyond 2^53, such as times in nanoseconds. So a range that lies out there

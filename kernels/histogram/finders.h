@@ -76,7 +76,11 @@ class RangeFinder {
       : x_(slice.binning.x),
         bins_(bound(slice.rule.min, slice.rule.mins, slice.start[Binning::kMin]),
               bound(slice.rule.max, slice.rule.maxes, slice.start[Binning::kMax]),
-              static_cast<int>(slice.binning.bins)) {}
+              static_cast<int>(slice.binning.bins)) {
+    if constexpr (kIsFloat<Key>) {
+      if (slice.rule.rounding) bins_.round_as_torch(*slice.rule.rounding);
+    }
+  }
 
   template <class Batch>
   CUDACOURSE_HOST_DEVICE auto find(const Batch& batch) const {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
 #include "kernels/common/exact.h"
 #include "kernels/common/layout.h"
@@ -55,6 +56,8 @@ struct Range {
   Exact max;
   Input mins;
   Input maxes;
+  // For a float type, bins are not exact, but what torch.histc works out in that type.
+  std::optional<DType> rounding{};
 };
 
 // Bins between given edges, along one or more axes, each with its list of edges. With several axes,

@@ -43,6 +43,7 @@ struct Selection : Lines {
     if (is_nan) return {length() - 1, length() - 1};
 
     double place = level<Types>(result) * static_cast<double>(last);
+    if (has_single_ranks) place = static_cast<float>(place);
     if (interpolation == Interpolation::kLower) place = std::floor(place);
     if (interpolation == Interpolation::kHigher) place = std::ceil(place);
     if (interpolation == Interpolation::kNearest) place = std::rint(place);
@@ -99,6 +100,7 @@ struct Selection : Lines {
   int64_t rank = 0;     // of a kRank
   bool descends = false;
   bool skips_nan = false;
+  bool has_single_ranks = false;  // they round to float32, as torch's do for that dtype
   Interpolation interpolation{};
   Input levels;  // of a kQuantile, or null for `only_level`
   int64_t level_stride = 0;

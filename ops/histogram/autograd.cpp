@@ -86,8 +86,8 @@ TORCH_LIBRARY_IMPL(cudacourse, Autograd, m) {
   m.impl("histogramdd", TORCH_FN(histogramdd_autograd));
   m.impl("_bin_lookup", TORCH_FN(bin_lookup_autograd));
   // These give integers.
-  for (const char* name :
-       {"bincount2d", "_histc_labels", "_histc_labels.range", "_histogram_labels"}) {
+  for (const char* name : {"bincount2d", "_histc_as_torch", "_histc_labels", "_histc_labels.range",
+                           "_histogram_labels"}) {
     m.impl(name, torch::CppFunction::makeFallthrough());
   }
 }

@@ -21,6 +21,7 @@ class Histograms {
     m.impl("bincount2d", &bincount2d);
     m.impl("histc", &histc<at::Scalar>);
     m.impl("histc.range", &histc<Tensor>);
+    m.impl("_histc_as_torch", &histc_as_torch);
     m.impl("histogram", &histogram);
     m.impl("histogramdd", &histogramdd);
     m.impl("_bin_lookup", &bin_lookup);
@@ -129,6 +130,19 @@ class Histograms {
     if (only_checks(x)) return out;
     if (x.numel() == 0) return out.zero_();
     in_range(kFillTable, {x, or_undefined(weights), out}, bins.expect_int(), min, max, dim);
+    return out;
+  }
+
+  static Tensor histc_as_torch(const Tensor& x, int64_t bins, double min, double max) {
+    Tensor out = histc_meta<at::Scalar>(x, bins, min, max, {}, {});
+    Check("_histc_as_torch")
+        .that(min < max && x.is_floating_point() && x.element_size() >= 4,
+              "it takes float32 or float64, and a range with a width");
+    if (only_checks(x)) return out;
+    if (x.numel() == 0) return out.zero_();
+    Sliced sliced({x, {}, out}, bins, std::nullopt);
+    kFillTable(Device(x), sliced,
+               kernels::histogram::Range{{min}, {max}, {}, {}, to_input(x).dtype});
     return out;
   }
 

@@ -34,6 +34,7 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
   define(m,
          "histc.range(Tensor x, SymInt bins, Tensor min, Tensor max, Tensor? weights=None, *, int? "
          "dim=None) -> Tensor");
+  define(m, "_histc_as_torch(Tensor x, int bins, float min, float max) -> Tensor");
   define(m, "histogram(Tensor x, Tensor edges, Tensor? weights=None, *, int? dim=None) -> Tensor");
   define(m, "histogramdd(Tensor points, Tensor[] edges, Tensor? weights=None) -> Tensor");
   define(m, "_bin_lookup(Tensor table, Tensor x, *, int? dim=None) -> Tensor");

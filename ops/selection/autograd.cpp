@@ -162,9 +162,9 @@ Gradients quantile_backward(const Gradients& given, Needs needs, const Tensor& g
 
 QuantileParts quantile_forward_autograd(const Tensor& x, const Tensor& q,
                                         at::OptionalIntArrayRef dim, std::string_view interpolation,
-                                        bool skips_nan) {
-  QuantileParts parts =
-      below_autograd([&] { return quantile_forward(x, q, dim, interpolation, skips_nan); });
+                                        bool skips_nan, bool single_ranks) {
+  QuantileParts parts = below_autograd(
+      [&] { return quantile_forward(x, q, dim, interpolation, skips_nan, single_ranks); });
   const auto& [values, gaps, lower, upper, weights] = parts;
   const DimSet reduced = reduced_dims(quantile_check(skips_nan), dim, x.dim());
   const std::vector<int64_t> dims = listed(x, reduced);

@@ -92,8 +92,10 @@ class Selections {
   }
 
   static QuantileParts quantile_parts(const Tensor& x, const Tensor& q, at::OptionalIntArrayRef dim,
-                                      std::string_view interpolation, bool skips_nan) {
+                                      std::string_view interpolation, bool skips_nan,
+                                      bool single_ranks) {
     SelectionCall call = quantile_meta(x, q, dim, /*keepdim=*/false, interpolation, skips_nan);
+    call.wanted.has_single_ranks = single_ranks;
     call.gaps = call.empty_like_values(at::kDouble);
     call.indices = call.empty_like_values(at::kLong);
     call.upper_indices = call.empty_like_values(at::kLong);

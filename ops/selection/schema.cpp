@@ -22,8 +22,9 @@ Tensor median_over(const Tensor& x, at::OptionalIntArrayRef dims, bool keepdim, 
 }
 
 QuantileParts quantile_forward(const Tensor& x, const Tensor& q, at::OptionalIntArrayRef dim,
-                               std::string_view interpolation, bool skips_nan) {
-  return call<"_quantile_forward", QuantileParts>(x, q, dim, interpolation, skips_nan);
+                               std::string_view interpolation, bool skips_nan, bool single_ranks) {
+  return call<"_quantile_forward", QuantileParts>(x, q, dim, interpolation, skips_nan,
+                                                  single_ranks);
 }
 
 TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
@@ -39,8 +40,8 @@ TORCH_LIBRARY_FRAGMENT(cudacourse, m) {
     add(prefix, "quantile.tensor(Tensor x, Tensor", rest);
     add(prefix, "quantile(Tensor x, float", rest);
   }
-  add("_quantile_forward(Tensor x, Tensor q, int[]? dim, *, str interpolation, bool skips_nan) -> ",
-      "(Tensor, Tensor, Tensor, Tensor, Tensor)");
+  add("_quantile_forward(Tensor x, Tensor q, int[]? dim, *, str interpolation, bool skips_nan, ",
+      "bool single_ranks=False) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
   // Each tensor replaces its number.
   define(m,
          "sample(Tensor logits, Tensor? uniform=None, Tensor? temperatures=None, Tensor? "

@@ -14,10 +14,11 @@ Tensor median_over(const Tensor& x, at::OptionalIntArrayRef dims, bool keepdim, 
 
 // When a derivative is wanted, a quantile runs as this, for a 1-D `q`. Each result lies between two
 // elements. This gives the results, the gaps between those elements, their two row-major indices
-// within the line, and the weight of the second.
+// within the line, and the weight of the second. `single_ranks` rounds ranks to float32 first.
 using QuantileParts = std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor>;
 QuantileParts quantile_forward(const Tensor& x, const Tensor& q, at::OptionalIntArrayRef dim,
-                               std::string_view interpolation, bool skips_nan);
+                               std::string_view interpolation, bool skips_nan,
+                               bool single_ranks = false);
 
 constexpr Check median_check(bool skips_nan) {
   return Check(skips_nan ? "nanmedian" : "median");

@@ -15,6 +15,7 @@ __version__: str = build["version"]
 if TYPE_CHECKING:
     # Type checkers read these lines. At run time they would also copy what each family imports.
     from cudacourse import distributed as distributed
+    from cudacourse._accelerate import *
     from cudacourse._compact import *
     from cudacourse._elementwise import *
     from cudacourse._evolve import *

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 FAMILIES = (
+    "accelerate",
     "compact",
     "elementwise",
     "evolve",

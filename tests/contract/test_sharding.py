@@ -80,7 +80,7 @@ def test_every_operator_has_a_rule():
     ruled = {*dispatcher.sharding_propagator.op_strategy_funcs, *dispatcher._custom_op_handlers}
     names = {n for n in torch._C._dispatch_get_all_op_names() if n.startswith("cudacourse::")}
     unruled = names - {op.name() for op in ruled}
-    exempt = ("_mapped", "_live_textures", "evolve", "_evolve")
+    exempt = ("_mapped", "_live_textures", "_histc_as_torch", "evolve", "_evolve")
     assert all(name.removeprefix("cudacourse::").startswith(exempt) for name in unruled)
     assert torch.ops.cudacourse.sum.default in ruled
 

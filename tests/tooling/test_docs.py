@@ -17,7 +17,14 @@ def run_samples(page, names, on_ranks=False):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/evolve.md", "docs/operators.md", "docs/large-data.md"]
+    "page",
+    [
+        "README.md",
+        "docs/accelerate.md",
+        "docs/evolve.md",
+        "docs/operators.md",
+        "docs/large-data.md",
+    ],
 )
 def test_python_samples_run(page, device):
     run_samples(page, {"device": device})

@@ -30,6 +30,13 @@ def test_evolve_runs_a_program_from_its_text(tmp_path):
     assert "match the loop" in output
 
 
+def test_a_guard_speeds_up_atens_operators_while_it_lives(tmp_path):
+    output = build_and_run(
+        ROOT / "examples/libtorch", "accelerate", cudacourse.cmake_prefix_path, tmp_path
+    )
+    assert "quantile: 1 taken, 0 declined" in output
+
+
 def test_the_linker_keeps_a_library_that_is_only_used_by_name(tmp_path):
     build_and_run(ROOT / "tests/by_name", "by_name", cudacourse.cmake_prefix_path, tmp_path)
     assert "libcudacourse.so" in run("ldd", tmp_path / "by_name")

@@ -10,7 +10,14 @@ from benchmarks.survey import __main__ as survey
 from benchmarks.survey.dice import Dice
 from benchmarks.survey.problems import DRAWS
 
-NOT_OPERATORS = {"built_with_cuda", "cmake_prefix_path", "explain", "mapped", "pipeline"}
+NOT_OPERATORS = {
+    "accelerate",
+    "built_with_cuda",
+    "cmake_prefix_path",
+    "explain",
+    "mapped",
+    "pipeline",
+}
 
 
 def small(name, seed):

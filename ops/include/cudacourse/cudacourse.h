@@ -10,7 +10,11 @@
 
 #include <concepts>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 #include <tuple>
 #include <variant>
@@ -377,6 +381,33 @@ CUDACOURSE_API Tensors pipeline(const std::function<Tensors(const Tensors&)>& fn
 
 // A CUDA tensor whose elements are those of `pinned`, in host memory, which it keeps alive.
 CUDACOURSE_API at::Tensor mapped(const at::Tensor& pinned);
+
+// While one lives, ATen's own operators, such as at::topk, run our kernels wherever those are
+// faster. That holds in all threads. Guards may end in any order.
+class CUDACOURSE_API Accelerate {
+ public:
+  struct Calls {
+    int64_t taken = 0;
+    int64_t declined = 0;
+  };
+  using Counts = std::map<std::string, Calls>;
+
+  // `all_sizes` also takes the calls that gain nothing, for tests.
+  explicit Accelerate(const std::set<at::DeviceType>& devices = {at::kCUDA},
+                      bool all_sizes = false);
+  Accelerate(const Accelerate&) = delete;
+  Accelerate& operator=(const Accelerate&) = delete;
+  ~Accelerate();
+
+  // The calls of each overridden operator while this was on.
+  Counts counts() const;
+  // Ends it early.
+  void undo();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
 
 // Whether the operator that `call` calls would accept its arguments. It does not run: nothing is
 // computed or allocated, and its results must not be used. The elements of tensors are not looked
