@@ -36,18 +36,19 @@ class Sliding {
   using Combine = kernels::stencil::Combine;
 
   static Tensor launch(const Tensor& x, Stencil s, Combine combine, at::IntArrayRef shape,
-                       at::ScalarType dtype) {
+                       at::ScalarType dtype, bool pads = false) {
     const Device device(x);
-    Tensor out = device.empty(shape, dtype);
+    Tensor out = pads ? empty_with_padded_rows(at::DimVector(shape), x.options().dtype(dtype)) : device.empty(shape, dtype);
     s.out = out.mutable_data_ptr();
     s.out_dtype = to_dtype(c10::toRealValueType(dtype));
-    s.out_pitch = shape.back();
+    s.out_pitch = pads ? out.stride(-2) : shape.back();
     device.slide(s, combine);
     return out;
   }
 
-  // One pass, over one axis or over two whose windows are short.
-  static Tensor take_pass(StencilProblem problem, Combine combine, at::ScalarType dtype) {
+  // One pass, over one axis or over two whose windows are short. With `pads`, the rows of its
+ // result start on cache lines, for the pass that follows.
+ static Tensor take_pass(StencilProblem problem, Combine combine, at::ScalarType dtype, bool pads) {
     using kernels::stencil::kX;
     using kernels::stencil::kY;
     const Tensor& x = problem.fields[Stencil::kInput];
@@ -57,7 +58,7 @@ class Sliding {
     const int a = s.axes[kX].window > 1 ? kX : kY;
     kernels::stencil::Axis& axis = s.axes[a];
     const int64_t repeats = shorten(axis, combine);
-    if (repeats == 0) return launch(x, s, combine, shape, dtype);
+    if (repeats == 0) return launch(x, s, combine, shape, dtype, pads);
 
     Tensor sums = launch(x, s, combine, shape, problem.compute);
     shape[shape.size() - 3 + a] = 1;
@@ -99,7 +100,7 @@ class Sliding {
           cells *= sizes[--a];
         }
       }
-      x = take_pass(std::move(problem), combine, sums && a > outermost ? compute : dtype);
+      x = take_pass(std::move(problem), combine, sums && a > outermost ? compute : dtype, /*pads=*/a == rank - 1 && a == outermost + 1);
       if (sums && a > outermost) fill = times(fill, cells, compute);
     }
     return x.dim() == std::ssize(shape) ? x : x.view(shape);
