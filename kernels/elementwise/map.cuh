@@ -245,7 +245,9 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
     at_ends += 2.0 / extent;
   }
   const double across_rows = rows_hold_whole_packs ? 0 : 1.0 / layout.row_length();
-  packed &= aligned || across_rows + at_ends <= MapTuning::kMostLeftOver;
+  // map_elements is several times slower than map_batches, so it is worth more to avoid.
+  packed &=
+      aligned || across_rows + at_ends <= MapTuning::kMostLeftOver * (mixed || is_huge ? 8 : 1);
 
   plan_prefetches(layout, plans);
 

@@ -31,6 +31,11 @@ at::DimVector order_of_results(const Reduction& job, at::IntArrayRef shape, cons
   if (!x.is_cuda() || out.numel() < kFewestToReorder || x.sizes() != shape ||
       std::cmp_greater(x.nbytes(), kLongestBytes * out.numel()))
     return order;
+  // A reordered result gets other memory, so it cannot be a part of another tensor.
+  const auto is_part = [](const Tensor& each) {
+    return each.defined() && each.storage().nbytes() != each.nbytes();
+  };
+  if (std::ranges::any_of(job.out.results, is_part)) return order;
   const int64_t inner = innermost_dim(x);
   const int64_t last =
       *std::ranges::find_if(order, [&](int64_t d) { return !job.out.dims[d] && shape[d] > 1; });

@@ -112,38 +112,41 @@ double clocks(const Stencil& s, RunCells cells, const RunPlan& p, const Card& ca
   const int down = p.window_rows > 1 ? 1 : p.y.window,
             runs_across = p.x.window > 1 ? p.runs_across : 0;
   const double across_each =
-      215 + p.window_rows * run_instructions(s, cells, p.x.window, cells.bytes / 16.0);
+      200 + p.window_rows * run_instructions(s, cells, p.x.window, cells.bytes / 16.0);
   const double down_each =
-      215 + 3.5 * cells.run() + (down > 1 ? run_instructions(s, cells, down, 2) : 2 * cells.run());
+      185 + 3.5 * cells.run() + (down > 1 ? run_instructions(s, cells, down, 2) : 2 * cells.run());
   // The sum over the stages, for so many items at a time.
   const auto total = [&](int64_t together, double load, double per_instruction) {
     const auto rounds = [&](int items) { return static_cast<double>(ceil_div(items, together)); };
     return rounds(p.loads) * load +
            (rounds(runs_across) * across_each + rounds(p.runs_down) * down_each) * per_instruction;
   };
-  const double issue = total(kWarpSize, converts ? 65 : 45, 0.24);
-  const double alone = 4400 + total(p.grid.threads.x, converts ? 1100 : 220, 2.35) +
-                       100.0 * (p.x.margin + p.y.margin);
+  const double rows = 1.0 * p.planes * p.y.length, loaded = 1.0 * p.planes * p.y.span * p.x.span;
+  const double issue = total(kWarpSize, 24, 0.21) + 0.097 * loaded;
+  const double alone =
+      6400 + total(p.grid.threads.x, converts ? 415 : 300, 2) + 100.0 * (p.x.margin + p.y.margin);
 
-  // A halo mostly comes from L2, and so does the rest of a sector that the tile uses part of.
+  // A halo mostly comes from L2, and so does the rest of a sector that the tile uses part of. The
+  // ends of a row cost more if they split sectors.
   const bool cuts_planes = p.has_planes_inside && p.planes < s.batch.row_length();
   const double stored = p.stored_bytes, piece = stored * (cuts_planes ? p.planes : p.x.span);
   const double written = cells.bytes > 8 ? stored : static_cast<double>(size_of(s.out_dtype));
-  const double rows = 1.0 * p.planes * p.y.length, loaded = 1.0 * p.planes * p.y.span * p.x.span;
-  const double memory =
-      kClocksPerByte *
-      (rows * (p.x.length * (stored / 2 + written) + 10) +
-       loaded * stored * (0.27 + (cuts_planes ? 0.35 : 0.18) * kSectorBytes / piece));
+  const double ends = s.axes[kX].out % (kSectorBytes / 4) == 0 ? 25 : 58;
+  const double memory = kClocksPerByte * (rows * (p.x.length * (stored / 2 + written) + ends) +
+                                          loaded * stored * (0.11 + 0.305 * kSectorBytes / piece));
 
-  // Blocks hide each other's waits, and with few of them the stages overlap less.
+  // Blocks hide each other's waits, and with few of them the stages overlap less. Tiles that fill
+  // shared memory leave little L1 for the loads in flight.
   const auto resident =
       static_cast<double>(least((card.shared_bytes_per_block + 2 * kStaticSharedBytes) /
                                     static_cast<int64_t>(p.grid.shared_bytes + kStaticSharedBytes),
                                 2 * RunTuning::kMostThreads / p.grid.threads.x));
-  const auto cube = [](double a) { return a * a * a; };
-  const double each = std::cbrt(cube(issue) + cube(memory) + cube(alone / resident)) *
-                      (1 + 0.25 / (resident * resident));
-  return 2000 + alone + each * static_cast<double>(p.grid.blocks) / card.multiprocessors;
+  const double filled = resident * loaded * cells.bytes / card.shared_bytes_per_block;
+  const auto fourth = [](double a) { return a * a * a * a; };
+  const double each =
+      std::sqrt(std::sqrt(fourth(issue) + fourth(memory) + fourth(alone / resident))) *
+      (1 + 0.58 / (resident * resident)) * (1 + 0.28 * fourth(filled * filled));
+  return 2400 + alone + each * static_cast<double>(p.grid.blocks) / card.multiprocessors;
 }
 
 // The length of even tiles of at most `most`, or 0 if a tile at an end cannot hold its folds.

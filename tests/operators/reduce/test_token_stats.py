@@ -120,3 +120,10 @@ def test_the_results_may_be_changed_in_place(device):
 def test_a_bad_temperature_on_the_gpu_will_stop_the_gpu():
     arguments = "torch.ones(3), torch.tensor(1), temperature=torch.tensor(0.0)"
     assert_stops_the_gpu(f"cudacourse.token_stats({arguments})", "temperature must be positive")
+
+
+def test_many_short_rows_in_another_order_than_their_results(device):
+    logits = torch.randn(3, 400, 400, device=device).permute(2, 1, 0)
+    targets = torch.randint(3, (400, 400), device=device)
+    found, expected = (cudacourse.token_stats(x, targets) for x in (logits, logits.contiguous()))
+    torch.testing.assert_close(found, expected)
