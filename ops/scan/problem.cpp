@@ -1,7 +1,7 @@
 // Describes tensors to the scan kernels.
 #include <c10/util/strides.h>
 
-#include "kernels/common/card.h"
+#include "kernels/scan/plan.h"
 #include "ops/common/dense.h"
 #include "ops/common/dims.h"
 #include "ops/common/dtype.h"
@@ -34,14 +34,18 @@ std::pair<Dims<5>::Dim, Dims<5>> find_lines(const ScanProblem::Tensors& t, int64
 }
 
 // A tile is a rectangle of positions and of lines in the order of the output. So its loads coalesce
-// only if the input runs along one of those. If the output runs along the other, short lines must
-// also be evenly spaced.
+// only if the input runs along one of those. If the output runs along the other, its stores
+// do only if the lines of a tile are few or evenly spaced.
 bool suits_tiles(const Tensor& x, int64_t dim, const Dims<5>::Dim& along, Dims<5>& lines) {
-  constexpr int64_t kShortLine = 32;
+  using Tuning = kernels::scan::ScanTuning;
   const int64_t inner = innermost_dim(x);
   if (inner < 0 || inner == dim || lines.list().size() <= 1) return true;
+  const int64_t count = x.numel() / along.size;
   return lines.list()[0].strides[Scan::kX] * x.element_size() < kernels::kSectorBytes &&
-         (along.strides[Scan::kOut] > 1 || along.size >= kShortLine);
+         (along.strides[Scan::kOut] > 1 ||
+          (along.size >= kernels::kWarpSize &&
+           (count <= 2 * int64_t{kernels::kWarpSize} ||
+            lines.list()[0].size % Tuning::tile_columns(count) == 0)));
 }
 
 void make_contiguous(ScanProblem::Tensors& t, int64_t dim) {

@@ -171,7 +171,21 @@ void test_sliding(Trial& trial) {
   if (cells.skipped(s.axes[a].window) > 0) Trial::reached("skipped middles");
 }
 
+// The unrolled kernel runs at copy speed there, and no estimate of another may undercut it.
+void test_short_window(Trial& trial) {
+  const std::array<float, 9> weights{1, 1, 1, 1, 1, 1, 1, 1, 1};
+  const int64_t side = 1024 * trial.uniform(4, 16);
+  Stencil s;
+  s.axes[kX] = s.axes[kY] = {side, side, 3, 1};
+  s.compute = s.out_dtype = DType::kFloat32;
+  s.fields[Stencil::kInput] = {weights.data(), s.compute, {0, side, 1}};
+  s.out_pitch = side;
+  s.weights = {weights.data(), 9};
+  trial.check(schedule(s, trial.card).kernel == kSweep, "a large plane under 3 x 3 is swept");
+}
+
 void test(Trial& trial) {
+  if (trial.one_in(100)) return test_short_window(trial);
   if (trial.one_in(4)) return test_sliding(trial);
   const Problem problem = draw(trial);
   const Stencil& s = problem.s;

@@ -146,7 +146,9 @@ double clocks(const Stencil& s, RunCells cells, const RunPlan& p, const Card& ca
   const double each =
       std::sqrt(std::sqrt(fourth(issue) + fourth(memory) + fourth(alone / resident))) *
       (1 + 0.58 / (resident * resident)) * (1 + 0.28 * fourth(filled * filled));
-  return 2400 + alone + each * static_cast<double>(p.grid.blocks) / card.multiprocessors;
+  // The fit only ranks tiles. This puts it on the scale of the other kernels' estimates.
+  constexpr double kScale = 1.12;
+  return kScale * (2400 + alone + each * static_cast<double>(p.grid.blocks) / card.multiprocessors);
 }
 
 // The length of even tiles of at most `most`, or 0 if a tile at an end cannot hold its folds.

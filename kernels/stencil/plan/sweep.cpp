@@ -209,6 +209,10 @@ std::optional<Schedule> schedule_sweep(const Stencil& s, Pattern pattern, const 
   } while (4 * growing.outputs() * cell_bytes(s) <= room && growing.grow());
 
   if (!chosen) return std::nullopt;
+  // A window that nearly fills shared memory leaves such small tiles that a grid may not hold them.
+  int64_t tiles = s.batch.count;
+  for (int a = kZ; a <= kX; ++a) tiles *= ceil_div(s.axes[a].longest(), chosen->core()[a]);
+  if (tiles > INT_MAX) return std::nullopt;
   return Schedule{Schedule::Kernel::kSweep, depth, chosen->core(), 0,
                   estimate(s, pattern, card, depth, *chosen, blocks(*chosen))};
 }
