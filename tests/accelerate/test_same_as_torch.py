@@ -4,6 +4,7 @@ import warnings
 from contextlib import nullcontext
 from unittest.mock import patch
 
+import hypothesis
 import pytest
 import torch
 from assertions import assert_stops_the_gpu
@@ -12,10 +13,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import cudacourse
 
-# Importing these would change both settings for all other tests.
-with patch("hypothesis.settings.load_profile"), patch("torch.backends.disable_global_flags"):
+# Importing these would change the profile, and freeze torch's flags, for all other tests.
+hypothesis.settings.register_profile("before", hypothesis.settings.default)
+with patch("torch.backends.disable_global_flags"):
     from torch.testing._internal.common_methods_invocations import op_db
     from torch.testing._internal.opinfo.core import SampleInput
+hypothesis.settings.load_profile("before")
 
 with cudacourse.accelerate(["cpu"]) as nothing:
     OVERRIDDEN = sorted({name.rstrip("_") for name in nothing.counts})
