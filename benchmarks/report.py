@@ -1,4 +1,4 @@
-"""Turns a results file into the tables and the charts of docs/benchmarks.md.
+"""Turns a results file into the tables and the charts of docs/benchmarks.md and the README.
 
 python -m benchmarks.report benchmarks/results/CARD.json
 """
@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from benchmarks import overview
 from benchmarks.cases.per_call import COLUMNS
 from benchmarks.harness.job import BASELINES, HARD_INPUTS, PEERS
 
@@ -191,6 +192,8 @@ def tables(results: Row) -> str:
         [
             f"Microseconds on an {results['card']}, with {versions}.\n"
             f"A copy ran at {results['copy_gb_per_s']:,.0f} GB/s.\n",
+            table(*overview.families(results["cases"])),
+            "Leads are geometric means.\n\n![The lead of each case](benchmarks.png)\n",
             _case_table("case", others),
             *([_case_table("case (peak MB)", training)] if training else []),
             *([_selection_section(selections)] if selections else []),
@@ -219,10 +222,11 @@ def fill(page: Path, text: str, start: str = START) -> None:
     page.write_text(before + start + text + END + rest.split(END, 1)[1], encoding="utf-8")
 
 
-def publish(results: Row, docs: Path = DOCS) -> None:
+def publish(results: Row, docs: Path = DOCS, readme: Path = DOCS.parent / "README.md") -> None:
     from benchmarks.harness import charts  # matplotlib is not needed until here
 
     fill(docs / "benchmarks.md", tables(results))
+    fill(readme, table(*overview.headlines(results["cases"])))
     charts.draw_cases(results, docs / "benchmarks.png")
     charts.draw_sweep(results, docs / "sweep.png")
     charts.draw_density(results, docs / "density.png")

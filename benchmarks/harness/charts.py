@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from benchmarks import overview
 from benchmarks.cases.sweep import ELEMENTS
 
 OURS, PEER, EAGER = "#1b6ca8", "#e08e2b", "#a0a0a0"
@@ -14,23 +15,25 @@ Row = dict[str, Any]
 
 
 def draw_cases(results: Row, path: Path) -> None:
-    cases = [case for case in results["cases"] if case["target"]][::2]  # without the odd sizes
-    series = {
-        "cudacourse": (OURS, [case["cudacourse"] for case in cases]),
-        "fastest peer": (PEER, [min(case["peers"].values()) for case in cases]),
-        "eager torch": (EAGER, [case["peers"]["eager"] for case in cases]),
-    }
-    figure = Figure(figsize=(8, 1.2 + 0.42 * len(cases)), layout="constrained")
+    families = overview.by_family(results["cases"])
+    figure = Figure(figsize=(8, 1.2 + 0.33 * len(families)), layout="constrained")
     axes = figure.subplots()
-    for k, (label, (colour, times)) in enumerate(series.items()):
-        shares = [100 * case["floor"] / time for case, time in zip(cases, times, strict=True)]
-        places = [i + 0.27 * (k - 1) for i in range(len(cases))]
-        axes.barh(places, shares, 0.27, color=colour, label=label)
-    axes.axvline(100, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(cases)), [case["name"] for case in cases])
-    axes.set_ylim(len(cases) - 0.4, -0.6)
-    axes.set_xlabel(f"% of copy bandwidth, {results['card']}\n(longer is faster)")
-    figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
+    for shift, label, peer, colour in [
+        (-0.14, "over the fastest peer", "", OURS),
+        (0.14, "over eager torch", "eager", EAGER),
+    ]:
+        dots = [
+            (overview.lead(case, peer), row + shift)
+            for row, cases in enumerate(families.values())
+            for case in cases
+        ]
+        axes.plot(*zip(*dots, strict=True), ".", c=colour, alpha=0.7, label=label)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(families)), list(families))
+    axes.set(xscale="log", ylim=(len(families) - 0.4, -0.6))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xlabel(f"times as fast, on an {results['card']}. Each dot is a case.")
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
 
 

@@ -32,8 +32,8 @@ constexpr Traits kTraitsOf{Op::kInputs, sizeof(typename Op::Value),
 // The tile that a thread works on, and the first of its lines. Spare threads at the end of a grid
 // get a line that does not exist.
 struct Assignment {
-  int64_t line;
-  int64_t tile;
+  int64_t line = 0;
+  int64_t tile = 0;
   // A quad that would pass the end of a row of the layout starts that many lines earlier, so that
   // it can still load them at once. It stores no results for the lines that it has gained.
   int overlap = 0;

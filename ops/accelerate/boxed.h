@@ -5,6 +5,7 @@
 #pragma once
 
 #include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/core/boxing/impl/make_boxed_from_unboxed_functor.h>
 
 #include "ops/accelerate/overrides.h"
 

@@ -11,10 +11,10 @@ namespace cudacourse::ops {
 enum class Sizes : uint8_t { kWhereFaster, kAll };
 
 struct Override {
-  const char* name;
-  const char* overload;
+  const char* name = nullptr;
+  const char* overload = nullptr;
   // Replaces the arguments on the stack by the results, or returns false and leaves them.
-  bool (*attempt)(Sizes, torch::jit::Stack&);
+  bool (*attempt)(Sizes, torch::jit::Stack&) = nullptr;
   // Torch composes it of other operators above autograd, so a call never reaches a device's kernel.
   bool is_composite = false;
 };

@@ -18,8 +18,8 @@ using namespace kernels::compact;
 bool is_transposed(const RowMajor& x) {
   const int64_t stride = x.layout.strides[0][0];
   return stride * x.bytes >= kernels::kSectorBytes / 2 &&
-         stride * x.layout.row_length() > 2 * Marks::kTile && x.layout.count == x.tensor.numel() &&
-         x.tensor.is_non_overlapping_and_dense();
+         stride * x.layout.row_length() > int64_t{2} * Marks::kTile &&
+         x.layout.count == x.tensor.numel() && x.tensor.is_non_overlapping_and_dense();
 }
 
 // The first step of compaction, and the scratch that it leaves for the second.

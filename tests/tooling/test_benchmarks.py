@@ -6,7 +6,7 @@ from support import ROOT
 
 import cudacourse
 from benchmarks import __main__ as bench
-from benchmarks import cpu, report
+from benchmarks import cpu, overview, report
 from benchmarks.cases import cpu as cpu_cases
 from benchmarks.cases import density, first_call, host, per_call, simulations, stencils, sweep
 from benchmarks.cases.compaction import Keep
@@ -209,7 +209,12 @@ def test_the_docs_show_a_stored_run(tmp_path):
     assert set(shown["density"]) <= set(density.PANELS)
 
     (tmp_path / "benchmarks.md").write_text(f"before\n{report.START}old\n{report.END}after\n")
-    report.publish(shown, tmp_path)
+    (tmp_path / "README.md").write_text(report.START + report.END)
+    report.publish(shown, tmp_path, tmp_path / "README.md")
+    headlines = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert headlines in (ROOT / "README.md").read_text(encoding="utf-8")
+    assert all(label in headlines for label in overview.HEADLINES)
+    assert {overview.family_of(case.name) for case in CASES} == set(overview.FAMILIES)
     assert "old\n" not in (tmp_path / "benchmarks.md").read_text(encoding="utf-8")
     for chart in ("benchmarks.png", "sweep.png", "density.png"):
         assert (tmp_path / chart).read_bytes().startswith(b"\x89PNG")

@@ -64,7 +64,7 @@ def test_a_dtype_for_the_result(dtype, result, name, device):
 
 
 def test_the_attention_layer_of_the_manual_trains_twice_to_the_same_bits(device):
-    page = (ROOT / "docs/operators.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/operators/segments.md").read_text(encoding="utf-8")
     (sample,) = [s for s in re.findall(r"```python\n(.*?)```", page, re.S) if "def attend" in s]
 
     def train():
