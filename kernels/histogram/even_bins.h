@@ -66,10 +66,8 @@ class EvenBins {
  private:
   CUDACOURSE_HOST_DEVICE bool holds(Key value) const { return (value >= low_) & (value <= high_); }
 
-  // The bits of 2^52 + i make a double of i, in less time than a GPU takes to convert it.
   CUDACOURSE_HOST_DEVICE double edge(int i) const {
-    const auto bits = std::bit_cast<uint64_t>(0x1p52) | static_cast<uint32_t>(i);
-    return multiply_then_add<double>(std::bit_cast<double>(bits) - 0x1p52, step_, min_);
+    return multiply_then_add<double>(i, step_, min_);
   }
 
   // Adding 2^23 to a float, or 2^52 to a double, leaves the nearest integer in the lowest bits.
