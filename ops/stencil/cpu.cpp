@@ -85,7 +85,9 @@ void fold_piece(const Stencil& s, const Site& site, int64_t count, A* line, A* t
       axis.folded && first + count >= axis.in - radius ? axis.in + radius : first + count;
   const auto add_row = [&](int64_t z, int64_t y) {
     correlate_piece(s, {site.grid, {z, y, begin}}, end - begin, line, terms);
-    for (int64_t i = 0; i < count; ++i) sums[i] += terms[first - begin + i];
+    with_simd([=] {
+      for (int64_t i = 0; i < count; ++i) sums[i] += terms[first - begin + i];
+    });
     const auto fold = [&](int64_t beyond) {
       const int64_t i = kernels::resolve(beyond, axis.in, axis.boundary) - first;
       if (kernels::within(i, count)) sums[i] += terms[beyond - begin];
@@ -117,7 +119,8 @@ void correlate_range(const Stencil& s, const Sites& outputs, int64_t begin, int6
   std::vector<A> line(longest + s.axes[kX].window - 1), terms(s.folds() ? longest : 0);
   alignas(kSimdBytes) std::array<A, kPiece> sums{};
   for_each_piece(s, outputs, begin, end, [&](int64_t index, Site site, int64_t count) {
-    if (s.folds()) {
+    if (s.axes[kX].folded || s.axes[kY].has_images(site.point[kY]) ||
+        s.axes[kZ].has_images(site.point[kZ])) {
       fold_piece(s, site, count, line.data(), terms.data(), sums.data());
     } else {
       correlate_piece(s, site, count, line.data(), sums.data());
@@ -141,20 +144,20 @@ double add_up(const std::array<A, kCount>& values) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-// The gradient of one row of the window, over some outputs. Each tap has several sums side by side,
-// which vectorises. They move to doubles after a few terms each, which keeps rounding errors small.
+// The gradient of some rows of the window, over some outputs. Each tap has several sums side by
+// side, which vectorises. They move to doubles after a few terms each, which keeps rounding errors
+// small.
 template <class A, class Product>
-void sum_weight_gradient(const Stencil& s, const Sites& outputs, int64_t row, int64_t begin,
-                         int64_t end, Product product, A* out) {
+void sum_weight_gradient(const Stencil& s, const Sites& outputs, int64_t first_row, int64_t rows,
+                         int64_t begin, int64_t end, Product product, A* out) {
   constexpr int64_t kLanes = 32;
   const int64_t width = s.axes[kX].window;
   const kernels::stencil::Field& field = s.fields[Stencil::kOutputGradient];
   std::vector<A> line(kPiece + width - 1), gradient(kPiece);
-  std::vector<std::array<A, kLanes>> recent(width);
-  std::vector<double> totals(width);
+  std::vector<std::array<A, kLanes>> recent(rows * width);
+  std::vector<double> totals(rows * width);
   int64_t terms = 0;
   for_each_piece(s, outputs, begin, end, [&](int64_t index, const Site& site, int64_t count) {
-    load_taps(s, site, row, count + width - 1, line.data());
     Types::floats(field.dtype, [&]<class T>() {
       const int64_t offset = site.grid[Stencil::kOutputGradient] + field.offset(site.point);
       convert_strided(static_cast<const T*>(field.data) + offset, field.strides[kX], count,
@@ -162,19 +165,23 @@ void sum_weight_gradient(const Stencil& s, const Sites& outputs, int64_t row, in
     });
     const int64_t padded = kernels::round_up(count, kLanes);
     std::fill_n(gradient.begin() + count, padded - count, 0);
-    terms += padded;
-    const bool moves = terms >= kPiece || index + count == end;
-    if (moves) terms = 0;
-    with_simd([&, g = gradient.data(), cells = line.data()] {
-      for (int64_t x = 0; x < width; ++x) {
-        std::array<A, kLanes> sums = recent[x];
-        for (int64_t i = 0; i < count; i += kLanes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      load_taps(s, site, first_row + row, count + width - 1, line.data());
+      with_simd([=, g = gradient.data(), cells = line.data(), lanes = &recent[row * width]] {
+        for (int64_t x = 0; x < width; ++x) {
+          for (int64_t i = 0; i < count; i += kLanes) {
 #pragma omp simd
-          for (int64_t k = 0; k < kLanes; ++k) sums[k] += product(g[i + k], cells[x + i + k]);
+            for (int64_t k = 0; k < kLanes; ++k) lanes[x][k] += product(g[i + k], cells[x + i + k]);
+          }
         }
-        recent[x] = sums;
-        if (moves) totals[x] += add_up(std::exchange(recent[x], {}));
-      }
+      });
+    }
+    terms += padded;
+    if (terms < 2 * kPiece && index + count < end) return;
+    terms = 0;
+    with_simd([&] {
+      for (size_t tap = 0; tap < totals.size(); ++tap)
+        totals[tap] += add_up(std::exchange(recent[tap], {}));
     });
   });
   std::ranges::transform(totals, out, [](double total) { return static_cast<A>(total); });
@@ -216,16 +223,23 @@ struct Cpu : OnCpu {
     const Sites outputs(s, &Axis::out);
     const int64_t length = ceil_div(outputs.count(), chunks);
     const int64_t width = s.axes[kX].window, rows = s.taps() / width;
+    // A task takes as many rows of the window as keep their sums in L1.
+    constexpr int64_t kTapsAtOnce = 128;
+    const int64_t most = std::clamp<int64_t>(kTapsAtOnce / width, 1, rows),
+                  parts = ceil_div(rows, most);
     with_float_type(s, [&]<class A>() {
-      parallel_tasks(chunks * rows, length * width, [&](int64_t task) {
-        const int64_t first = task / rows * length, end = std::min(first + length, outputs.count());
-        A* out = static_cast<A*>(s.out) + task * width;
+      parallel_tasks(chunks * parts, length * most * width, [&](int64_t task) {
+        const int64_t first = task / parts * length,
+                      end = std::min(first + length, outputs.count());
+        const int64_t row = task % parts * most, count = std::min(most, rows - row);
+        A* out = static_cast<A*>(s.out) + task / parts * s.taps() + row * width;
+        const auto sum = [&](auto product) {
+          sum_weight_gradient(s, outputs, row, count, first, end, product, out);
+        };
         // A gradient of 0 must add nothing even beside a NaN, but testing each is rarely needed.
-        sum_weight_gradient(s, outputs, task % rows, first, end, std::multiplies<A>{}, out);
-        if (!std::all_of(out, out + width, [](A sum) { return std::isfinite(sum); }))
-          sum_weight_gradient(
-              s, outputs, task % rows, first, end,
-              [](A g, A cell) { return kernels::chained(g, cell); }, out);
+        sum(std::multiplies<A>{});
+        if (!std::all_of(out, out + count * width, [](A total) { return std::isfinite(total); }))
+          sum([](A g, A cell) { return kernels::chained(g, cell); });
       });
     });
   }
