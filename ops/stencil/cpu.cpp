@@ -177,7 +177,7 @@ void sum_weight_gradient(const Stencil& s, const Sites& outputs, int64_t first_r
       });
     }
     terms += padded;
-    if (terms < 2 * kPiece && index + count < end) return;
+    if (terms < kPiece && index + count < end) return;
     terms = 0;
     with_simd([&] {
       for (size_t tap = 0; tap < totals.size(); ++tap)
