@@ -144,6 +144,21 @@ double add_up(const std::array<A, kCount>& values) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+// Deals `count` terms, a multiple of kLanes, to the sums. Four at a time save loads and stores.
+template <class A, size_t kLanes, class Term>
+void add_terms(std::array<A, kLanes>& sums, size_t count, const Term& term) {
+  const auto pair = [&](size_t i) { return term(i) + term(i + kLanes); };
+  size_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+#pragma omp simd
+    for (size_t k = 0; k < kLanes; ++k) sums[k] += pair(i + k) + pair(i + 2 * kLanes + k);
+  }
+  for (; i < count; i += kLanes) {
+#pragma omp simd
+    for (size_t k = 0; k < kLanes; ++k) sums[k] += term(i + k);
+  }
+}
+
 // The gradient of some rows of the window, over some outputs. Each tap has several sums side by
 // side, which vectorises. They move to doubles after a few terms each, which keeps rounding errors
 // small.
@@ -169,10 +184,7 @@ void sum_weight_gradient(const Stencil& s, const Sites& outputs, int64_t first_r
       load_taps(s, site, first_row + row, count + width - 1, line.data());
       with_simd([=, g = gradient.data(), cells = line.data(), lanes = &recent[row * width]] {
         for (int64_t x = 0; x < width; ++x) {
-          for (int64_t i = 0; i < count; i += kLanes) {
-#pragma omp simd
-            for (int64_t k = 0; k < kLanes; ++k) lanes[x][k] += product(g[i + k], cells[x + i + k]);
-          }
+          add_terms(lanes[x], padded, [=](int64_t i) { return product(g[i], cells[x + i]); });
         }
       });
     }
