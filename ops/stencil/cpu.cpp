@@ -48,10 +48,12 @@ void load_taps(const Stencil& s, const Site& site, int64_t row, int64_t length, 
   with_simd([=] {
     for (int64_t i = begin; i < end; ++i) line[i] = held[(left + i) * step] != 0 ? 0 : line[i];
   });
-  for (int64_t i = begin > 0 ? 0 : end; i < length; i = i + 1 == begin ? end : i + 1) {
+  const auto clear_beyond_end = [&](int64_t i) {
     const int64_t x = resolve(kX, i);
     if (x != kOutside && held[x * step] != 0) line[i] = 0;
-  }
+  };
+  for (int64_t i = 0; i < begin; ++i) clear_beyond_end(i);
+  for (int64_t i = end; i < length; ++i) clear_beyond_end(i);
 }
 
 // The correlation of `count` outputs of one row. Each tap is one loop that vectorises.
