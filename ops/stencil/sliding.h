@@ -38,7 +38,8 @@ class Sliding {
   static Tensor launch(const Tensor& x, Stencil s, Combine combine, at::IntArrayRef shape,
                        at::ScalarType dtype, bool pads = false) {
     const Device device(x);
-    Tensor out = pads ? empty_with_padded_rows(at::DimVector(shape), x.options().dtype(dtype)) : device.empty(shape, dtype);
+    Tensor out = pads ? empty_with_padded_rows(at::DimVector(shape), x.options().dtype(dtype))
+                      : device.empty(shape, dtype);
     s.out = out.mutable_data_ptr();
     s.out_dtype = to_dtype(c10::toRealValueType(dtype));
     s.out_pitch = pads ? out.stride(-2) : shape.back();
@@ -47,8 +48,9 @@ class Sliding {
   }
 
   // One pass, over one axis or over two whose windows are short. With `pads`, the rows of its
- // result start on cache lines, for the pass that follows.
- static Tensor take_pass(StencilProblem problem, Combine combine, at::ScalarType dtype, bool pads) {
+  // result start on cache lines, for the pass that follows.
+  static Tensor take_pass(StencilProblem problem, Combine combine, at::ScalarType dtype,
+                          bool pads) {
     using kernels::stencil::kX;
     using kernels::stencil::kY;
     const Tensor& x = problem.fields[Stencil::kInput];
@@ -100,7 +102,8 @@ class Sliding {
           cells *= sizes[--a];
         }
       }
-      x = take_pass(std::move(problem), combine, sums && a > outermost ? compute : dtype, /*pads=*/a == rank - 1 && a == outermost + 1);
+      x = take_pass(std::move(problem), combine, sums && a > outermost ? compute : dtype,
+                    /*pads=*/a == rank - 1 && a == outermost + 1);
       if (sums && a > outermost) fill = times(fill, cells, compute);
     }
     return x.dim() == std::ssize(shape) ? x : x.view(shape);
