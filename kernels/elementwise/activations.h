@@ -15,6 +15,7 @@ template <class T, class A>
 CUDACOURSE_HOST_DEVICE A logistic(A x) {
 #ifdef __CUDA_ARCH__
   if constexpr (sizeof(T) == 2) {
+    // 1 / (1 + exp(-x)), without the instructions that __expf and __fdividef spend on subnormals.
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(-x * std::numbers::log2e_v<float>));
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(1 + x));
     return x;

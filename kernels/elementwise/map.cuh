@@ -224,7 +224,8 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   const Layout<N>& layout = map.layout;
   const bool rows_hold_whole_packs = layout.rank == 1 || layout.row_length() % kPackSize<T> == 0;
   bool packed = true;
-  double at_ends = 0;  // of an input, where no misaligned pack can be fetched
+  // How much is left over at the inputs' ends, where no misaligned pack can be fetched.
+  double at_ends = 0;
   bool aligned = rows_hold_whole_packs;
   bool mixed = false;
   bool is_huge = layout.count > INT_MAX;

@@ -116,7 +116,7 @@ class EvenBins {
   int last_;
   bool halved_ = false;  // min_ and step_ are halved, because max - min overflows
   bool can_guess_ = true;
-  uint8_t rounding_bytes_ = 0;
+  uint8_t rounding_bytes_ = 0;  // of the float type that round_as_torch was given, or 0
 };
 
 // Doubles skip integers beyond 2^53, such as times in nanoseconds. So a range that lies out there
