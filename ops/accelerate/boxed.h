@@ -11,12 +11,18 @@
 
 namespace cudacourse::ops {
 
+// Newer versions of torch have no named tensors.
+bool has_names(const auto& x) {
+  if constexpr (requires { x.has_names(); }) return x.has_names();
+  return false;
+}
+
 inline bool is_ordinary(const at::Tensor& x) {
   constexpr int64_t kMostDims = 8;  // far below the various limits of torch's kernels
   const at::ScalarType dtype = x.scalar_type();
   const bool is_real = dtype <= at::kDouble || dtype == at::kBool || dtype == at::kBFloat16;
   return is_real && !at::isTensorSubclassLike(x) && x.layout() == at::kStrided && !x.is_nested() &&
-         !x.has_names() && x.numel() > 0 && x.dim() <= kMostDims;
+         !has_names(x) && x.numel() > 0 && x.dim() <= kMostDims;
 }
 
 template <class T>
