@@ -15,3 +15,10 @@ foreach(source IN LISTS lesson_sources)
   target_link_libraries(lesson_${name} PRIVATE lesson_launchers)
   add_dependencies(lessons lesson_${name})
 endforeach()
+
+# Without these, that lesson only says what it needs.
+find_package(OpenGL QUIET COMPONENTS OpenGL EGL)
+if(OpenGL_OpenGL_FOUND AND OpenGL_EGL_FOUND)
+  target_compile_definitions(lesson_opengl PRIVATE LESSON_HAS_EGL)
+  target_link_libraries(lesson_opengl PRIVATE OpenGL::OpenGL OpenGL::EGL)
+endif()

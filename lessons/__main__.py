@@ -40,7 +40,8 @@ def main() -> None:
     path = report.RESULTS / "lessons" / f"{report.slug(card)}.json"
     path.write_text(json.dumps({"card": card, "lessons": found}, indent=2) + "\n")
     for name, lesson in found.items():
-        charts.draw_lesson(lesson["ladders"], card, report.DOCS / "lessons" / f"{name}.png")
+        if lesson["ladders"]:  # a skipped lesson has only a note
+            charts.draw_lesson(lesson["ladders"], card, report.DOCS / "lessons" / f"{name}.png")
     print(f"Wrote {path}, and the charts in {report.DOCS / 'lessons'}")
 
 

@@ -1,28 +1,7 @@
 // One step of heat on a plate with insulated edges. A texture unit clamps coordinates for free, and
 // its arrays keep neighbours in both directions close in memory.
 #include "library_stencil.cuh"
-
-constexpr float kRate = 0.125F;
-
-template <class Plate>
-__host__ __device__ float warmed(Plate at, int x, int y) {
-  const float around = at(x - 1, y) + at(x + 1, y) + at(x, y - 1) + at(x, y + 1);
-  return at(x, y) + kRate * (around - 4 * at(x, y));
-}
-
-struct Rows {
-  const float* cells;
-  int side;
-
-  __host__ __device__ float operator()(int x, int y) const {
-    return cells[std::clamp(y, 0, side - 1) * side + std::clamp(x, 0, side - 1)];
-  }
-};
-
-__global__ void through_pointers(Rows plate, float* out) {
-  const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-  out[y * plate.side + x] = warmed(plate, x, y);
-}
+#include "plate.cuh"
 
 // A texture has the centres of its cells at halves, and a surface counts its x in bytes.
 __global__ void through_texture(cudaTextureObject_t plate, cudaSurfaceObject_t out) {
@@ -65,18 +44,14 @@ void climb_texture(const Ladder<float>& ladder, Rows plate, dim3 grid, dim3 bloc
 int main(int argc, char** argv) {
   const int side = choose_side(argc, argv);
   const auto values = whole_numbers<float>(side * side, 0, 99);
-  std::vector<float> expected(values.size());
-  for (int i = 0; i < side * side; ++i)
-    expected[i] = warmed(Rows{values.data(), side}, i % side, i / side);
   const DeviceArray<float> cells(values);
   const Rows plate{cells.data(), side};
   const dim3 block(kWarp, kBlock / kWarp), grid(side / block.x, side / block.y);
 
-  const Ladder<float> ladder("heat step", expected);
+  const Ladder<float> ladder("heat step", step_on_host(values, side));
   ladder.climb("global memory",
                [&] { through_pointers<<<grid, block>>>(plate, ladder.out.data()); });
   climb_texture(ladder, plate, grid, block);
   const library::stencil::Axis axis = centred_axis(side, 3, library::Boundary::kReplicate);
-  climb_library_stencil(ladder, cells.data(),
-                        {0, kRate, 0, kRate, 1 - 4 * kRate, kRate, 0, kRate, 0}, axis, axis);
+  climb_library_stencil(ladder, cells.data(), kHeatWeights, axis, axis);
 }

@@ -12,6 +12,7 @@
 #include <random>
 #include <source_location>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/common/dtype.h"
@@ -26,6 +27,12 @@ constexpr unsigned kAllLanes = 0xffffffff;
 [[noreturn]] inline void fail(const std::string& message) {
   std::fprintf(stderr, "%s\n", message.c_str());
   std::exit(1);
+}
+
+// For what this machine lacks and the other lessons do not need.
+[[noreturn]] inline void skip(const char* reason) {
+  std::printf("Skipped: %s\n", reason);
+  std::exit(0);
 }
 
 inline void check(cudaError_t error, std::source_location at = std::source_location::current()) {

@@ -22,8 +22,10 @@ def folder():
 @for_each_lesson
 @pytest.mark.parametrize("side", ["64", "1024"])
 def test_every_rung_is_right(name, side, folder):
-    ladders = lessons.run(folder / name, side)["ladders"]
-    assert ladders and all(len(rungs) > 1 for rungs in ladders.values())
+    found = lessons.run(folder / name, side)
+    if reasons := [note for note in found["notes"] if note.startswith("Skipped")]:
+        pytest.skip(reasons[0])
+    assert found["ladders"] and all(len(rungs) > 1 for rungs in found["ladders"].values())
 
 
 @for_each_lesson

@@ -1,0 +1,119 @@
+// Finding a median. Radix selection learns its digits from the first to the last, and never orders
+// the other keys. These are not negative, so they compare as their bits do.
+#include <cub/device/device_radix_sort.cuh>
+
+#include "kernels/selection/plan.h"
+#include "lesson.cuh"
+
+constexpr int kKeyBits = 32;
+
+// All of it stays on the device, so the host queues every pass without waiting for one.
+struct Search {
+  unsigned known;      // the median's digits so far, in their places
+  int rank;            // of the median among the candidates: the keys that start with those digits
+  int counts[kBlock];  // of the candidates, by their next digit
+
+  // The last `open` bits are not known yet.
+  __device__ bool is_candidate(unsigned key, int open) const {
+    return uint64_t{key ^ known} >> open == 0;
+  }
+};
+
+struct List {
+  unsigned* keys;
+  int* length;
+};
+
+__global__ void start(Search* search, int rank) {
+  *search = {0, rank, {}};
+}
+
+// A histogram of the next `bits`, which each block first makes in shared memory.
+__global__ void count_digits(List list, Search* search, int open, int bits) {
+  __shared__ int own[kBlock];
+  own[threadIdx.x] = 0;
+  __syncthreads();
+  for (int i = thread_index(); i < *list.length; i += thread_count()) {
+    const unsigned key = list.keys[i];
+    if (search->is_candidate(key, open)) atomicAdd(&own[(key >> (open - bits)) % (1 << bits)], 1);
+  }
+  __syncthreads();
+  if (own[threadIdx.x] > 0) atomicAdd(&search->counts[threadIdx.x], own[threadIdx.x]);
+}
+
+// One thread walks through the counts until they cover the rank.
+__global__ void pick_digit(Search* search, int open, int bits, unsigned* median) {
+  unsigned digit = 0;
+  int rank = search->rank;
+  while (rank >= search->counts[digit]) rank -= search->counts[digit++];
+  *median = search->known | digit << (open - bits);
+  *search = {*median, rank, {}};
+}
+
+__global__ void copy_candidates(List list, const Search* search, int open, List kept) {
+  for (int i = thread_index(); i < *list.length; i += thread_count()) {
+    const unsigned key = list.keys[i];
+    if (search->is_candidate(key, open)) kept.keys[atomicAdd(kept.length, 1)] = key;
+  }
+}
+
+void climb_sort(const Ladder<unsigned>& ladder, const unsigned* keys, int count, int rank) {
+  const DeviceArray<unsigned> sorted(count);
+  size_t bytes = 0;
+  check(cub::DeviceRadixSort::SortKeys(nullptr, bytes, keys, sorted.data(), count));
+  const DeviceArray<char> scratch(bytes);
+  ladder.climb("sort everything", [&] {
+    check(cub::DeviceRadixSort::SortKeys(scratch.data(), bytes, keys, sorted.data(), count));
+    check(cudaMemcpyAsync(ladder.out.data(), sorted.data() + rank, sizeof(unsigned),
+                          cudaMemcpyDeviceToDevice));
+  });
+}
+
+void climb_digits(const Ladder<unsigned>& ladder, unsigned* keys, int count, int rank) {
+  const DeviceArray<int> length(std::vector{count}), kept_length(1);
+  const DeviceArray<unsigned> kept(count);  // all keys could share their first digit
+  const DeviceArray<Search> search(1);
+  const auto select = [&](int bits, bool copies) {
+    List list{keys, length.data()};
+    start<<<1, 1>>>(search.data(), rank);
+    for (int open = kKeyBits; open > 0; open -= bits) {
+      if (copies && open == kKeyBits - bits) {
+        const List candidates{kept.data(), kept_length.data()};
+        kept_length.fill_bytes(0);
+        copy_candidates<<<many_blocks(), kBlock>>>(list, search.data(), open, candidates);
+        list = candidates;
+      }
+      count_digits<<<many_blocks(), kBlock>>>(list, search.data(), open, bits);
+      pick_digit<<<1, 1>>>(search.data(), open, bits, ladder.out.data());
+    }
+  };
+  ladder.climb("a bit in each pass", [&] { select(1, /*copies=*/false); });
+  ladder.climb("a byte in each pass", [&] { select(8, /*copies=*/false); });
+  ladder.climb("then only the candidates", [&] { select(8, /*copies=*/true); });
+}
+
+// The library's digits have up to 14 bits, and one launch takes all of its passes.
+void climb_library(const Ladder<unsigned>& ladder, const unsigned* keys, int count, int rank) {
+  library::selection::Selection s;
+  s.x = {keys, library::DType::kInt32};
+  s.along = line<1>(count, {1});
+  s.coding = {s.x.dtype, count, /*descends=*/false};
+  s.kind = library::selection::Kind::kRank;
+  s.rank = rank;
+  s.values = {ladder.out.data(), s.x.dtype};
+  const library::selection::Plan plan = make_plan(s, library::current_card());
+  const DeviceArray<char> scratch(plan.scratch_bytes);
+  ladder.climb("cudacourse",
+               [&] { check(library::selection::select(s, plan, scratch.data(), nullptr)); });
+}
+
+int main(int argc, char** argv) {
+  const int side = choose_side(argc, argv), count = side * side, rank = (count - 1) / 2;
+  std::vector<unsigned> values = whole_numbers<unsigned>(count, 1, INT32_MAX);
+  const DeviceArray<unsigned> keys(values);
+  std::nth_element(values.begin(), values.begin() + rank, values.end());
+  const Ladder<unsigned> ladder("median", {values[rank]});
+  climb_sort(ladder, keys.data(), count, rank);
+  climb_digits(ladder, keys.data(), count, rank);
+  climb_library(ladder, keys.data(), count, rank);
+}
