@@ -53,7 +53,10 @@ target_include_directories(cudacourse
 # Without traps, which change no result, conversions of half types vectorise.
 target_compile_options(cudacourse PRIVATE -Wall -Wextra -ffp-contract=off -fno-trapping-math
                        $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror>)
-# Without errno, so does sqrt.
+# With this analysis, g++ leaves out the vzeroupper before AVX2 code calls a function of its own file.
+# On some processors, each such call then stalls for 100 ns.
+target_compile_options(cudacourse PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-ra>)
+# Without errno, sqrt vectorises.
 set_source_files_properties(ops/evolve/cpu_rows.cpp PROPERTIES
   COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(cudacourse PRIVATE
