@@ -7,6 +7,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <cudacourse/cudacourse.h>
+#include <torch/version.h>
 
 #include "ops/accelerate/boxed.h"
 #include "ops/accelerate/gains.h"
@@ -97,6 +98,9 @@ MaybePair median_along(Sizes sizes, const Tensor& x, int64_t dim, bool keepdim) 
   return kSkipsNan ? cudacourse::nanmedian(x, dim, keepdim) : cudacourse::median(x, dim, keepdim);
 }
 
+// Before 2.14, torch works out a quantile's ranks in the input's dtype, and refuses long lines.
+constexpr bool kRoundsRanks = TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 14;
+
 // Our kernels only find the two elements that each result lies between. Torch's operators then take
 // and blend them, which gives torch's rounding, infinities, strides and derivatives.
 template <bool kSkipsNan>
@@ -106,7 +110,7 @@ Tensor blend_ranks(const Tensor& x, const Tensor& q, OptionalDim dim, bool keepd
   const auto [values, gaps, lower, upper, weights] = [&] {
     const at::AutoDispatchBelowADInplaceOrView guard;
     return quantile_forward(lines, q.view(-1), -1, interpolation, kSkipsNan,
-                            /*single_ranks=*/x.scalar_type() == at::kFloat);
+                            /*single_ranks=*/kRoundsRanks && x.scalar_type() == at::kFloat);
   }();
   const auto take = [&](const Tensor& index) { return lines.gather(-1, index.movedim(0, -1)); };
   Tensor out = take(lower);
@@ -128,7 +132,7 @@ Tensor blend_ranks(const Tensor& x, const Tensor& q, OptionalDim dim, bool keepd
 
 bool takes_quantile(Sizes sizes, const Tensor& x, int64_t levels, OptionalDim dim,
                     std::string_view interpolation) {
-  constexpr int64_t kTorchsLongest = 1 << 24;
+  constexpr int64_t kTorchsLongest = kRoundsRanks ? 1 << 24 : INT64_MAX;
   constexpr std::array<std::string_view, 5> kNames{"linear", "lower", "higher", "midpoint",
                                                    "nearest"};
   const std::optional<Work> work = along_or_whole(x, dim, levels);

@@ -231,6 +231,12 @@ def test_quantiles_have_torchs_ranks_and_bits(interpolation, device):
             assert handle.counts[function.__name__] == (1, 0)
 
 
+def test_a_quantile_of_a_very_long_line_is_refused_only_if_torch_refuses_it(device):
+    info = next(info for info in INFOS if info.name == "quantile")
+    sample = SampleInput(torch.arange(2**24 + 2.0, device=device), args=(0.3,))
+    assert compare(info, sample, device) == (torch.__version__ >= "2.14")
+
+
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min"])
 @pytest.mark.parametrize("initial", [None, 0])
 def test_empty_segments(reduce, initial, device):
