@@ -1,6 +1,8 @@
 // Stencils on the CPU.
 #include "ops/common/cpu.h"
 
+#include <c10/core/CPUAllocator.h>
+
 #include "kernels/stencil/step/point.h"
 #include "ops/stencil/cpu.h"
 #include "ops/stencil/run.h"
@@ -77,19 +79,24 @@ void correlate_piece(const Stencil& s, const Site& site, int64_t count, A* line,
 }
 
 // The same where axes are folded. Each image of the row is a piece of its own, which near an end
-// grows to the positions beyond it.
+// grows to the positions beyond it. The row itself comes first and stays in `own`, where the rest
+// is added to it. Returns where the outputs start in there.
 template <class A>
-void fold_piece(const Stencil& s, const Site& site, int64_t count, A* line, A* terms, A* sums) {
+A* fold_piece(const Stencil& s, const Site& site, int64_t count, A* line, A* own, A* image) {
   const Axis& axis = s.axes[kX];
   const int64_t first = site.point[kX], radius = axis.radius();
   const int64_t begin = axis.folded && first <= radius ? -radius : first;
   const int64_t end =
       axis.folded && first + count >= axis.in - radius ? axis.in + radius : first + count;
+  A* sums = own + (first - begin);
   const auto add_row = [&](int64_t z, int64_t y) {
+    A* terms = z == site.point[kZ] && y == site.point[kY] ? own : image;
     correlate_piece(s, {site.grid, {z, y, begin}}, end - begin, line, terms);
-    with_simd([=] {
-      for (int64_t i = 0; i < count; ++i) sums[i] += terms[first - begin + i];
-    });
+    if (terms == image) {
+      with_simd([=] {
+        for (int64_t i = 0; i < count; ++i) sums[i] += terms[first - begin + i];
+      });
+    }
     const auto fold = [&](int64_t beyond) {
       const int64_t i = kernels::resolve(beyond, axis.in, axis.boundary) - first;
       if (kernels::within(i, count)) sums[i] += terms[beyond - begin];
@@ -97,10 +104,10 @@ void fold_piece(const Stencil& s, const Site& site, int64_t count, A* line, A* t
     for (int64_t x = begin; x < 0; ++x) fold(x);
     for (int64_t x = axis.in; axis.folded && x < end; ++x) fold(x);
   };
-  std::fill_n(sums, count, 0);
   for_each_image(s.axes[kZ], site.point[kZ], [&](int64_t z) {
     for_each_image(s.axes[kY], site.point[kY], [&](int64_t y) { add_row(z, y); });
   });
+  return sums;
 }
 
 // Calls visit(index, site, count) for pieces of rows that cover those outputs.
@@ -118,20 +125,21 @@ void for_each_piece(const Stencil& s, const Sites& outputs, int64_t begin, int64
 template <class A>
 void correlate_range(const Stencil& s, const Sites& outputs, int64_t begin, int64_t end) {
   const int64_t longest = kPiece + (s.folds() ? 4 * s.axes[kX].radius() : 0);
-  std::vector<A> line(longest + s.axes[kX].window - 1), terms(s.folds() ? longest : 0);
-  alignas(kSimdBytes) std::array<A, kPiece> sums{};
+  std::vector<A> line(longest + s.axes[kX].window - 1), image(s.folds() ? longest : 0);
+  const c10::DataPtr aligned = c10::GetCPUAllocator()->allocate(longest * sizeof(A));
   for_each_piece(s, outputs, begin, end, [&](int64_t index, Site site, int64_t count) {
+    A* sums = static_cast<A*>(aligned.get());
     if (s.axes[kX].folded || s.axes[kY].has_images(site.point[kY]) ||
         s.axes[kZ].has_images(site.point[kZ])) {
-      fold_piece(s, site, count, line.data(), terms.data(), sums.data());
+      sums = fold_piece(s, site, count, line.data(), sums, image.data());
     } else {
-      correlate_piece(s, site, count, line.data(), sums.data());
+      correlate_piece(s, site, count, line.data(), sums);
     }
     for (int64_t i = 0; s.has_fields() && i < count; ++i, ++site.point[kX]) {
       sums[i] = At<A>::finish(s, site, sums[i]);
     }
     Types::all(s.out_dtype, [&]<class T>() {
-      convert(sums.data(), count, static_cast<T*>(s.out) + outputs.offset(s, index));
+      convert(sums, count, static_cast<T*>(s.out) + outputs.offset(s, index));
     });
   });
 }
