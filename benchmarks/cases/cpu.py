@@ -32,9 +32,9 @@ def _named(x: str, dim: int | None) -> str:
 
 REDUCED: Inputs = [("x", None), ("x", 0), ("x", 1), ("narrow", 0), ("narrow", 1)]
 REDUCTIONS: dict[str, Inputs] = {
-    "sum": [*REDUCED, ("f16", None), ("bf16", 1)],
+    "sum": [*REDUCED, ("short", 1), ("f16", None), ("bf16", 1)],
     "mean": [("x", 1)],
-    "amax": REDUCED,
+    "amax": [*REDUCED, ("short", 1)],
     "argmax": REDUCED,
     "logsumexp": REDUCED[1:],
     "cumsum": REDUCED[1:],
@@ -236,6 +236,7 @@ def scopes(side: int) -> list[dict[str, Any]]:
         "other_f16": y.half(),
         "flat": x.flatten(),
         "narrow": x.flatten()[: 3 * len(rows)].view(-1, 3),
+        "short": x.view(-1, 32),
         "volume": x.view(-1, *[2 ** int(math.log2(side) * 2 / 3)] * 2),
         "labels": torch.randint(256, (side * side,)),
         "u8": torch.randint(256, (side * side,), dtype=torch.uint8),
