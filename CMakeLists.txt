@@ -53,8 +53,8 @@ target_include_directories(cudacourse
 # Without traps, which change no result, conversions of half types vectorise.
 target_compile_options(cudacourse PRIVATE -Wall -Wextra -ffp-contract=off -fno-trapping-math
                        $<$<BOOL:${CUDACOURSE_WERROR}>:-Werror>)
-# With this analysis, g++ leaves out the vzeroupper before AVX2 code calls a function of its own file.
-# On some processors, each such call then stalls for 100 ns.
+# When g++ allocates registers across functions, it leaves out the vzeroupper before AVX2 code calls
+# a function of its own file. On some processors, each such call then stalls for 100 ns.
 target_compile_options(cudacourse PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-ra>)
 # Without errno, sqrt vectorises.
 set_source_files_properties(ops/evolve/cpu_rows.cpp PROPERTIES

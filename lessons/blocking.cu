@@ -7,7 +7,6 @@
 
 constexpr int kSteps = 8;
 constexpr int kTile = 64;
-constexpr int kWarps = kBlock / kWarp;
 constexpr double kTolerance = 3e-4;  // 5 roundings in each step, of values below 128
 
 // No heat flows between a plate and its mirror image. So a tile that loads the image beyond an edge

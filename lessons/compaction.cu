@@ -2,8 +2,6 @@
 #include "kernels/compact/compact.h"
 #include "lesson.cuh"
 
-constexpr int kWarps = kBlock / kWarp;
-
 // Whoever comes first gets the next place, so the order changes from run to run.
 __global__ void atomic_counter(const int* x, int* next, int* out) {
   const int value = x[thread_index()];

@@ -22,6 +22,7 @@ namespace library = cudacourse::kernels;
 
 constexpr int kWarp = 32;
 constexpr int kBlock = 256;
+constexpr int kWarps = kBlock / kWarp;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 [[noreturn]] inline void fail(const std::string& message) {
@@ -29,7 +30,7 @@ constexpr unsigned kAllLanes = 0xffffffff;
   std::exit(1);
 }
 
-// For what this machine lacks and the other lessons do not need.
+// Ends the lesson with a note and no error, where the machine lacks something optional.
 [[noreturn]] inline void skip(const char* reason) {
   std::printf("Skipped: %s\n", reason);
   std::exit(0);

@@ -10,10 +10,10 @@ int main(int argc, char** argv) {
 #else
 #include "screen.cuh"
 
-// It needs OpenGL's types.
+// After screen.cuh, since it needs OpenGL's types.
 #include <cuda_gl_interop.h>
 
-const dim3 kThreads(kWarp, kBlock / kWarp);
+const dim3 kThreads(kWarp, kWarps);
 
 // From black through red and yellow to white. The bytes are red, green, blue and alpha.
 __host__ __device__ uint32_t colour(float temperature) {

@@ -38,7 +38,7 @@ struct Picture {
   GLuint framebuffer = 0;
 };
 
-// Current from its start to its end, when it frees all that was made in it.
+// This thread's OpenGL context while it lives. Destroying it frees its textures and buffers too.
 class Context {
  public:
   Context() : display_(find_display()) {

@@ -7,7 +7,7 @@
 
 constexpr int kKeyBits = 32;
 
-// All of it stays on the device, so the host queues every pass without waiting for one.
+// The state between passes. It stays on the device, so the host never waits for a pass.
 struct Search {
   unsigned known;      // the median's digits so far, in their places
   int rank;            // of the median among the candidates: the keys that start with those digits

@@ -7,10 +7,10 @@
 
 constexpr int kRow = 4096;
 constexpr int kEach = kRow / kBlock;  // the elements of a thread
-constexpr double kTolerance =
-    1e-8;  // about 50 roundings of the largest result, which is near 1/300
+// About 50 roundings of the largest result, which is near 1/300.
+constexpr double kTolerance = 1e-8;
 
-// Of some elements. The sum is that of exp(x - peak), so a single x is {x, 1}.
+// The greatest of some elements, and their sum of exp(x - peak). A single x has {x, 1}.
 struct Total {
   float peak;
   float sum;
