@@ -19,7 +19,7 @@ constexpr int kElements = kBatch * kThreads;
 // A tile has whole groups of rows, if there are any.
 // The threads go through the tile row by row to load it, and column by column to store it.
 template <class T, bool kHasGroups>
-__global__ void __launch_bounds__(kThreads, resident_blocks(sizeof(T) <= 4 ? 6 : 5, kThreads))
+__global__ void __launch_bounds__(kThreads, resident_blocks(sizeof(T) <= 4 ? 6 : 4, kThreads))
     transpose_elements(const __grid_constant__ Transpose t, Tiles tiles, SmallDivider rows,
                        SmallDivider columns, SmallDivider group_rows, int pitch) {
   using Cell = std::conditional_t<sizeof(T) < 4, uint32_t, T>;  // fills a bank, at least
@@ -39,6 +39,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(sizeof(T) <= 4 ? 6 :
       values[k] = tile.in[umin(row, height - 1) * t.row_stride + across];
     }
   }
+  __syncwarp();  // or the compiler moves some loads after the first store, which waits for its own
 #pragma unroll
   for (int k = 0; k < kBatch; ++k) {
     const auto [row, column] = columns.divide(k * kThreads + threadIdx.x);
