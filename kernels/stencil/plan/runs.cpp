@@ -122,7 +122,8 @@ double clocks(const Stencil& s, RunCells cells, const RunPlan& p, const Card& ca
            (rounds(runs_across) * across_each + rounds(p.runs_down) * down_each) * per_instruction;
   };
   const double rows = 1.0 * p.planes * p.y.length, loaded = 1.0 * p.planes * p.y.span * p.x.span;
-  const double issue = total(kWarpSize, 24, 0.21) + 0.097 * loaded;
+  const auto staged = static_cast<double>(s.weights.count + s.column.count);
+  const double issue = total(kWarpSize, 24, 0.21) + 0.097 * loaded + 3 * staged;
   const double alone =
       6400 + total(p.grid.threads.x, converts ? 415 : 300, 2) + 100.0 * (p.x.margin + p.y.margin);
 

@@ -93,19 +93,24 @@ struct Correlate {
   __device__ Run<A> across(const RunPlan& plan, const A* cells, Middle /*middle*/) const {
     Run<A> sums{};
     const A* row = weights(plan);
+    const unsigned row_pitch = opaque(static_cast<uint32_t>(row_cells(plan)));
+    with_last_tap(plan.x.window, [&]<int kLast>() {
 #pragma unroll 1
-    for (int y = 0; y < plan.window_rows; ++y) {
-      add_taps(sums, Line<A, true>{cells}, row, plan.x.window);
-      cells = opaque_shared(cells, plan.pitch);
-      row = opaque_shared(row, row_cells(plan));
-    }
+      for (int left = plan.window_rows; left > 0; --left) {
+        add_taps<kLast>(sums, Line<A, true>{cells}, row, plan.x.window);
+        cells = opaque_shared(cells, plan.pitch);
+        row = opaque_shared(row, row_pitch);
+      }
+    });
     return sums;
   }
 
   template <class Middle>
   __device__ Run<A> down(const RunPlan& plan, Line<A, false> line, Middle /*middle*/) const {
     Run<A> sums{};
-    add_taps(sums, line, weights(plan) + column_start(plan), plan.y.window);
+    with_last_tap(plan.y.window, [&]<int kLast>() {
+      add_taps<kLast>(sums, line, weights(plan) + column_start(plan), plan.y.window);
+    });
     return sums;
   }
 
@@ -120,9 +125,19 @@ struct Correlate {
     return plan.window_rows * row_cells(plan);
   }
 
+  // Calls `f.operator()<kLast>()` with the place of the last tap in its pack. A loop then tests for
+  // its end once in each pack, and not after every tap.
+  template <int kLast = 0, class F>
+  __device__ static void with_last_tap(unsigned taps, F f) {
+    if constexpr (kLast < kPack - 1) {
+      if ((taps - 1) % kPack != kLast) return with_last_tap<kLast + 1>(taps, f);
+    }
+    f.template operator()<kLast>();
+  }
+
   // A pack of taps needs five packs of cells. They wait in a ring of registers, which cannot be
   // indexed at run time, so the loop is unrolled once round it.
-  template <class AnyLine>
+  template <int kLast, class AnyLine>
   __device__ static void add_taps(Run<A>& sums, AnyLine line, const A* weights, int taps) {
     using Weight = std::conditional_t<sizeof(A) == 4, MaybeZero<A>, A>;
     constexpr int kRing = kRunPacks + 1;
@@ -146,7 +161,7 @@ struct Correlate {
             }
           }
           const int done = turn * kPack + k + 1;
-          if (done < kRing * kPack && taps == done) return;
+          if (k == kLast && done < kRing * kPack && taps == done) return;
         }
       }
       weights += kRing * kPack;
