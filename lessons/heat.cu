@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
   const auto values = whole_numbers<float>(side * side, 0, 99);
   const DeviceArray<float> cells(values);
   const Rows plate{cells.data(), side};
-  const dim3 block(kWarp, kBlock / kWarp), grid(side / block.x, side / block.y);
+  const dim3 block(kWarp, kWarps), grid(side / block.x, side / block.y);
 
   const Ladder<float> ladder("heat step", step_on_host(values, side));
   ladder.climb("global memory",

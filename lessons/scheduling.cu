@@ -33,7 +33,7 @@ __global__ void ripple(int side, uint8_t* image) {
 void draw_ripple(int side) {
   std::vector<uint8_t> expected(side * side);
   for (int i = 0; i < side * side; ++i) expected[i] = ripple_at(i % side, i / side, side);
-  const dim3 block(kWarp, kBlock / kWarp), grid(side / block.x, side / block.y);
+  const dim3 block(kWarp, kWarps), grid(side / block.x, side / block.y);
   const Ladder<uint8_t> ladder("ripple", expected);
   const auto rung = [&](const char* name, auto kernel) {
     ladder.climb(name, [&] { kernel<<<grid, block>>>(side, ladder.out.data()); }, {.tolerance = 1});

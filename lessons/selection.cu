@@ -6,6 +6,7 @@
 #include "lesson.cuh"
 
 constexpr int kKeyBits = 32;
+constexpr int kLists = 2048;
 
 // The state between passes. It stays on the device, so the host never waits for a pass.
 struct Search {
@@ -19,9 +20,14 @@ struct Search {
   }
 };
 
-struct List {
-  unsigned* keys;
-  int* length;
+// Each block has a list of keys, with room for `share` of them.
+struct Lists {
+  unsigned* all;
+  int* lengths;
+  int share;
+
+  __device__ unsigned* keys() const { return all + blockIdx.x * share; }
+  __device__ int& length() const { return lengths[blockIdx.x]; }
 };
 
 __global__ void start(Search* search, int rank) {
@@ -29,12 +35,12 @@ __global__ void start(Search* search, int rank) {
 }
 
 // A histogram of the next `bits`, which each block first makes in shared memory.
-__global__ void count_digits(List list, Search* search, int open, int bits) {
+__global__ void count_digits(Lists list, Search* search, int open, int bits) {
   __shared__ int own[kBlock];
   own[threadIdx.x] = 0;
   __syncthreads();
-  for (int i = thread_index(); i < *list.length; i += thread_count()) {
-    const unsigned key = list.keys[i];
+  for (int i = threadIdx.x; i < list.length(); i += kBlock) {
+    const unsigned key = list.keys()[i];
     if (search->is_candidate(key, open)) atomicAdd(&own[(key >> (open - bits)) % (1 << bits)], 1);
   }
   __syncthreads();
@@ -50,11 +56,17 @@ __global__ void pick_digit(Search* search, int open, int bits, unsigned* median)
   *search = {*median, rank, {}};
 }
 
-__global__ void copy_candidates(List list, const Search* search, int open, List kept) {
-  for (int i = thread_index(); i < *list.length; i += thread_count()) {
-    const unsigned key = list.keys[i];
-    if (search->is_candidate(key, open)) kept.keys[atomicAdd(kept.length, 1)] = key;
+// With one list for all blocks, the queue at its length would cost more than the copy saves.
+__global__ void copy_candidates(Lists list, const Search* search, int open, Lists kept) {
+  __shared__ int length;
+  if (threadIdx.x == 0) length = 0;
+  __syncthreads();
+  for (int i = threadIdx.x; i < list.length(); i += kBlock) {
+    const unsigned key = list.keys()[i];
+    if (search->is_candidate(key, open)) kept.keys()[atomicAdd(&length, 1)] = key;
   }
+  __syncthreads();
+  if (threadIdx.x == 0) kept.length() = length;
 }
 
 void climb_sort(const Ladder<unsigned>& ladder, const unsigned* keys, int count, int rank) {
@@ -70,20 +82,20 @@ void climb_sort(const Ladder<unsigned>& ladder, const unsigned* keys, int count,
 }
 
 void climb_digits(const Ladder<unsigned>& ladder, unsigned* keys, int count, int rank) {
-  const DeviceArray<int> length(std::vector{count}), kept_length(1);
+  const int share = count / kLists;
+  const DeviceArray<int> lengths(std::vector(kLists, share)), kept_lengths(kLists);
   const DeviceArray<unsigned> kept(count);  // all keys could share their first digit
   const DeviceArray<Search> search(1);
   const auto select = [&](int bits, bool copies) {
-    List list{keys, length.data()};
+    Lists list{keys, lengths.data(), share};
     start<<<1, 1>>>(search.data(), rank);
     for (int open = kKeyBits; open > 0; open -= bits) {
       if (copies && open == kKeyBits - bits) {
-        const List candidates{kept.data(), kept_length.data()};
-        kept_length.fill_bytes(0);
-        copy_candidates<<<many_blocks(), kBlock>>>(list, search.data(), open, candidates);
+        const Lists candidates{kept.data(), kept_lengths.data(), share};
+        copy_candidates<<<kLists, kBlock>>>(list, search.data(), open, candidates);
         list = candidates;
       }
-      count_digits<<<many_blocks(), kBlock>>>(list, search.data(), open, bits);
+      count_digits<<<kLists, kBlock>>>(list, search.data(), open, bits);
       pick_digit<<<1, 1>>>(search.data(), open, bits, ladder.out.data());
     }
   };
