@@ -146,6 +146,7 @@ cudaError_t launch_skinny(const Transpose& t, cudaStream_t stream) {
   const Shape shape{SmallDivider(channels), SmallDivider(groups)};
   const int pixels = groups * kPackSize<T>;
   const Tiles tiles = interleaves(t) ? Tiles(t, channels, pixels) : Tiles(t, pixels, channels);
+  if (tiles.are_wasteful(t, 2)) return transpose_by_element(t, stream);
   return launch(interleaves(t) ? move_channels<T, true> : move_channels<T, false>,
                 {tiles.count(t), kThreads, groups * shape.group_words() * sizeof(uint32_t)}, stream,
                 t, tiles, shape);
@@ -156,7 +157,7 @@ cudaError_t launch_skinny(const Transpose& t, cudaStream_t stream) {
 bool is_skinny(const Transpose& t) {
   const bool whole =
       interleaves(t) ? t.column_stride == 1 && t.writes_whole_rows() : t.reads_whole_rows();
-  return whole && t.group_rows == 0 && t.element_bytes <= 2 &&
+  return whole && t.layers == 1 && t.element_bytes <= 2 &&
          std::min(t.rows, t.columns) <= kMostChannels;
 }
 

@@ -19,20 +19,23 @@ struct Transpose {
   int64_t column_stride = 0;  // likewise
   int64_t out_pitch = 0;      // between the rows of the output, which are contiguous
   Layout<2> batch;
-  // The rows may be two dimensions of the input. They then come in groups, which lie this far
-  // apart.
-  int64_t group_rows = 0;
-  int64_t group_stride = 0;
+  // Matrices with a short side come in stacks: out[b][column][layer][row] =
+  // in[b][row][layer][column]. A tile that takes several layers has longer stretches of memory
+  // along that side.
+  int64_t layers = 1;
+  int64_t layer_stride = 0;  // of the input
 
   bool reads_whole_rows() const {
-    return column_stride == 1 && row_stride == columns && group_rows == 0;
+    return column_stride == 1 && row_stride == layers * columns &&
+           (layers == 1 || layer_stride == columns);
   }
-  bool writes_whole_rows() const { return out_pitch == rows; }
+  bool writes_whole_rows() const { return out_pitch == layers * rows; }
 
-  // Whether the matrices lie end to end on both sides.
+  int64_t volume() const { return rows * layers * columns; }  // of one stack
+
+  // Whether the stacks lie end to end on both sides.
   bool is_dense() const {
-    const bool in_turn =
-        batch.count == 1 || (batch.rank == 1 && batch.strides[0][kIn] == rows * columns);
+    const bool in_turn = batch.count == 1 || (batch.rank == 1 && batch.strides[0][kIn] == volume());
     return reads_whole_rows() && writes_whole_rows() && in_turn;
   }
 };

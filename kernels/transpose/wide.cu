@@ -105,6 +105,7 @@ template <class T, bool kAligned>
 cudaError_t launch_packs(const Transpose& t, cudaStream_t stream) {
   using Shared = PackTile<T, kAligned>;
   const Tiles tiles(t, Shared::kRows, Shared::kColumns, kAligned ? 0 : Shared::kPack - 1);
+  if (tiles.are_wasteful(t, kAligned ? 4 : 2)) return transpose_by_element(t, stream);
   return launch(transpose_packs<T, kAligned>,
                 {tiles.count(t), kThreads, Shared::kPacks * kPackBytes}, stream, t, tiles);
 }
@@ -119,7 +120,7 @@ bool is_aligned(const Transpose& t) {
 }  // namespace
 
 bool is_wide(const Transpose& t) {
-  return t.element_bytes < kPackBytes && t.column_stride == 1 && t.group_rows == 0 &&
+  return t.element_bytes < kPackBytes && t.column_stride == 1 && t.layers == 1 &&
          std::min(t.rows, t.columns) >= kLeastSide;
 }
 

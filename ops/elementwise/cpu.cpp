@@ -181,29 +181,35 @@ void map_range(const Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t
   });
 }
 
-// A task is a square of a matrix, small enough to stay in L1.
+// A task is a box of a stack of matrices, small enough to stay in L1.
 template <class T>
-void transpose_squares(const kernels::transpose::Transpose& t) {
-  constexpr int64_t kArea = 1024;
+void transpose_boxes(const kernels::transpose::Transpose& t) {
+  constexpr int64_t kVolume = 1024;
   constexpr int64_t kSide = 32;
-  const int64_t unit = std::max<int64_t>(t.group_rows, 1);
-  const int64_t height = std::min(t.rows, kArea / std::min(t.columns, kSide)) / unit * unit;
-  const int64_t width = kArea / std::min(t.rows, height);
+  const int64_t narrow = std::min(t.columns, kSide);
+  const int64_t depth = std::min(t.layers, kVolume / (std::min(t.rows, kSide) * narrow));
+  const int64_t height = std::min(t.rows, kVolume / (depth * narrow));
+  const int64_t width = kVolume / (depth * height);
+  const int64_t deep = ceil_div(t.layers, depth);
   const int64_t down = ceil_div(t.rows, height);
   const int64_t across = ceil_div(t.columns, width);
-  parallel_tasks(t.batch.count * down * across, kArea, [&](int64_t task) {
-    const int64_t top = task % down * height;
-    const int64_t left = task / down % across * width;
-    const int64_t rows = std::min(height, t.rows - top);
-    const int64_t row_stride = t.group_rows == 0 ? t.row_stride : t.group_stride;
-    const auto offsets = t.batch.offsets(task / down / across);
+  parallel_tasks(t.batch.count * deep * down * across, kVolume, [&](int64_t task) {
+    const int64_t front = task % deep * depth;
+    const int64_t top = task / deep % down * height;
+    const int64_t left = task / deep / down % across * width;
+    const auto offsets = t.batch.offsets(task / deep / down / across);
+    struct Side {
+      int64_t count, from, to;
+    };
+    Side inner{std::min(height, t.rows - top), t.row_stride, 1};
+    Side outer{std::min(depth, t.layers - front), t.layer_stride, t.rows};
+    if (inner.count < outer.count) std::swap(inner, outer);
     for (int64_t column = left; column < std::min(left + width, t.columns); ++column) {
-      const T* from = static_cast<const T*>(t.in) + offsets[0] + top / unit * row_stride +
-                      column * t.column_stride;
-      T* to = static_cast<T*>(t.out) + offsets[1] + column * t.out_pitch + top;
-      for (int64_t member = 0; member < unit; ++member, from += t.row_stride) {
-        for (int64_t row = member, at = 0; row < rows; row += unit, at += row_stride)
-          to[row] = from[at];
+      const T* from = static_cast<const T*>(t.in) + offsets[0] + top * t.row_stride +
+                      front * t.layer_stride + column * t.column_stride;
+      T* to = static_cast<T*>(t.out) + offsets[1] + column * t.out_pitch + front * t.rows + top;
+      for (int64_t j = 0; j < outer.count; ++j, from += outer.from, to += outer.to) {
+        for (int64_t i = 0; i < inner.count; ++i) to[i * inner.to] = from[i * inner.from];
       }
     }
   });
@@ -219,7 +225,7 @@ struct Cpu : OnCpu {
   }
 
   static void run(const kernels::transpose::Transpose& problem) {
-    kernels::with_element(problem.element_bytes, [&]<class T>() { transpose_squares<T>(problem); });
+    kernels::with_element(problem.element_bytes, [&]<class T>() { transpose_boxes<T>(problem); });
   }
 };
 

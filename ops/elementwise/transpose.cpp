@@ -8,9 +8,10 @@ namespace {
 
 constexpr int64_t kWidestUnit = 16;
 constexpr int64_t kWidestInteger = 8;
-// A smaller matrix would leave most of a tile empty, unless the next ones follow it in memory.
-constexpr int64_t kLeastTiled = 256;
-constexpr int64_t kShortSide = 16;
+// A smaller stack would leave most of a tile empty, unless the next ones follow it in memory.
+constexpr int64_t kLeastTiledOnGpu = 1024;
+constexpr int64_t kLeastTiledOnCpu = 256;
+constexpr int64_t kShortSide = 64;
 
 template <class Sizes>
 Sizes swapped(Sizes sizes, int64_t dim0, int64_t dim1) {
@@ -32,7 +33,7 @@ struct Units {
 };
 
 // The columns are the dimension along which the input lies closest together.
-std::optional<kernels::transpose::Transpose> as_matrices(Units units) {
+std::optional<kernels::transpose::Transpose> as_matrices(Units units, int64_t least_tiled) {
   auto& dims = units.dims.list();
   const auto is_closer = [](const auto& a, const auto& b) {
     return a.strides[0] != 0 && (b.strides[0] == 0 || a.strides[0] < b.strides[0]);
@@ -47,13 +48,12 @@ std::optional<kernels::transpose::Transpose> as_matrices(Units units) {
   problem.columns = along->size;
   problem.column_stride = along->strides[0];
   const auto* outer = dims.begin() + 1;
-  // Otherwise the stores would fill only a part of each sector.
-  if (problem.rows < kShortSide && problem.columns >= kShortSide && outer != along) {
-    problem.group_rows = std::exchange(problem.rows, problem.rows * outer->size);
-    problem.group_stride = outer++->strides[0];
+  if (std::min(problem.rows, problem.columns) < kShortSide && outer != along) {
+    problem.layers = outer->size;
+    problem.layer_stride = outer++->strides[0];
   }
   Dims<2> batch;
-  int64_t out_stride = problem.rows;
+  int64_t out_stride = problem.rows * problem.layers;
   for (const auto* dim = outer; dim != dims.end(); out_stride *= dim->size, ++dim) {
     if (dim == along) {
       problem.out_pitch = out_stride;
@@ -62,7 +62,7 @@ std::optional<kernels::transpose::Transpose> as_matrices(Units units) {
     }
   }
   problem.batch = batch.layout();
-  if (problem.rows * problem.columns < kLeastTiled && !problem.is_dense()) return std::nullopt;
+  if (problem.volume() < least_tiled && !problem.is_dense()) return std::nullopt;
   return problem;
 }
 
@@ -90,7 +90,8 @@ Swapped::Swapped(Tensor x, int64_t dim0, int64_t dim1)
 
 std::variant<kernels::transpose::Transpose, Map<1>> Swapped::describe_copy(
     const Tensor& out) const {
-  if (auto problem = as_matrices(Units(x_, sizes_, strides_, kWidestUnit))) {
+  const int64_t least_tiled = x_.is_cuda() ? kLeastTiledOnGpu : kLeastTiledOnCpu;
+  if (auto problem = as_matrices(Units(x_, sizes_, strides_, kWidestUnit), least_tiled)) {
     problem->in = x_.const_data_ptr();
     problem->out = out.mutable_data_ptr();
     return *problem;

@@ -55,10 +55,12 @@ def test_every_pair_of_dimensions(inner, device):
 
 
 @pytest.mark.parametrize("dtype", SIZES, ids=name_of)
-def test_a_short_last_dimension_shares_its_tile_with_the_next(dtype, device):
-    for few, middle, many in itertools.product([2, 3, 15], [2, 9, 101], [16, 33, 700]):
-        check(noise((few, middle, many), dtype, device), 0, 2)
-        check(noise((few, 3, middle, many + 1), dtype, device)[..., 1:], 0, 3)
+def test_a_short_side_shares_its_tile_with_the_middle_dimension(dtype, device):
+    for few, many in itertools.product([2, 3, 7, 15, 33, 63], [2, 16, 33, 82, 700]):
+        middles = 2, 9, 10_000 // (few * many) + 3  # the last takes several tiles
+        for middle, (first, last) in itertools.product(middles, [(few, many), (many, few)]):
+            check(noise((first, middle, last), dtype, device), 0, 2)
+            check(noise((2, first, 2, middle, last + 1), dtype, device)[..., 1:], 1, 4)
 
 
 def test_more_batches_than_a_grid_dimension_holds(device):
