@@ -203,13 +203,19 @@ __global__ void __launch_bounds__(MapTuning::kThreads, kFitsFewRegisters<T, kAli
   }
 }
 
-// Inputs that are read once share the distance. With gaps between rows, it is whole rows.
+// Inputs that are read once, in the order of memory, share the distance. With gaps between rows, it
+// is whole rows.
 template <int N>
 void plan_prefetches(const Layout<N>& layout, std::array<InputPlan, size_t{N}>& plans) {
-  const auto streams = [&](const InputPlan& plan) { return 2 * plan.last_fetch > layout.count; };
-  const int64_t sharers = std::ranges::count_if(plans, streams);
+  std::array<bool, N> streams;
   for (int n = 0; n < N; ++n) {
-    if (!streams(plans[n])) continue;
+    streams[n] = 2 * plans[n].last_fetch > layout.count;
+    for (int d = 1; d < layout.rank; ++d)
+      streams[n] &= layout.strides[d][n] >= layout.strides[d - 1][n];
+  }
+  const int64_t sharers = std::ranges::count(streams, true);
+  for (int n = 0; n < N; ++n) {
+    if (!streams[n]) continue;
     const int64_t ahead = MapTuning::kPrefetchBytes * current_card().multiprocessors /
                           (sharers * plans[n].element_bytes);
     plans[n].ahead =
