@@ -12,6 +12,7 @@
 
 #include "kernels/common/launch.cuh"
 #include "kernels/scan/run.cuh"
+#include "kernels/scan/short.cuh"
 #include "kernels/scan/stepwise.cuh"
 
 namespace cudacourse::kernels::scan {
@@ -196,13 +197,16 @@ cudaError_t GpuScan<Op>::run(const Scan& scan, const ScanPlan& plan, void* scrat
   const Workspace<Op> workspace(scan, plan, scratch);
   if (workspace.bytes > 0) CUDACOURSE_TRY(cudaMemsetAsync(scratch, 0, workspace.bytes, stream));
   if (scan.offsets.count > 0) CUDACOURSE_TRY(mark_segments(scan, workspace.starts, stream));
+  const Segments segments{workspace.starts, scan.length};
+  if constexpr (Op::kInputs == 1) {
+    if (plan.has_short_columns) return launch_short<Op>(scan, segments, stream);
+  }
   const Grid grid{plan.blocks_across.divisor() * plan.tiles, ScanTuning::kThreads,
                   sizeof(SharedTile<Op>)};
   CUDACOURSE_TRY(launch(scan_tiles<Op>, grid, stream, scan, plan, workspace));
   if constexpr (Op::kMayFail) {
     if (workspace.failed != nullptr)
-      return redo_stepwise<Op>(scan, plan, {workspace.starts, scan.length}, workspace.failed,
-                               stream);
+      return redo_stepwise<Op>(scan, plan, segments, workspace.failed, stream);
   }
   return cudaSuccess;
 }

@@ -34,6 +34,19 @@ bool suits_a_stretch(const Scan& scan, const ScanPlan& plan, Traits op) {
          4 * scan.length > int64_t{3} << plan.position_bits;
 }
 
+// Whether a thread should walk down whole lines. Its stores scatter unless those have enough
+// neighbours, and its loads do if the input runs along them. The emptier a tile would be, the more
+// of that is worth it. Lines longer than a run need enough others to fill the card.
+bool has_short_columns(const Scan& scan, Traits op) {
+  constexpr int64_t kTiny = 6, kShort = 16, kManyLines = 1 << 17;
+  const bool loads_coalesce = lies_across(scan, Scan::kX);
+  if (!lies_across(scan, Scan::kOut)) return loads_coalesce && scan.length <= kTiny;
+  if (scan.lines.row_length() < least(scan.length, kShort)) return scan.length <= kTiny;
+  if (!loads_coalesce) return scan.length <= kShort;
+  const int64_t most_runs = op.steps || scan.lines.count < kManyLines ? 1 : 3;
+  return scan.length <= most_runs * op.items;
+}
+
 // Over how many positions a post, with any sums beside it, is 2% of a gradient's outputs.
 int64_t positions_for_a_post(const Scan& scan, int64_t post_bytes) {
   constexpr int kSumBytes = 12;
@@ -87,6 +100,8 @@ ScanPlan plan_scan(const Scan& scan, Traits op, const Card& card) {
   plan.tiles = ceil_div(scan.length, positions);
   for (int n = 0; n <= Scan::kOut; ++n)
     plan.routes[n] = plan_route(plan, lies_across(scan, n), even, items);
+  plan.has_short_columns = has_short_columns(scan, op);
+
   if (suits_a_stretch(scan, plan, op))
     plan.stretch_reciprocal = static_cast<uint32_t>(ceil_div(int64_t{1} << 32, scan.length));
   for (int slot = positions; slot < items; slot += positions) plan.line_starts |= 1U << slot;

@@ -74,6 +74,8 @@ struct ScanPlan {
   int radix_bits = 0;
   int64_t posts = 0;  // of the tree, for each line
 
+  bool has_short_columns = false;  // which short.cuh takes, if the functor has one input
+
   // How many tiles ahead a block prefetches, or 0.
   int prefetch_distance = 0;
 

@@ -61,6 +61,29 @@ def test_lines_that_are_not_evenly_spaced(shape, device):
     check_each_scan(x.transpose(1, 2), 2)
 
 
+@pytest.mark.parametrize("dtype", [torch.int16, torch.bfloat16, torch.float64], ids=name_of)
+@pytest.mark.parametrize("length", [2, 4, 5, 16, 17, 32, 33])
+def test_short_columns(length, dtype, device):
+    x = random((7, length, 9, 22), dtype, device)
+    check_each_scan(x, 1)
+    check_each_scan(x[..., 1:], 1, reverse=True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32, torch.float64], ids=name_of)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_columns_enough_for_a_thread_to_walk_down_each(reverse, dtype):
+    """Whole numbers and powers of two give the same bits in any order, so the tiles must agree."""
+    x = torch.randint(-1, 2, (3, 71, 44_001), device="cuda")
+    offsets = torch.tensor([0, 5, 32, 33, 70, 71], device="cuda")
+    powers = 2.0**x if dtype.is_floating_point else 2 * x + 1
+    for scan_of, values in ((cudacourse.cumsum, x), (cudacourse.cumprod, powers)):
+        for cuts in (None, offsets):
+            along = partial(scan_of, offsets=cuts, reverse=reverse)
+            by_tiles = along(values.to(dtype).mT.contiguous(), 2).mT
+            assert torch.equal(along(values.to(dtype), 1), by_tiles)
+
+
 @pytest.mark.parametrize("shape", [(33 * 8192 + 1,), (8 * 8 * 256 + 1, 17)], ids=str)
 def test_a_chain_of_several_levels(shape, device):
     check_each_scan(random(shape, device=device), 0)
