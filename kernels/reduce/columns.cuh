@@ -79,20 +79,21 @@ __global__ void __launch_bounds__(kColumnThreads,
   }
 }
 
-// For lines of at most kBrief elements. A thread reduces kQuad whole lines, 256 apart, by itself.
-template <class Op>
+// For lines of at most kLongest elements. A thread reduces kQuad whole lines, 256 apart, by itself.
+template <class Op, int kLongest>
 __global__ void __launch_bounds__(kColumnThreads)
-    reduce_brief_lines(const __grid_constant__ ReducePass pass, Op op) {
+    reduce_brief_lines(const __grid_constant__ ReducePass pass, Hop hop, Op op) {
   std::array<ReducePass::Offsets, kQuad> starts;
   std::array<int, kQuad> counts;
+  auto at = pass.lines.locate(brief_line(blockIdx.x, threadIdx.x, 0));
 #pragma unroll
-  for (int j = 0; j < kQuad; ++j) {
+  for (int j = 0; j < kQuad; ++j, hop.apply(pass.lines, at)) {
     const int64_t line = brief_line(blockIdx.x, threadIdx.x, j);
-    starts[j] = pass.lines.offsets(line);
+    starts[j] = j == 0 || pass.lines.rank <= 2 ? at.offsets : pass.lines.offsets(line);
     counts[j] = line < pass.lines.count ? pass.length : 0;
   }
-  auto batches = load_batches<Op, kBrief>(pass, starts, counts, 0, 1);
-  with_count<kBrief>(pass.length, [&](int length) {
+  auto batches = load_batches<Op, kLongest>(pass, starts, counts, 0, 1);
+  with_count<kLongest>(pass.length, [&](int length) {
 #pragma unroll
     for (int j = 0; j < kQuad; ++j) {
       if (counts[j] == 0) return;

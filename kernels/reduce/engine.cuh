@@ -21,7 +21,12 @@ cudaError_t GpuReduction<Op>::run(const ReducePass& pass, const Op& op, cudaStre
   if (pass.merges) {
     return start(reduce_columns<Merging<Op>, 1>, plan.columns, Merging<Op>{op});
   }
-  if (plan.kernel == Kernel::kBriefLines) return start(reduce_brief_lines<Op>, op);
+  if (plan.kernel == Kernel::kBriefLines) {
+    constexpr int kLongest = longest_brief_column(kTraitsOf<Op>);
+    return start(
+        pass.length <= kBrief ? reduce_brief_lines<Op, kBrief> : reduce_brief_lines<Op, kLongest>,
+        Hop(pass.lines), op);
+  }
   if (plan.kernel == Kernel::kColumns || plan.kernel == Kernel::kQuads) {
     constexpr DType kElement = kTraitsOf<Op>.element;
     constexpr int kWidest = kElement == DType::kFloat32 || kElement == DType::kInt64 ? kQuad : 1;

@@ -34,8 +34,15 @@ struct ColumnTuning {
   static constexpr int kLongestShare = 1024;
 };
 
-// Whether the elements of a line lie closer together than the lines do.
+// Whether the elements of a line lie closer together than the lines do. If two inputs differ in
+// that, threads go across: each then reads on along its own line, which L1 serves.
 bool runs_along_lines(const ReducePass& pass) {
+  constexpr int kEnoughLines = 16;
+  for (const int n : {ReducePass::kIn, ReducePass::kOther}) {
+    if (pass.strides[n] > 1 && pass.lines.strides[0][n] == 1 &&
+        pass.lines.row_length() >= kEnoughLines)
+      return false;
+  }
   const auto wider = [](const ReducePass::Offsets& strides) {
     return std::max(strides[ReducePass::kIn], strides[ReducePass::kOther]);
   };
@@ -56,7 +63,8 @@ int64_t threads_across(const Layout<4>& lines, int width) {
 // reduce_rows is compiled only for inputs of one type T, whose Acc<T> is the functor's own type.
 Kernel choose_kernel(const ReducePass& pass, Traits op) {
   if (pass.merges) return Kernel::kColumns;
-  if (pass.length <= kBrief) return Kernel::kBriefLines;
+  if (pass.length <= (runs_along_lines(pass) ? kBrief : longest_brief_column(op)))
+    return Kernel::kBriefLines;
   if (pass.in[0].dtype != pass.in[op.inputs - 1].dtype) return Kernel::kColumns;
   const DType real = pass.in[0].dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
   if (op.element != (is_float(pass.in[0].dtype) ? real : DType::kInt64)) return Kernel::kColumns;
@@ -69,10 +77,13 @@ Kernel choose_kernel(const ReducePass& pass, Traits op) {
     const bool is_short = packs <= RowTuning::kLongestShort && packs != kRowPacks;
     return is_short ? Kernel::kShortRows : Kernel::kRows;
   }
-  // Short lines and bytes gain from quads even if those are few, since instructions limit them.
+  // Short lines and bytes gain from quads even if those are few, since instructions limit them. But
+  // with many narrow matrices, a warp's quads would lie in too many cache lines.
   const bool has_bytes = size_of(pass.in[0].dtype) == 1;
-  const int fewest =
-      has_bytes || pass.length <= kColumnDepth ? kQuad : ColumnTuning::kFewestForQuads;
+  const int fewest_bytes = pass.lines.rank == 1 ? kQuad : 2 * kQuad;
+  const int fewest = pass.length <= kColumnDepth ? kQuad
+                     : has_bytes                 ? fewest_bytes
+                                                 : ColumnTuning::kFewestForQuads;
   const bool has_quads = (op.element == DType::kFloat32 || has_bytes) &&
                          are_ones(pass.lines.strides[0]) && pass.lines.row_length() >= fewest;
   return has_quads && !runs_along_lines(pass) ? Kernel::kQuads : Kernel::kColumns;

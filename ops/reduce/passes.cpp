@@ -13,8 +13,11 @@ namespace {
 
 using Plan = Dims<4>;
 
-// A contiguous dimension at least this long goes first, even if another is longer.
-constexpr int64_t kShortestGoodRow = 32;
+// A contiguous dimension at least this long goes first, even if another is longer. A fair one does
+// unless another is many times as long.
+constexpr int64_t kShortestGoodRow = 256;
+constexpr int64_t kShortestFairRow = 32;
+constexpr int64_t kManyTimes = 16;
 
 bool is_reduced(const Plan::Dim& dim) {
   return dim.strides[ReducePass::kOut] == 0;
@@ -72,8 +75,9 @@ Plan make_plan(const Reduction& job, at::IntArrayRef shape, at::IntArrayRef out_
 // Removes the dimension to reduce next. With none left to reduce, each line is one element.
 Plan::Dim take_next(Plan& plan) {
   const auto merit = [](const Plan::Dim& dim) {
-    const bool good_row = dim.strides[ReducePass::kIn] == 1 && dim.size >= kShortestGoodRow;
-    return std::tuple(is_reduced(dim), good_row, dim.size);
+    const int64_t row = dim.strides[ReducePass::kIn] == 1 ? dim.size : 0;
+    return std::tuple(is_reduced(dim), row >= kShortestGoodRow,
+                      row >= kShortestFairRow ? kManyTimes * row : dim.size);
   };
   auto& dims = plan.list();
   auto* best = std::max_element(dims.begin(), dims.end(),

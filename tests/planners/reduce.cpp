@@ -163,9 +163,9 @@ void check_columns(Trial& trial, const ReducePass& pass, Traits op, const Plan& 
   if (width == 1) Trial::reached(pass.merges ? "merge" : "columns");
 }
 
-void check_brief_lines(Trial& trial, const ReducePass& pass, const Plan& plan) {
+void check_brief_lines(Trial& trial, const ReducePass& pass, Traits op, const Plan& plan) {
   constexpr int kLines = kQuad * kColumnThreads;  // of a block
-  trial.check(pass.length <= kBrief && pass.tiles() == 1 && !pass.merges,
+  trial.check(pass.length <= longest_brief_column(op) && pass.tiles() == 1 && !pass.merges,
               "a brief line is one batch of the input");
   trial.check(plan.grid.blocks == ceil_div(pass.lines.count, kLines),
               "the grid just covers the lines");
@@ -175,6 +175,13 @@ void check_brief_lines(Trial& trial, const ReducePass& pass, const Plan& plan) {
     for (int j = 0; j < kQuad; ++j) stores += brief_line(line / kLines, thread, j) == line ? 1 : 0;
   }
   trial.check(stores == 1, "one thread stores each line's value");
+  if (pass.lines.rank <= 2 && line + kColumnThreads < pass.lines.count) {
+    auto at = pass.lines.locate(line);
+    Hop(pass.lines).apply(pass.lines, at);
+    const auto wanted = pass.lines.locate(line + kColumnThreads);
+    trial.check(at.offsets == wanted.offsets && at.column == wanted.column,
+                "a hop finds the next line");
+  }
   Trial::reached("brief lines");
 }
 
@@ -207,7 +214,7 @@ std::vector<Order> check_passes(Trial& trial, ReducePass pass, Traits op) {
       check_rows(trial, pass, op, plan);
       threads = 1U << plan.rows.group_bits;
     } else if (plan.kernel == Kernel::kBriefLines) {
-      check_brief_lines(trial, pass, plan);
+      check_brief_lines(trial, pass, op, plan);
     } else {
       check_columns(trial, pass, op, plan);
     }

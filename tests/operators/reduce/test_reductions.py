@@ -72,6 +72,21 @@ def test_many_short_lines_in_another_order_than_their_results(dtype, device):
     assert torch.equal(kept, x.amax(2, keepdim=True))
 
 
+@pytest.mark.parametrize("columns", [100, *around(256, 768), 2000])
+def test_brief_lines_in_rows_that_end_within_a_block(columns, device):
+    check_each_functor(random((5, 3, columns), torch.bfloat16, device), 1)
+    for length in (5, 8, 9):
+        check_each_functor(random((2, length, columns), torch.float64, device), 1)
+
+
+@pytest.mark.parametrize("shape", [(15, 3000), (49, 20_001), (3000, 49)], ids=str)
+def test_dot_of_a_matrix_and_a_transposed_one(shape, device):
+    a, b = (torch.randint(-3, 4, size, device=device).float() for size in (shape, shape[::-1]))
+    for dim in (0, 1):
+        assert torch.equal(cudacourse.dot(a, b.T, dim), (a * b.T).sum(dim))
+        assert torch.equal(cudacourse.dot(b.T, a, dim), (a * b.T).sum(dim))
+
+
 def test_strided_lines_and_many_short_ones(device):
     check_each_functor(random(300_001, device=device)[::2], 0)
     check_each_functor(random((9, 2001), device=device)[:, ::2], 1)
