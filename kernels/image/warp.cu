@@ -144,6 +144,37 @@ __device__ void resample_from_box(const Warp& w, const OwnRows& own, const Box& 
   }
 }
 
+// Finding a pixel's taps costs more than reading a channel. So on a grid with blocks to spare, one
+// takes over the channels of the next few, and those return.
+template <class T>
+__device__ void resample_directly(const Warp& w, const OwnPixels<16>& own, const Affine& affine,
+                                  Channels channels, T* out) {
+  constexpr int kChannels = BoxTuning::kChannels, kMerged = 4 * kChannels, kManyBlocks = 4096;
+  if (gridDim.x >= kManyBlocks) {
+    if (channels.first % kMerged != 0) return;
+    channels.count = least(w.x.channels - channels.first, kMerged);
+  }
+  const int64_t plane = w.size.y * w.size.x;
+  own.for_each(w, [&](PerAxis<int64_t> pixel) {
+    const Taps<Acc<T>> taps(w, affine(pixel.y, pixel.x));
+    const T* from = w.x.at<T>(channels.image, channels.first);
+    T* to = out + w.out_offset(channels.image, channels.first, pixel);
+#pragma unroll 1
+    for (int left = channels.count; left > 0; left -= kChannels) {
+      T values[kChannels];
+#pragma unroll
+      for (int c = 0; c < kChannels; ++c)
+        values[c] = taps.value(from + min(c, left - 1) * w.x.channel_stride);
+#pragma unroll
+      for (int c = 0; c < kChannels; ++c) {
+        if (c < left) to[c * plane] = values[c];
+      }
+      from += kChannels * w.x.channel_stride;
+      to += kChannels * plane;
+    }
+  });
+}
+
 template <class T>
 __global__ void __launch_bounds__(OutputTiles::kThreads,
                                   resident_blocks(sizeof(T) == 8 ? 3 : BoxTuning::kResidentBlocks,
@@ -164,19 +195,7 @@ __global__ void __launch_bounds__(OutputTiles::kThreads,
   if (has_small_planes && box.axes.y.fits && box.axes.x.fits)
     return resample_from_box<T>(w, own, box, channels, out);
 
-  const T* first = w.x.at<T>(channels.image, channels.first);
-  OwnPixels<16>(tiles, groups.tile()).for_each(w, [&](PerAxis<int64_t> pixel) {
-    const Taps<Acc<T>> taps(w, box.affine(pixel.y, pixel.x));
-    T values[BoxTuning::kChannels];
-#pragma unroll
-    for (int c = 0; c < BoxTuning::kChannels; ++c)
-      values[c] = taps.value(first + min(c, channels.count - 1) * w.x.channel_stride);
-    T* to = out + w.out_offset(channels.image, channels.first, pixel);
-#pragma unroll
-    for (int c = 0; c < BoxTuning::kChannels; ++c) {
-      if (c < channels.count) to[c * plane] = values[c];
-    }
-  });
+  resample_directly<T>(w, OwnPixels<16>(tiles, groups.tile()), box.affine, channels, out);
 }
 
 }  // namespace

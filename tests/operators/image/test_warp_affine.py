@@ -84,6 +84,14 @@ def test_channels_last_has_the_bits_of_planes(channels, dtype, device):
             assert_same_bits(*found)
 
 
+@pytest.mark.parametrize("channels", [2, 14, 25])
+def test_a_large_batch_has_the_bits_of_its_parts(channels, device):
+    x = random((12_600 // channels, channels, 20, 20), torch.float16, device)
+    matrix = turn(30, 2, (9, -9)).to(device)
+    parts = [cudacourse.warp_affine(part, matrix, (9, 11)) for part in x.chunk(4)]
+    assert_same_bits(cudacourse.warp_affine(x, matrix, (9, 11)), torch.cat(parts))
+
+
 def test_a_tile_that_only_touches_the_image_is_not_all_fill(device):
     x = torch.ones(1, 1, 4, 4, device=device)
     for step, shift, pixel, value in [
