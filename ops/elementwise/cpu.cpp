@@ -181,6 +181,27 @@ void map_range(const Map<Op::kInputs>& map, const Op& op, int64_t begin, int64_t
   });
 }
 
+// A side of a box: its length, and its strides in the input and the output.
+struct Side {
+  int64_t length, from, to;
+};
+
+template <class T>
+void copy_box(const T* from, T* to, Side outer, Side middle, Side inner) {
+  constexpr int64_t kShortLoop = 8;  // which costs more than the order of the stores saves
+  if (Side& other = outer.length > middle.length ? outer : middle;
+      inner.length < std::min(kShortLoop, other.length))
+    std::swap(inner, other);
+  for (int64_t i = 0; i < outer.length; ++i) {
+    for (int64_t j = 0; j < middle.length; ++j) {
+      const T* source = from + i * outer.from + j * middle.from;
+      T* target = to + i * outer.to + j * middle.to;
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < inner.length; ++k) target[k * inner.to] = source[k * inner.from];
+    }
+  }
+}
+
 // A task is a box of a stack of matrices, small enough to stay in L1.
 template <class T>
 void transpose_boxes(const kernels::transpose::Transpose& t) {
@@ -198,20 +219,12 @@ void transpose_boxes(const kernels::transpose::Transpose& t) {
     const int64_t top = task / deep % down * height;
     const int64_t left = task / deep / down % across * width;
     const auto offsets = t.batch.offsets(task / deep / down / across);
-    struct Side {
-      int64_t count, from, to;
-    };
-    Side inner{std::min(height, t.rows - top), t.row_stride, 1};
-    Side outer{std::min(depth, t.layers - front), t.layer_stride, t.rows};
-    if (inner.count < outer.count) std::swap(inner, outer);
-    for (int64_t column = left; column < std::min(left + width, t.columns); ++column) {
-      const T* from = static_cast<const T*>(t.in) + offsets[0] + top * t.row_stride +
-                      front * t.layer_stride + column * t.column_stride;
-      T* to = static_cast<T*>(t.out) + offsets[1] + column * t.out_pitch + front * t.rows + top;
-      for (int64_t j = 0; j < outer.count; ++j, from += outer.from, to += outer.to) {
-        for (int64_t i = 0; i < inner.count; ++i) to[i * inner.to] = from[i * inner.from];
-      }
-    }
+    copy_box(static_cast<const T*>(t.in) + offsets[0] + top * t.row_stride +
+                 front * t.layer_stride + left * t.column_stride,
+             static_cast<T*>(t.out) + offsets[1] + left * t.out_pitch + front * t.rows + top,
+             {std::min(width, t.columns - left), t.column_stride, t.out_pitch},
+             {std::min(depth, t.layers - front), t.layer_stride, t.rows},
+             {std::min(height, t.rows - top), t.row_stride, 1});
   });
 }
 
