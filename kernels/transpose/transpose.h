@@ -19,9 +19,8 @@ struct Transpose {
   int64_t column_stride = 0;  // likewise
   int64_t out_pitch = 0;      // between the rows of the output, which are contiguous
   Layout<2> batch;
-  // Matrices with a short side come in stacks: out[b][column][layer][row] =
-  // in[b][row][layer][column]. A tile that takes several layers has longer stretches of memory
-  // along that side.
+  // Matrices with a short side come in stacks, so that a tile has longer stretches of memory:
+  // out[b][column][layer][row] = in[b][row][layer][column].
   int64_t layers = 1;
   int64_t layer_stride = 0;  // of the input
 

@@ -188,7 +188,8 @@ struct Side {
 
 template <class T>
 void copy_box(const T* from, T* to, Side outer, Side middle, Side inner) {
-  constexpr int64_t kShortLoop = 8;  // which costs more than the order of the stores saves
+  // The inner side has neighbouring stores, but a very short loop costs more than those save.
+  constexpr int64_t kShortLoop = 8;
   if (Side& other = outer.length > middle.length ? outer : middle;
       inner.length < std::min(kShortLoop, other.length))
     std::swap(inner, other);
