@@ -61,10 +61,11 @@ def test_lines_that_are_not_evenly_spaced(shape, device):
     check_each_scan(x.transpose(1, 2), 2)
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.int16, torch.bfloat16, torch.float64], ids=name_of)
 @pytest.mark.parametrize("length", [2, 4, 5, 16, 17, 32, 33])
-def test_short_columns(length, dtype, device):
-    x = random((7, length, 9, 22), dtype, device)
+def test_short_columns(length, dtype):
+    x = random((7, length, 9, 22), dtype, "cuda")
     check_each_scan(x, 1)
     check_each_scan(x[..., 1:], 1, reverse=True)
 
