@@ -1,7 +1,7 @@
 """Each way to install gives a package that works outside the checkout, on the user's torch.
 
-Whole builds leave out CUDA, which saves time and tests the CPU-only build. The choice of torch,
-compiler and cards is tested on sources that are cut down to one kernel.
+Whole builds leave out CUDA and optimisation, which saves time and tests the CPU-only build. The
+choice of torch, compiler and cards is tested on sources that are cut down to one kernel.
 """
 
 import json
@@ -22,7 +22,7 @@ from cudacourse._families import FAMILIES
 from scripts.environment import make_venv
 from scripts.native import find_cmake
 
-ENV = {"PYTHONPATH": None, "CUDACOURSE_CUDA": "OFF"}
+ENV = {"PYTHONPATH": None, "CUDACOURSE_CUDA": "OFF", "CMAKE_BUILD_TYPE": "None"}
 # Each build has its own copy of the sources, so paths count from that copy.
 LAUNCHER = """#!/bin/sh
 export CCACHE_DIR={folder} CCACHE_BASEDIR="${{PWD%/build/*}}"
