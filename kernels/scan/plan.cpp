@@ -84,6 +84,10 @@ int choose_width(const Scan& scan, Traits op, bool relays) {
 }  // namespace
 
 ScanPlan plan_scan(const Scan& scan, Traits op, const Card& card) {
+  ScanPlan plan;
+  plan.has_short_columns = op.inputs == 1 && has_short_columns(scan, op);
+  if (plan.has_short_columns) return plan;
+
   const int items = op.items, slots = ScanTuning::kThreads * items;
   const bool columns = lies_across(scan, Scan::kX) || lies_across(scan, Scan::kOut);
   const bool relays = op.steps && columns && scan.lines.count >= ScanTuning::kFewestToRelay;
@@ -93,14 +97,12 @@ ScanPlan plan_scan(const Scan& scan, Traits op, const Card& card) {
   const bool even = scan.lines.rank == 1 || scan.lines.row_length() % (slots / positions) == 0;
   if (!even) positions = std::max(positions, items);
 
-  ScanPlan plan;
   plan.position_bits = bits_of(positions);
   plan.line_bits = bits_of(slots / positions);
   plan.blocks_across = Divider(ceil_div(scan.lines.count, slots / positions));
   plan.tiles = ceil_div(scan.length, positions);
   for (int n = 0; n <= Scan::kOut; ++n)
     plan.routes[n] = plan_route(plan, lies_across(scan, n), even, items);
-  plan.has_short_columns = has_short_columns(scan, op);
 
   if (suits_a_stretch(scan, plan, op))
     plan.stretch_reciprocal = static_cast<uint32_t>(ceil_div(int64_t{1} << 32, scan.length));

@@ -59,6 +59,8 @@ struct Spot {
 };
 
 struct ScanPlan {
+  bool has_short_columns = false;  // which short.cuh takes, without tiles
+
   int line_bits = 0;
   int position_bits = 0;
   Divider blocks_across;  // tiles side by side
@@ -73,8 +75,6 @@ struct ScanPlan {
   bool relays = false;
   int radix_bits = 0;
   int64_t posts = 0;  // of the tree, for each line
-
-  bool has_short_columns = false;  // which short.cuh takes, if the functor has one input
 
   // How many tiles ahead a block prefetches, or 0.
   int prefetch_distance = 0;
@@ -121,6 +121,7 @@ constexpr int kItems =
 
 // What the planner needs to know of a functor.
 struct Traits {
+  int inputs;
   int items;
   int value_bytes;
   bool steps;  // only a stepper relays, since a relay's rounding errors add up from tile to tile
@@ -128,7 +129,7 @@ struct Traits {
 };
 
 template <class Op>
-constexpr Traits kTraitsOf{kItems<Op>, sizeof(typename Op::Value), kIsStepper<Op>,
+constexpr Traits kTraitsOf{Op::kInputs, kItems<Op>, sizeof(typename Op::Value), kIsStepper<Op>,
                            Op::kInputs > Scan::kResult};
 
 ScanPlan plan_scan(const Scan& scan, Traits op, const Card& card);

@@ -93,12 +93,20 @@ void check_posts(const Trial& trial, const ScanPlan& plan, unsigned tile) {
 void test(Trial& trial) {
   const int items = trial.pick({8, 16, 32});
   const bool steps = trial.one_in(2);
-  const Traits op{items, trial.pick({8, 16, 32}), steps, steps && trial.one_in(2)};
+  const bool is_gradient = steps && trial.one_in(2);
+  const Traits op{is_gradient ? 3 : trial.pick({1, 2}), items, trial.pick({8, 16, 32}), steps,
+                  is_gradient};
   const int64_t length = trial.size(int64_t{1} << trial.pick({8, 16, 34}));
   const int64_t inner = trial.one_in(2) ? 1 : trial.size((int64_t{1} << 34) / length);
   const int64_t outer = trial.one_in(3) ? 1 : trial.size((int64_t{1} << 34) / length / inner);
   const Scan scan = make_scan(outer, length, inner, trial.one_in(4));
   const ScanPlan plan = plan_scan(scan, op, trial.card);
+  if (plan.has_short_columns) {
+    trial.check(op.inputs == 1 && inner > 1, "a thread walks down the columns of one input");
+    trial.check(plan.tiles == 1 && plan.posts == 0 && !plan.relays, "it needs no scratch");
+    Trial::reached("columns without tiles");
+    return;
+  }
 
   const int64_t blocks = plan.blocks_across.divisor() * plan.tiles;
   trial.check_fits({blocks, ScanTuning::kThreads});

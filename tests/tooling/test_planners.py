@@ -46,6 +46,7 @@ KINDS = {
     "scan": [
         "chained columns",
         "chained rows",
+        "columns without tiles",
         "relayed columns",
         "short columns",
         "short rows",
