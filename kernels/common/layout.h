@@ -1,8 +1,10 @@
 // Maps a row-major index to element offsets in N tensors that share one shape.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <climits>
 #include <cstdint>
 
 #include "kernels/common/portable.h"
@@ -74,7 +76,27 @@ struct Layout {
     return at;
   }
 
+  // The same in a fifth of the instructions, if the host has found that is_small_matrix().
+  CUDACOURSE_HOST_DEVICE Position locate(int64_t index, bool small_matrix) const {
+    if (!small_matrix) return locate(index);
+    auto row = static_cast<uint32_t>(index);
+    const uint32_t column = sizes[0].divmod(row);
+    Position at{{}, column};
+    for (int n = 0; n < N; ++n) {
+      at.offsets[n] = row * static_cast<uint32_t>(strides[1][n]) +
+                      column * static_cast<uint32_t>(strides[0][n]);
+    }
+    return at;
+  }
+
   CUDACOURSE_HOST_DEVICE Offsets offsets(int64_t index) const { return locate(index).offsets; }
+
+  // Whether the count or an extent is 2^31 or more.
+  bool is_huge() const {
+    return count > INT_MAX || std::ranges::max(offsets(count - 1)) >= INT_MAX;
+  }
+
+  bool is_small_matrix() const { return rank == 2 && !is_huge(); }
 
   // Whether the offsets of tensor `n` are 0, 1, 2 and so on.
   bool is_contiguous(int n) const { return rank == 1 && (count == 1 || strides[0][n] == 1); }

@@ -115,28 +115,13 @@ __global__ void __launch_bounds__(MapTuning::kThreads)
   }
 }
 
-// As layout.locate, but in a fifth of the instructions for a matrix whose offsets fit in 31 bits.
-template <int N>
-__device__ auto locate(const Layout<N>& layout, bool is_small_matrix, int64_t index) {
-  if (!is_small_matrix) return layout.locate(index);
-  auto row = static_cast<uint32_t>(index);
-  const uint32_t column = layout.sizes[0].divmod(row);
-  typename Layout<N>::Position at{{}, column};
-#pragma unroll
-  for (int n = 0; n < N; ++n) {
-    at.offsets[n] = row * static_cast<uint32_t>(layout.strides[1][n]) +
-                    column * static_cast<uint32_t>(layout.strides[0][n]);
-  }
-  return at;
-}
-
 // Computes the pack that starts at `index`. Returns false, having done nothing, if it spans two
 // rows or if its loads would pass the end of an input.
 template <class T, bool kAligned, bool kMixed, class Op, int N>
 __device__ bool map_pack(const Map<N>& map, const InputPlan* plans, bool is_small_matrix,
                          const Op& op, int64_t index) {
   const auto advances = [&](int n) { return map.layout.strides[0][n] != 0; };
-  const auto [offsets, column] = locate(map.layout, is_small_matrix, index);
+  const auto [offsets, column] = map.layout.locate(index, is_small_matrix);
   bool whole = column + kPackSize<T> <= map.layout.row_length();
 #pragma unroll
   for (int n = 0; n < N; ++n) {
@@ -234,14 +219,13 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   double at_ends = 0;
   bool aligned = rows_hold_whole_packs;
   bool mixed = false;
-  bool is_huge = layout.count > INT_MAX;
+  const bool is_huge = layout.is_huge();
   std::array<InputPlan, N> plans{};
   for (int n = 0; n < N; ++n) {
     const Operand& input = map.inputs[n];
     plans[n].has_result_dtype = input.dtype == map.dtype;
     mixed |= input.data != nullptr && !plans[n].has_result_dtype;
     const int64_t extent = layout.extent(n);
-    is_huge |= extent > INT_MAX;
     if (layout.strides[0][n] == 0) continue;
     const int bytes = size_of(input.dtype);
     packed &= layout.strides[0][n] == 1 && bytes <= size_of(map.dtype);
@@ -268,7 +252,7 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   const Grid grid = grid_for(kPackSize<T>);
   const auto run = [&]<bool kMixed>() {
     return launch(aligned ? map_packs<T, true, kMixed, Op, N> : map_packs<T, false, kMixed, Op, N>,
-                  grid, stream, map, plans, layout.rank == 2 && !is_huge, op);
+                  grid, stream, map, plans, layout.is_small_matrix(), op);
   };
   return mixed ? run.template operator()<(N > 1)>() : run.template operator()<false>();
 }

@@ -82,14 +82,13 @@ __global__ void __launch_bounds__(kColumnThreads,
 // For lines of at most kLongest elements. A thread reduces kQuad whole lines, 256 apart, by itself.
 template <class Op, int kLongest>
 __global__ void __launch_bounds__(kColumnThreads)
-    reduce_brief_lines(const __grid_constant__ ReducePass pass, Hop hop, Op op) {
+    reduce_brief_lines(const __grid_constant__ ReducePass pass, bool is_small_matrix, Op op) {
   std::array<ReducePass::Offsets, kQuad> starts;
   std::array<int, kQuad> counts;
-  auto at = pass.lines.locate(brief_line(blockIdx.x, threadIdx.x, 0));
 #pragma unroll
-  for (int j = 0; j < kQuad; ++j, hop.apply(pass.lines, at)) {
+  for (int j = 0; j < kQuad; ++j) {
     const int64_t line = brief_line(blockIdx.x, threadIdx.x, j);
-    starts[j] = j == 0 || pass.lines.rank <= 2 ? at.offsets : pass.lines.offsets(line);
+    starts[j] = pass.lines.locate(line, is_small_matrix).offsets;
     counts[j] = line < pass.lines.count ? pass.length : 0;
   }
   auto batches = load_batches<Op, kLongest>(pass, starts, counts, 0, 1);

@@ -25,7 +25,7 @@ cudaError_t GpuReduction<Op>::run(const ReducePass& pass, const Op& op, cudaStre
     constexpr int kLongest = longest_brief_column(kTraitsOf<Op>);
     return start(
         pass.length <= kBrief ? reduce_brief_lines<Op, kBrief> : reduce_brief_lines<Op, kLongest>,
-        Hop(pass.lines), op);
+        pass.lines.is_small_matrix(), op);
   }
   if (plan.kernel == Kernel::kColumns || plan.kernel == Kernel::kQuads) {
     constexpr DType kElement = kTraitsOf<Op>.element;

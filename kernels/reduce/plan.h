@@ -83,28 +83,6 @@ CUDACOURSE_HOST_DEVICE int64_t brief_line(int64_t block, unsigned thread, int j)
   return (block * kQuad + j) * kColumnThreads + thread;
 }
 
-// Goes from one of those lines to the next, in a layout of up to two dimensions. Locating each
-// would take longer than reducing it.
-class Hop {
- public:
-  explicit Hop(const Layout<4>& lines) : ahead_(lines.locate(kColumnThreads)) {
-    for (size_t n = 0; n < wrap_.size(); ++n)
-      wrap_[n] = lines.strides[1][n] - lines.row_length() * lines.strides[0][n];
-  }
-
-  CUDACOURSE_HOST_DEVICE void apply(const Layout<4>& lines, Layout<4>::Position& at) const {
-    at.column += ahead_.column;
-    const bool wraps = at.column >= lines.row_length();
-    if (wraps) at.column -= lines.row_length();
-    for (size_t n = 0; n < wrap_.size(); ++n)
-      at.offsets[n] += ahead_.offsets[n] + (wraps ? wrap_[n] : 0);
-  }
-
- private:
-  Layout<4>::Position ahead_;
-  Layout<4>::Offsets wrap_{};  // from just past the end of a row to the start of the next
-};
-
 // kShortRows is reduce_rows with a row for each thread, and kQuads is reduce_columns with kQuad
 // lines for each.
 enum class Kernel : uint8_t { kRows, kShortRows, kColumns, kQuads, kBriefLines };

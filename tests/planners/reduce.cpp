@@ -175,13 +175,8 @@ void check_brief_lines(Trial& trial, const ReducePass& pass, Traits op, const Pl
     for (int j = 0; j < kQuad; ++j) stores += brief_line(line / kLines, thread, j) == line ? 1 : 0;
   }
   trial.check(stores == 1, "one thread stores each line's value");
-  if (pass.lines.rank <= 2 && line + kColumnThreads < pass.lines.count) {
-    auto at = pass.lines.locate(line);
-    Hop(pass.lines).apply(pass.lines, at);
-    const auto wanted = pass.lines.locate(line + kColumnThreads);
-    trial.check(at.offsets == wanted.offsets && at.column == wanted.column,
-                "a hop finds the next line");
-  }
+  const auto quick = pass.lines.locate(line, pass.lines.is_small_matrix());
+  trial.check(quick.offsets == pass.lines.offsets(line), "32 bits are used only where they do");
   Trial::reached("brief lines");
 }
 
