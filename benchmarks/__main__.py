@@ -1,6 +1,7 @@
 """Checks and times each case, and writes the figures to benchmarks/results."""
 
 import argparse
+import gc
 import importlib.metadata
 import importlib.util
 import json
@@ -28,6 +29,8 @@ def _time(run: Run) -> float:
 
 def measure(case: Case, bytes_per_microsecond: float) -> dict[str, Any]:
     torch.compiler.reset()
+    gc.collect()
+    torch.cuda.empty_cache()  # JAX and CuPy cannot use the memory that torch keeps
     torch.manual_seed(0)
     with torch.device("cuda"):
         job = case.make(*case.shape)
