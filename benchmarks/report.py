@@ -201,7 +201,6 @@ def tables(results: Row) -> str:
             *([_time_steps_section(time_steps)] if time_steps else []),
             *([_budgets_table(results["budgets"])] if results.get("budgets") else []),
             *([_first_call_table(results["first_call"])] if results.get("first_call") else []),
-            *([results["remark"] + "\n"] if "remark" in results else []),
             table(["one call on 1,024 elements", *COLUMNS, "target"], calls),
             table(
                 ["sweep", "median GB/s", "least GB/s", "least lead over eager", "target"],
