@@ -62,6 +62,11 @@ def test_a_package_that_is_not_beside_torch(project, program, tmp_path):
     libraries = run("ldd", tmp_path / "build" / program)
     assert str(package) in libraries
     assert "not found" not in libraries
+    # A machine may have no NVRTC but that of torch's wheels, and evolve needs both its parts.
+    site = Path(torch.__file__).parents[1]
+    if cudacourse.built_with_cuda() and (site / "nvidia").exists():
+        found = [line for line in libraries.splitlines() if "libnvrtc" in line]
+        assert [f"=> {site}/" in line for line in found] == [True, True], found
 
 
 def test_an_exported_program_runs_through_aotinductor(device, tmp_path, monkeypatch):
