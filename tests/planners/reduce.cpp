@@ -176,7 +176,9 @@ void check_brief_lines(Trial& trial, const ReducePass& pass, Traits op, const Pl
   }
   trial.check(stores == 1, "one thread stores each line's value");
   const auto quick = pass.lines.locate(line, pass.lines.is_small_matrix());
-  trial.check(quick.offsets == pass.lines.offsets(line), "32 bits are used only where they do");
+  const auto wanted = pass.lines.locate(line);
+  trial.check(quick.offsets == wanted.offsets && quick.column == wanted.column,
+              "the 32-bit path finds the same line");
   Trial::reached("brief lines");
 }
 
