@@ -41,8 +41,11 @@ bool has_short_columns(const Scan& scan, Traits op) {
   constexpr int64_t kTiny = 6, kShort = 16, kManyLines = 1 << 17;
   const bool loads_coalesce = lies_across(scan, Scan::kX);
   if (!lies_across(scan, Scan::kOut)) return loads_coalesce && scan.length <= kTiny;
-  if (scan.lines.row_length() < least(scan.length, kShort)) return scan.length <= kTiny;
-  if (!loads_coalesce) return scan.length <= kShort;
+  const int64_t neighbours = scan.lines.row_length();
+  if (neighbours < least(scan.length, kShort)) return scan.length <= kTiny;
+  const bool splits_sectors =
+      neighbours < kWarpSize && neighbours * size_of(scan.out[0].dtype) % kSectorBytes != 0;
+  if (!loads_coalesce || splits_sectors) return scan.length <= kShort;
   const int64_t most_runs = op.steps || scan.lines.count < kManyLines ? 1 : 3;
   return scan.length <= most_runs * op.items;
 }

@@ -52,6 +52,8 @@ class ShortLines {
                  values[j][k] = advance(j, first + k, values[j][k]);
                  if constexpr (Op::kFindsPositions) index = scan_.index_of(found_[j]);
                });
+      // In misaligned rows, neighbouring warps share sectors. That is slow if they drift apart.
+      __syncthreads();
       Types::all(scan_.out[0].dtype, [&]<class T>() {
         if constexpr (kIsFloat<T> == kIsFloat<A>) {
           for_each(first, static_cast<T*>(scan_.out[0].data), Scan::kOut,
