@@ -219,7 +219,6 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   double at_ends = 0;
   bool aligned = rows_hold_whole_packs;
   bool mixed = false;
-  const bool is_huge = layout.is_huge();
   std::array<InputPlan, N> plans{};
   for (int n = 0; n < N; ++n) {
     const Operand& input = map.inputs[n];
@@ -237,15 +236,15 @@ cudaError_t launch_map(const Map<N>& map, const Op& op, cudaStream_t stream) {
   }
   const double across_rows = rows_hold_whole_packs ? 0 : 1.0 / layout.row_length();
   // map_elements is several times slower than map_batches, so it is worth more to avoid.
-  packed &=
-      aligned || across_rows + at_ends <= MapTuning::kMostLeftOver * (mixed || is_huge ? 8 : 1);
+  packed &= aligned ||
+            across_rows + at_ends <= MapTuning::kMostLeftOver * (mixed || layout.is_huge() ? 8 : 1);
 
   plan_prefetches(layout, plans);
 
   const auto grid_for = [&](int per_thread) {
     return Grid{ceil_div(layout.count, MapTuning::kThreads * per_thread), MapTuning::kThreads};
   };
-  if (!packed && (mixed || is_huge))
+  if (!packed && (mixed || layout.is_huge()))
     return launch(map_elements<T, Op, N>, grid_for(MapTuning::kElements), stream, map, op);
   if (!packed)
     return launch(map_batches<T, Op, N>, grid_for(MapTuning::kBatch<T>), stream, map, op);
