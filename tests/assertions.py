@@ -35,12 +35,12 @@ def assert_accurate(actual, exact, tolerance=None):
     assert (excess <= 0).all(), f"off by up to {excess.max()}"
 
 
-def assert_gradients_match(operator, sample, roundings=0, least_norm=0):
+def assert_gradients_match(operator, sample, roundings=0, least_norm=0, seed=None):
     """Those of a table's row, all at once, within its `gradient_error` and `roundings` more."""
     function, inputs = sample.differentiable(operator.function)
     reference, exact_inputs = sample.map(wide).differentiable(operator.reference)
     out = function(*inputs)
-    seed = torch.randn_like(out)
+    seed = torch.randn_like(out) if seed is None else seed
     found = torch.autograd.grad(out, inputs, seed)
     expected = torch.autograd.grad(reference(*exact_inputs), exact_inputs, wide(seed))
     for x, actual, exact in zip(inputs, found, expected, strict=True):

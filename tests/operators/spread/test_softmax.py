@@ -19,10 +19,10 @@ import cudacourse
 for_both = for_each_operator(among=spread.OPERATORS)
 
 
-def check_both(x, dim, **options):
+def check_both(x, dim, seed=None, **options):
     for row in spread.OPERATORS:
         row.check(call(x, dim, **options))
-        assert_gradients_match(row, call(x, dim, **options))
+        assert_gradients_match(row, call(x, dim, **options), seed=seed)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[1:], ids=name_of)
@@ -82,9 +82,14 @@ def test_the_gradient_of_a_row_has_the_same_bits_in_any_batch(operator, n, devic
 
 @given(st.data())
 def test_any_dim_and_strides(device, data):
+    """The gradient of one short line can cancel, in torch too. It cannot if the logits are close
+    and the seed's signs alternate along the line."""
     shape = data.draw(shapes(min_rank=1, max_rank=5))
-    x = data.draw(views(shape, lambda n: random(n, device=device)))
-    check_both(x, data.draw(st.integers(0, len(shape) - 1)))
+    x = data.draw(views(shape, lambda n: torch.rand(n, device=device)))
+    dim = data.draw(st.integers(0, len(shape) - 1))
+    seed = 1 + torch.rand(shape, device=device)
+    seed.movedim(dim, 0)[::2] *= -1
+    check_both(x, dim, seed)
 
 
 def test_more_dimensions_than_a_layout_holds(device):
