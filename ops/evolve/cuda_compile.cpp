@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <filesystem>
 #include <fstream>
+#include <vector>
 
 #include "evolve_headers.h"  // kHeaderNames and kHeaderTexts, from the build
 
@@ -84,15 +84,17 @@ std::string run_nvrtc(const std::string& source, c10::ArrayRef<const char*> opti
 }  // namespace
 
 std::string compile_kernel(const std::string& source, int capability) {
-  const std::string architecture = c10::str("-arch=sm_", capability);
-  // The planner has fused the products that are to be, alike in every kernel.
-  const std::array options = {architecture.c_str(), "-std=c++20", "-default-device", "-fmad=false"};
-  const fs::path folder = cache_folder();
-  if (folder.empty()) return run_nvrtc(source, options);
-
   int major = 0;
   int minor = 0;
   check(nvrtcVersion(&major, &minor));
+  const std::string architecture = c10::str("-arch=sm_", capability);
+  // The planner has fused the products that are to be, alike in every kernel.
+  std::vector options = {architecture.c_str(), "-std=c++20", "-default-device", "-fmad=false"};
+  // Or NVRTC would keep a copy under ~/.nv, even when our cache is turned off.
+  if (std::pair(major, minor) >= std::pair(12, 9)) options.push_back("-no-cache");
+  const fs::path folder = cache_folder();
+  if (folder.empty()) return run_nvrtc(source, options);
+
   const std::string key =
       c10::str(major, ".", minor, c10::Join(" ", options), c10::Join("", kHeaderTexts), source);
   const fs::path file = folder / (c10::sha1(key).str() + ".kernel");
