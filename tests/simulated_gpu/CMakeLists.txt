@@ -10,6 +10,8 @@ add_library(simulated_gpu MODULE main.cpp ${planner} ${root}/ops/evolve/problem.
             ${root}/ops/evolve/reversal.cpp ${root}/ops/evolve/reversal_backward.cpp
             ${root}/ops/common/checks.cpp ${root}/ops/common/runtime.cpp)
 set_target_properties(simulated_gpu PROPERTIES CXX_VISIBILITY_PRESET hidden)
+# A fortified longjmp refuses to change stacks.
+target_compile_options(simulated_gpu PRIVATE -O1 -U_FORTIFY_SOURCE)
 target_include_directories(simulated_gpu PRIVATE ${root})
 target_link_libraries(simulated_gpu PRIVATE cudacourse::cudacourse ${CMAKE_DL_LIBS})
 

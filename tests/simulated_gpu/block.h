@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csetjmp>
 #include <cstdint>
 #include <memory>
 #include <stdexcept>
@@ -25,20 +26,18 @@ class Block : Calls {
   Block(int warps, size_t shared_bytes)
       : memory_(shared_bytes), threads_(static_cast<size_t>(warps) * kLanes) {
     shared = memory_.data();
+    running = this;
+    for (warp = 0; warp < warps; ++warp) {
+      for (lane = 0; lane < kLanes; ++lane) start_thread();
+    }
   }
 
   void run(Kernel kernel, const void* arguments, unsigned number) {
     index = number;
     std::fill(memory_.begin(), memory_.end(), -1);  // which is NaN
-    running = this;
     kernel_ = kernel;
     arguments_ = arguments;
-    for (Thread& thread : threads_) {
-      getcontext(&thread.context);
-      thread.context.uc_stack = {thread.stack.get(), 0, kStackBytes};
-      makecontext(&thread.context, start, 0);
-      thread.shuffles = 0;
-    }
+    for (Thread& thread : threads_) thread.shuffles = 0;
     const int warps = static_cast<int>(threads_.size()) / kLanes;
     for (Stop all = Stop::kBlock; all != Stop::kEnd;) {
       for (int i = 0; i < warps; ++i) {
@@ -57,7 +56,7 @@ class Block : Calls {
 
   void wait(Stop stop) {
     stop_ = stop;
-    swapcontext(&thread(lane).context, &scheduler_);
+    switch_over(thread(lane).place, scheduler_);
   }
 
   int64_t shuffle(int64_t word, int offset) override {
@@ -88,15 +87,30 @@ class Block : Calls {
   static constexpr size_t kStackBytes = 1 << 18;
 
   struct Thread {
-    ucontext_t context{};
+    std::jmp_buf place{};
     std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(kStackBytes);
     std::array<int64_t, 2> words{};
     int shuffles = 0;
   };
 
-  static void start() {
-    running->kernel_(*running, running->arguments_);
-    running->wait(Stop::kEnd);
+  // Unlike swapcontext, this makes no system call.
+  static void switch_over(std::jmp_buf from, std::jmp_buf to) {
+    if (_setjmp(from) == 0) _longjmp(to, 1);
+  }
+
+  static void serve_blocks() {
+    while (true) {
+      running->wait(Stop::kEnd);
+      running->kernel_(*running, running->arguments_);
+    }
+  }
+
+  void start_thread() {
+    ucontext_t context{};
+    getcontext(&context);
+    context.uc_stack = {thread(lane).stack.get(), 0, kStackBytes};
+    makecontext(&context, serve_blocks, 0);
+    if (_setjmp(scheduler_) == 0) setcontext(&context);
   }
 
   Thread& thread(int of_lane) { return threads_[warp * kLanes + of_lane]; }
@@ -104,7 +118,7 @@ class Block : Calls {
   Stop advance_warp() {
     for (lane = 0; lane < kLanes; ++lane) {
       const Stop before = stop_;
-      swapcontext(&scheduler_, &thread(lane).context);
+      switch_over(scheduler_, thread(lane).place);
       if (lane > 0 && stop_ != before) throw std::logic_error("the lanes of a warp diverged");
     }
     return stop_;
@@ -113,7 +127,7 @@ class Block : Calls {
   static inline thread_local Block* running = nullptr;
   std::vector<char> memory_;
   std::vector<Thread> threads_;
-  ucontext_t scheduler_{};
+  std::jmp_buf scheduler_{};
   Kernel kernel_ = nullptr;
   const void* arguments_ = nullptr;
   Stop stop_{};
