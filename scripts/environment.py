@@ -42,7 +42,8 @@ def make_venv(folder: Path, borrowed: list[str]) -> Path:
         print(f"cudacourse: making {folder}", file=sys.stderr)
         venv.create(folder, with_pip=True, symlinks=True)
     (packages,) = folder.glob("lib/python*/site-packages")
-    lines = (f"import site; site.addsitedir({path!r})\n" for path in borrowed)
+    # From the plain line, pip learns to hide the folder from an isolated build.
+    lines = (f"{path}\nimport site; site.addsitedir({path!r})\n" for path in borrowed)
     (packages / "borrowed.pth").write_text("".join(lines))
     return folder / "bin" / "python"
 
