@@ -132,6 +132,8 @@ def few_sources(source):
     ]:
         if path.name not in ("library.cpp", "upload.cu", "card.cu"):
             path.unlink()
+    lists = source / "CMakeLists.txt"  # For one file, precompiling costs more than it saves.
+    lists.write_text(f"set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)\n{lists.read_text()}")
     return source.rename(source.with_name("few sources"))
 
 
