@@ -43,6 +43,7 @@ bool has_short_columns(const Scan& scan, Traits op) {
   if (!lies_across(scan, Scan::kOut)) return loads_coalesce && scan.length <= kTiny;
   const int64_t neighbours = scan.lines.row_length();
   if (neighbours < least(scan.length, kShort)) return scan.length <= kTiny;
+  // Each store of a warp would then write several pieces that end inside a sector.
   const bool splits_sectors =
       neighbours < kWarpSize && neighbours * size_of(scan.out[0].dtype) % kSectorBytes != 0;
   if (!loads_coalesce || splits_sectors) return scan.length <= kShort;

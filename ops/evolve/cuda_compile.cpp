@@ -90,7 +90,7 @@ std::string compile_kernel(const std::string& source, int capability) {
   const std::string architecture = c10::str("-arch=sm_", capability);
   // The planner has fused the products that are to be, alike in every kernel.
   std::vector options = {architecture.c_str(), "-std=c++20", "-default-device", "-fmad=false"};
-  // Or NVRTC would keep a copy under ~/.nv, even when our cache is turned off.
+  // From 12.9, NVRTC has a cache under ~/.nv, which would stay on when ours is turned off.
   if (std::pair(major, minor) >= std::pair(12, 9)) options.push_back("-no-cache");
   const fs::path folder = cache_folder();
   if (folder.empty()) return run_nvrtc(source, options);

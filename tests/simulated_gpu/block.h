@@ -87,7 +87,7 @@ class Block : Calls {
   static constexpr size_t kStackBytes = 1 << 18;
 
   struct Thread {
-    std::jmp_buf place{};
+    std::jmp_buf place{};  // where it resumes
     std::unique_ptr<char[]> stack = std::make_unique_for_overwrite<char[]>(kStackBytes);
     std::array<int64_t, 2> words{};
     int shuffles = 0;
@@ -98,6 +98,7 @@ class Block : Calls {
     if (_setjmp(from) == 0) _longjmp(to, 1);
   }
 
+  // A thread's whole life: it waits for a block, runs the kernel, and waits for the next.
   static void serve_blocks() {
     while (true) {
       running->wait(Stop::kEnd);
