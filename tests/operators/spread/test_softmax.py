@@ -19,10 +19,10 @@ import cudacourse
 for_both = for_each_operator(among=spread.OPERATORS)
 
 
-def check_both(x, dim, seed=None, **options):
+def check_both(x, dim, seed=None):
     for row in spread.OPERATORS:
-        row.check(call(x, dim, **options))
-        assert_gradients_match(row, call(x, dim, **options), seed=seed)
+        row.check(call(x, dim))
+        assert_gradients_match(row, call(x, dim), seed=seed)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[1:], ids=name_of)
