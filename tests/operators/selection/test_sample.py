@@ -114,6 +114,7 @@ def test_vmap_and_the_compiler_draw_afresh(device):
     logits = torch.zeros(2, 50, 1000, device=device)
     assert not torch.equal(*torch.vmap(c.sample, randomness="different")(logits))
     assert torch.equal(*torch.vmap(c.sample, randomness="same")(logits))
+    torch.compiler.reset()
     twice = torch.compile(
         lambda x, t: (c.sample(x, temperature=t), c.sample(x, temperature=t)),
         backend="inductor" if device == "cuda" else "aot_eager",
