@@ -31,9 +31,11 @@ prepare = py=$$($(PYTHON) -m scripts.environment $(1)) && "$$py" -m scripts.buil
 SANITIZED = tests/operators tests/contract/test_values.py --ignore=tests/operators/pipeline \
             --ignore=tests/operators/stencil/test_distributed_stencil.py \
             --ignore=tests/operators/reduce/test_rounding.py
-# These need the caching allocator or the profiler, fail on purpose, or are too slow under the sanitizer.
+# These need the caching allocator or the profiler, fail on purpose, are too slow under the sanitizer,
+# or wait for the release of a tensor that its host backtraces keep alive.
 UNSANITIZED = graph or memory_does or profiler or fill_the_device or under_load or small_grids_give \
-              or promotion_follows_the_expression or stop_the_gpu or ctrl_c or is_quick
+              or promotion_follows_the_expression or stop_the_gpu or ctrl_c or is_quick \
+              or the_peak_keeps or two_results_share
 
 EXAMPLES = waves invert heat calibrate returns grpo route_tokens register_images big_file
 
